@@ -1,0 +1,76 @@
+# Bulkhead's settings, each at its default. Keep only the lines that you change.
+#
+# BULKHEAD_* variables and flags override this file, and `bulkhead config check --config FILE`
+# checks it. Relative paths start from this file's folder. docs/configuration.md has the details.
+
+# The HTTPS address. Port 0 picks a free one.
+listen: 127.0.0.1:6443
+
+# Holds the keys, admin.kubeconfig and the plugins' files. One server uses it at a time.
+dataDir: ./data
+
+# Searched for plugin executables before the folder that holds bulkhead itself.
+pluginDir: ""
+
+# The stages that each request passes, in order. An order that would skip authentication or
+# authorization is refused.
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, authorize]
+
+# What serves the API after the chain. Each passes on the paths that it does not own.
+delegates: [builtin]
+
+plugins:
+  storage:
+    # Runs the executable bulkhead-<use>.
+    use: storage-etcd
+    # Storage is required, so it can't be false here.
+    enabled: true
+    # If set, the executable must have this checksum.
+    sha256: ""
+    # The plugin's own settings: see plugins/storage-etcd/README.md. With none, etcd runs embedded.
+    # For an external cluster: {endpoints: ["https://127.0.0.1:2379"]}
+    config: {}
+
+log:
+  # trace, debug, info, warn or error.
+  level: info
+  # text or json.
+  format: text
+
+tls:
+  # A serving certificate and its key, in PEM. Without them, the server's own CA issues one.
+  certFile: ""
+  keyFile: ""
+  # Further names and addresses for the certificate that the server issues.
+  hosts: []
+
+authentication:
+  # CAs whose client certificates are accepted, besides the server's own.
+  clientCAFile: ""
+  # Bearer tokens in kube-apiserver's format: token,user,uid,"group1,group2"
+  tokenFile: ""
+  # Whether a request with no credentials goes on to authorization, as system:anonymous.
+  anonymous: true
+
+authorization:
+  # Asked in order: RBAC, AlwaysAllow or AlwaysDeny.
+  modes: [RBAC]
+
+cors:
+  # Regular expressions for the origins that browsers may call from: ['^https://ui\.example\.com$']
+  allowedOrigins: []
+
+# The longest that a request may take, watches aside.
+requestTimeout: 1m
+
+# A watch that names no timeout lasts between one and two times this long.
+minWatchTimeout: 30m
+
+# How long an Event is kept after its last write.
+eventTTL: 1h
+
+# Whether Pods may have privileged containers.
+allowPrivileged: true
+
+# The start of every storage key. Objects stored under another prefix are not served.
+storagePrefix: /registry

@@ -1,0 +1,96 @@
+// Package config builds the server's settings from four layers: the defaults, a file, BULKHEAD_*
+// variables and flags. Each layer is checked against Settings before it is merged, so that an
+// error can say which layer, and which line, holds the mistake.
+package config
+
+import "time"
+
+// StoragePlugin is the entry under plugins that holds the data.
+const StoragePlugin = "storage"
+
+// Settings is the merged and validated configuration. Fields tagged path are absolute, or empty.
+type Settings struct {
+	Listen    string `koanf:"listen"`
+	DataDir   string `koanf:"dataDir" path:"true"`
+	PluginDir string `koanf:"pluginDir" path:"true"`
+
+	// Chain and Delegates no longer name the plugins that are disabled.
+	Chain     []string          `koanf:"chain"`
+	Delegates []string          `koanf:"delegates"`
+	Plugins   map[string]Plugin `koanf:"plugins"`
+
+	Log            Log            `koanf:"log"`
+	TLS            TLS            `koanf:"tls"`
+	Authentication Authentication `koanf:"authentication"`
+	Authorization  Authorization  `koanf:"authorization"`
+	CORS           CORS           `koanf:"cors"`
+
+	RequestTimeout  time.Duration `koanf:"requestTimeout"`
+	MinWatchTimeout time.Duration `koanf:"minWatchTimeout"`
+	EventTTL        time.Duration `koanf:"eventTTL"`
+	AllowPrivileged bool          `koanf:"allowPrivileged"`
+	StoragePrefix   string        `koanf:"storagePrefix"`
+}
+
+// Plugin is one entry under plugins.
+type Plugin struct {
+	// Use selects the executable bulkhead-<Use>.
+	Use     string `koanf:"use"`
+	Enabled bool   `koanf:"enabled"`
+	// SHA256 is the executable's checksum in lower-case hex, or empty.
+	SHA256 string `koanf:"sha256"`
+	// Config holds only values that JSON can carry. Its keys and defaults belong to the plugin.
+	Config map[string]any `koanf:"config"`
+}
+
+// Log selects what is logged, and how.
+type Log struct {
+	Level  string `koanf:"level"`
+	Format string `koanf:"format"`
+}
+
+// TLS is the serving certificate: either the two files, or one that the server makes.
+type TLS struct {
+	CertFile string `koanf:"certFile" path:"true"`
+	KeyFile  string `koanf:"keyFile" path:"true"`
+	// Hosts are further names and addresses for the certificate that the server makes.
+	Hosts []string `koanf:"hosts"`
+}
+
+// Authentication lists the credentials accepted besides certificates of the server's own CA.
+type Authentication struct {
+	ClientCAFile string `koanf:"clientCAFile" path:"true"`
+	TokenFile    string `koanf:"tokenFile" path:"true"`
+	Anonymous    bool   `koanf:"anonymous"`
+}
+
+// Authorization lists the authorizers in the order they are asked.
+type Authorization struct {
+	Modes []string `koanf:"modes"`
+}
+
+// CORS holds regular expressions for the origins that browsers may call from.
+type CORS struct {
+	AllowedOrigins []string `koanf:"allowedOrigins"`
+}
+
+// defaults is the lowest layer. A test holds the repository's config.yaml to it.
+const defaults = `
+listen: 127.0.0.1:6443
+dataDir: ./data
+pluginDir: ""
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, authorize]
+delegates: [builtin]
+plugins:
+  storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
+log: {level: info, format: text}
+tls: {certFile: "", keyFile: "", hosts: []}
+authentication: {clientCAFile: "", tokenFile: "", anonymous: true}
+authorization: {modes: [RBAC]}
+cors: {allowedOrigins: []}
+requestTimeout: 1m
+minWatchTimeout: 30m
+eventTTL: 1h
+allowPrivileged: true
+storagePrefix: /registry
+`

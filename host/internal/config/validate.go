@@ -1,0 +1,111 @@
+package config
+
+import (
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+var (
+	pluginName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]*[a-z0-9])?$`)
+	checksum   = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	hostName   = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
+)
+
+// validator keeps the first problem found, with the place where its setting was written.
+type validator struct {
+	origins map[string]string
+	err     error
+}
+
+func (v *validator) require(holds bool, key, format string, arguments ...any) {
+	if !holds && v.err == nil {
+		v.err = fmt.Errorf("%s: %s %s", v.origins[key], key, fmt.Sprintf(format, arguments...))
+	}
+}
+
+func (v *validator) oneOf(key, value string, allowed ...string) {
+	v.require(slices.Contains(allowed, value), key, "must be one of %s, but is %q", strings.Join(allowed, ", "), value)
+}
+
+func (v *validator) distinct(key string, values []string) {
+	for i, value := range values {
+		v.require(value != "", key, "has an empty entry")
+		v.require(!slices.Contains(values[:i], value), key, "names %q twice", value)
+	}
+}
+
+// validate checks what can be told from the values alone, and brings them to their plain form.
+// Names of stages, delegates and authorizers are checked by the packages that own them.
+func validate(s *Settings, origins map[string]string) error {
+	v := validator{origins: origins}
+
+	host, port, err := net.SplitHostPort(s.Listen)
+	v.require(err == nil && (host == "" || isHost(host)), "listen", "must be HOST:PORT, such as 127.0.0.1:6443, but is %q", s.Listen)
+	_, err = strconv.ParseUint(port, 10, 16)
+	v.require(err == nil, "listen", "must end in a port from 0 to 65535, but is %q", s.Listen)
+	v.require(s.DataDir != "", "dataDir", "must name a directory")
+
+	v.distinct("chain", s.Chain)
+	v.distinct("delegates", s.Delegates)
+	v.distinct("authorization.modes", s.Authorization.Modes)
+	v.require(len(s.Authorization.Modes) > 0, "authorization.modes", "must name at least one mode, such as RBAC")
+
+	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
+	v.oneOf("log.level", s.Log.Level, "trace", "debug", "info", "warn", "error")
+	v.oneOf("log.format", s.Log.Format, "text", "json")
+
+	v.require(s.TLS.CertFile == "" || s.TLS.KeyFile != "", "tls.certFile", "needs tls.keyFile as well")
+	v.require(s.TLS.KeyFile == "" || s.TLS.CertFile != "", "tls.keyFile", "needs tls.certFile as well")
+	v.require(s.TLS.CertFile == "" || len(s.TLS.Hosts) == 0, "tls.hosts", "has no effect on a certificate from tls.certFile; remove one of them")
+	for _, host := range s.TLS.Hosts {
+		v.require(isHost(host), "tls.hosts", "must hold host names and IP addresses with no scheme or port, but has %q", host)
+	}
+	for _, origin := range s.CORS.AllowedOrigins {
+		_, err := regexp.Compile(origin)
+		v.require(origin != "", "cors.allowedOrigins", "has an empty entry, which would match every origin")
+		v.require(err == nil, "cors.allowedOrigins", "must hold regular expressions: %v", err)
+	}
+
+	v.require(s.RequestTimeout > 0, "requestTimeout", "must be above zero, but is %s", s.RequestTimeout)
+	v.require(s.MinWatchTimeout > 0, "minWatchTimeout", "must be above zero, but is %s", s.MinWatchTimeout)
+	v.require(s.EventTTL >= time.Second, "eventTTL", "must be at least 1s, but is %s", s.EventTTL)
+
+	prefix := path.Join("/", s.StoragePrefix)
+	v.require(prefix != "/", "storagePrefix", "must be a key prefix such as /registry, but is %q", s.StoragePrefix)
+	s.StoragePrefix = prefix
+
+	for _, name := range slices.Sorted(maps.Keys(s.Plugins)) {
+		plugin := s.Plugins[name]
+		plugin.SHA256 = strings.ToLower(plugin.SHA256)
+		v.plugin(name, plugin)
+		s.Plugins[name] = plugin
+	}
+	return v.err
+}
+
+func (v *validator) plugin(name string, plugin Plugin) {
+	key := "plugins." + name
+	v.require(pluginName.MatchString(name), key, "must be named in lower-case letters, digits and dashes")
+	advice := "set " + key + ".use, or remove the entry"
+	if name != StoragePlugin && editDistance(name, StoragePlugin) <= 2 {
+		advice = "did you mean plugins." + StoragePlugin + "?"
+	}
+	v.require(plugin.Use != "", key, "names no plugin to run; %s", advice)
+	v.require(pluginName.MatchString(plugin.Use), key+".use",
+		"must be a plugin's name, such as storage-etcd, but is %q; pluginDir says where its executable is", plugin.Use)
+	v.require(plugin.SHA256 == "" || checksum.MatchString(plugin.SHA256), key+".sha256", "must be 64 hexadecimal digits, as sha256sum prints them")
+	v.require(plugin.Enabled || name != StoragePlugin, key+".enabled", "can't be false: the server has nowhere else to keep its data")
+}
+
+func isHost(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err == nil || hostName.MatchString(host)
+}
