@@ -1,0 +1,84 @@
+package openapi
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"path"
+	"slices"
+	"testing"
+
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+)
+
+func TestOperations(t *testing.T) {
+	const (
+		root        = "/apis/apps/v1/"
+		deployments = "namespaces/{namespace}/deployments"
+	)
+	want := map[string]string{
+		"GET /version/":                               "getCodeVersion Info",
+		"GET /api/":                                   "getCoreAPIVersions APIVersions",
+		"GET /api/v1/":                                "getCoreV1APIResources APIResourceList",
+		"GET /api/v1/namespaces":                      "listCoreV1Namespace NamespaceList",
+		"GET /api/v1/namespaces/{name}":               "readCoreV1Namespace Namespace",
+		"DELETE /api/v1/namespaces/{name}":            "deleteCoreV1Namespace Namespace",
+		"GET /api/v1/watch/namespaces":                "watchCoreV1NamespaceList WatchEvent",
+		"GET /api/v1/watch/namespaces/{name}":         "watchCoreV1Namespace WatchEvent",
+		"GET /apis/":                                  "getAPIVersions APIGroupList",
+		"GET /apis/apps/":                             "getAppsAPIGroup APIGroup",
+		"GET " + root:                                 "getAppsV1APIResources APIResourceList",
+		"GET " + root + "deployments":                 "listAppsV1DeploymentForAllNamespaces DeploymentList",
+		"GET " + root + deployments:                   "listAppsV1NamespacedDeployment DeploymentList",
+		"DELETE " + root + deployments:                "deleteAppsV1CollectionNamespacedDeployment Status",
+		"GET " + root + deployments + "/{name}":       "readAppsV1NamespacedDeployment Deployment",
+		"PUT " + root + deployments + "/{name}":       "replaceAppsV1NamespacedDeployment Deployment",
+		"PATCH " + root + deployments + "/{name}":     "patchAppsV1NamespacedDeployment Deployment",
+		"DELETE " + root + deployments + "/{name}":    "deleteAppsV1NamespacedDeployment Status",
+		"GET " + root + deployments + "/{name}/scale": "readAppsV1NamespacedDeploymentScale Scale",
+
+		"GET " + root + "watch/deployments":                "watchAppsV1DeploymentListForAllNamespaces WatchEvent",
+		"GET " + root + "watch/" + deployments:             "watchAppsV1NamespacedDeploymentList WatchEvent",
+		"GET " + root + "watch/" + deployments + "/{name}": "watchAppsV1NamespacedDeployment WatchEvent",
+	}
+	handler, _ := testHandler(testGroups())
+	got := map[string]string{}
+	for url, item := range getJSON[spec.Swagger](t, handler, v2Path).Paths.Paths {
+		for method, op := range map[string]*spec.Operation{"GET": item.Get, "PUT": item.Put, "POST": item.Post, "PATCH": item.Patch, "DELETE": item.Delete} {
+			if op != nil {
+				answer := op.Responses.StatusCodeResponses[http.StatusOK].Schema.Ref.String()
+				got[method+" "+url] = op.ID + " " + path.Ext(answer)[1:]
+			}
+		}
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("operations and their answers:\n got %v\nwant %v", got, want)
+	}
+}
+
+func TestWhatKubectlReads(t *testing.T) {
+	handler, _ := testHandler(testGroups())
+	document := getJSON[spec3.OpenAPI](t, handler, appsPath)
+	schemas := document.Components.Schemas
+	patch := document.Paths.Paths["/apis/apps/v1/namespaces/{namespace}/deployments/{name}"].Patch
+
+	if !slices.ContainsFunc(patch.Parameters, func(p *spec3.Parameter) bool { return p.Name == "fieldValidation" && p.In == "query" }) {
+		t.Error("PATCH lacks the fieldValidation parameter")
+	}
+	if patch.RequestBody.Content["application/strategic-merge-patch+json"] == nil {
+		t.Error("PATCH does not take a strategic merge patch")
+	}
+	for want, value := range map[string]any{
+		`{"group":"apps","kind":"Deployment","version":"v1"}`:   patch.Extensions[kindExtension],
+		`[{"group":"apps","kind":"Deployment","version":"v1"}]`: schemas["io.k8s.api.apps.v1.Deployment"].Extensions[kindExtension],
+		`"name"`:                       schemas["io.k8s.api.core.v1.PodSpec"].Properties["containers"].Extensions["x-kubernetes-patch-merge-key"],
+		`["Recreate","RollingUpdate"]`: schemas["io.k8s.api.apps.v1.DeploymentStrategy"].Properties["type"].Enum,
+
+		`[{"group":"","kind":"WatchEvent","version":"v1"},{"group":"apps","kind":"WatchEvent","version":"v1"}]`: schemas["io.k8s.apimachinery.pkg.apis.meta.v1.WatchEvent"].Extensions[kindExtension],
+	} {
+		if got, err := json.Marshal(value); err != nil || string(got) != want {
+			t.Errorf("got %s, want %s: %v", got, want, err)
+		}
+	}
+}

@@ -1,0 +1,153 @@
+// Package openapi serves the catalog's OpenAPI v2 and v3 documents.
+//
+// The imported definitions cover some 1,500 types and cost more than the rest of a start, so a
+// document is built only when a client asks for its body, and only its compressed bytes are kept.
+// Hashes therefore come from what a document is built from, and not from the document.
+package openapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"k8s.io/kube-openapi/pkg/handler3"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+)
+
+const (
+	v2Path = "/openapi/v2"
+	v3Path = "/openapi/v3"
+)
+
+// Options configures Handler.
+type Options struct {
+	// Logger hears of documents that could not be built. Nil discards.
+	Logger hclog.Logger
+}
+
+type handler struct {
+	library func() *library
+	logger  hclog.Logger
+	next    http.Handler
+}
+
+// library is every document of one catalog, built or not.
+type library struct {
+	v2 *document
+	// v3 is keyed by the path below /openapi/v3/, such as "apis/apps/v1".
+	v3       map[string]*document
+	index    func() ([]byte, error)
+	modified time.Time
+}
+
+// Handler serves /openapi/v2, /openapi/v3 and all below the latter, and passes other paths to next.
+func Handler(served *catalog.Catalog, options Options, next http.Handler) http.Handler {
+	return newHandler(served, newBuilder(), options, next)
+}
+
+func newHandler(served *catalog.Catalog, builder *builder, options Options, next http.Handler) *handler {
+	if options.Logger == nil {
+		options.Logger = hclog.NewNullLogger()
+	}
+	return &handler{
+		library: sync.OnceValue(func() *library { return newLibrary(sectionsOf(served), builder) }),
+		logger:  options.Logger,
+		next:    next,
+	}
+}
+
+func newLibrary(sections []section, builder *builder) *library {
+	build := buildFingerprint()
+	l := &library{v3: make(map[string]*document, len(sections)), modified: time.Now()}
+	index := handler3.OpenAPIV3Discovery{Paths: make(map[string]handler3.OpenAPIV3DiscoveryGroupVersion, len(sections))}
+	hashes := make([]string, 0, len(sections))
+	for _, s := range sections {
+		hash := hashOf(build, s.path, s.fingerprint)
+		hashes = append(hashes, hash)
+		l.v3[s.path] = newDocument(hash, func() ([]byte, error) { return builder.v3(s) }, handler3.ToV3ProtoBinary)
+		index.Paths[s.path] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: hashedURL(s.path, hash)}
+	}
+	l.v2 = newDocument(hashOf(hashes...), func() ([]byte, error) { return builder.v2(sections) }, v2Protobuf)
+	l.index = sync.OnceValues(func() ([]byte, error) { return json.Marshal(index) })
+	return l
+}
+
+func hashedURL(path, hash string) string {
+	return v3Path + "/" + path + "?hash=" + hash
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var err error
+	switch path, belowV3 := strings.CutPrefix(r.URL.Path, v3Path+"/"); {
+	case belowV3:
+		err = h.library().serveV3(w, r, path)
+	case path == v3Path:
+		err = h.library().serveIndex(w, r)
+	case path == v2Path:
+		err = h.library().serveV2(w, r)
+	default:
+		h.next.ServeHTTP(w, r)
+	}
+	if err != nil {
+		h.logger.Error("cannot build an OpenAPI document", "path", r.URL.Path, "error", err)
+		// The failure must not be cached under the document's hash.
+		w.Header().Del("Etag")
+		w.Header().Del("Expires")
+		w.Header().Set("Cache-Control", "no-cache, private")
+		http.Error(w, "cannot build the OpenAPI document: "+err.Error(), http.StatusInternalServerError)
+	}
+}
+
+func (l *library) serveIndex(w http.ResponseWriter, r *http.Request) error {
+	body, err := l.index()
+	if err != nil {
+		return err
+	}
+	// kube-apiserver labels this JSON as text.
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	http.ServeContent(w, r, "", l.modified, bytes.NewReader(body))
+	return nil
+}
+
+func (l *library) serveV2(w http.ResponseWriter, r *http.Request) error {
+	w.Header().Add("Vary", "Accept-Encoding")
+	w.Header().Add("Vary", "Accept")
+	mediaType, ok := negotiate(r, "v2")
+	if !ok {
+		w.WriteHeader(http.StatusNotAcceptable)
+		return nil
+	}
+	l.v2.describe(w.Header(), mediaType)
+	return l.v2.write(w, r, mediaType, respond.AcceptsGzip(r), l.modified)
+}
+
+func (l *library) serveV3(w http.ResponseWriter, r *http.Request, path string) error {
+	doc := l.v3[path]
+	if doc == nil {
+		w.WriteHeader(http.StatusNotFound)
+		return nil
+	}
+	w.Header().Add("Vary", "Accept")
+	mediaType, ok := negotiate(r, "v3")
+	if !ok {
+		w.WriteHeader(http.StatusNotAcceptable)
+		return nil
+	}
+	doc.describe(w.Header(), mediaType)
+	switch r.URL.Query().Get("hash") {
+	case "":
+	case doc.hash:
+		w.Header().Set("Cache-Control", "public, immutable")
+		w.Header().Set("Expires", time.Now().UTC().AddDate(1, 0, 0).Format(time.RFC1123))
+	default:
+		http.Redirect(w, r, hashedURL(path, doc.hash), http.StatusMovedPermanently)
+		return nil
+	}
+	return doc.write(w, r, mediaType, false, l.modified)
+}
