@@ -16,6 +16,7 @@ import (
 	openapiv3 "github.com/google/gnostic-models/openapiv3"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/handler3"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -38,12 +39,18 @@ func testGroups() []catalog.Group {
 	core, apps := schema.GroupVersion{Version: "v1"}, schema.GroupVersion{Group: "apps", Version: "v1"}
 	model := &catalog.Model{Creater: legacyscheme.Scheme}
 	objects, returning := &registry.Objects{}, &registry.Objects{Rules: registry.Rules{ReturnsDeleted: true}}
+	// Documents depend only on which verbs are set, so these are never called.
+	var writes struct {
+		rest.Updater
+		rest.GracefulDeleter
+		rest.CollectionDeleter
+	}
 	return []catalog.Group{
 		{Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
-			{GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: returning, Delete: returning},
+			{GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: returning, Delete: writes},
 		}}}},
 		{Name: "apps", Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
-			{GroupVersion: apps, Name: "deployments", Kind: apps.WithKind("Deployment"), Namespaced: true, Model: model, Stored: objects, Update: objects, Delete: objects, DeleteCollection: objects},
+			{GroupVersion: apps, Name: "deployments", Kind: apps.WithKind("Deployment"), Namespaced: true, Model: model, Stored: objects, Update: writes, Delete: writes, DeleteCollection: writes},
 			{GroupVersion: apps, Name: "deployments", Subresource: "scale", Kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, Namespaced: true, Model: model, Stored: objects},
 		}}}},
 	}
