@@ -1,0 +1,118 @@
+// Package plugin describes a Bulkhead plugin: its config, how it starts and stops, and the work
+// that the host schedules for it.
+//
+// A plugin's main function fills in a Definition and hands it to the Serve function of the contract
+// that it implements, such as storage.Serve, or to worker.Serve if it has only hooks and loops.
+package plugin
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Definition is a plugin that has not started. Config is a struct whose `json` tags name the keys
+// of the plugin's `config` setting. Service is the Go interface of the contract that it serves.
+type Definition[Config, Service any] struct {
+	// Name is the executable's name without "bulkhead-", and what `use` says to choose it.
+	Name string
+	// Version is shown by `bulkhead status`. If empty, it is the module's version at build time.
+	Version string
+
+	// Defaults is the config that the operator's settings are laid over. It is never modified.
+	// Structs and maps merge, lists are replaced, and null keeps the default. An unknown key or a
+	// value of the wrong type is an error that names the key.
+	Defaults Config
+	// Validate, if set, checks a decoded config. Its error should name the key. It must change
+	// nothing, since it also runs while another process of the plugin is serving.
+	Validate func(Config) error
+	// Exclusive, if set, reports whether under this config the plugin holds something that two
+	// processes cannot share, such as a locked file. Its old process then stops before a new starts.
+	Exclusive func(Config) bool
+
+	// Start is called once in a process, with a valid config, and returns when the plugin can
+	// serve. ctx bounds the start alone: it ends when Start returns.
+	Start func(ctx context.Context, env Env, config Config) (Instance[Service], error)
+}
+
+// Instance is a plugin that has started. Every field but Service is optional.
+type Instance[Service any] struct {
+	// Service answers the contract's calls.
+	Service Service
+
+	// Hooks and Loops have names that are unique within the plugin.
+	Hooks []Hook
+	Loops []Loop
+
+	// Details returns the facts that `bulkhead status` shows for the plugin. They hold no secret.
+	Details func(ctx context.Context) []Detail
+
+	// Drain is called when new calls are no longer admitted, so that the plugin can hurry those in
+	// flight to their end.
+	Drain func(ctx context.Context) error
+	// Stop releases what Start acquired. The process ends when it returns or ctx ends. A process
+	// can also be killed with no call to Drain or Stop, so nothing durable may depend on them.
+	Stop func(ctx context.Context) error
+}
+
+// Hook is work done once in each process, after the process has taken over. A hook that fails is
+// retried with back-off, so it must be safe to repeat.
+type Hook struct {
+	Name string
+	// GatesReadiness keeps the server unready until the hook has succeeded, and makes the hooks
+	// listed after it, and the plugin's loops, wait for it. Set it only where correctness needs it.
+	GatesReadiness bool
+	Run            func(ctx context.Context) error
+}
+
+// Loop is work done again and again. Its first pass follows the plugin's gating hooks, and passes
+// never overlap.
+type Loop struct {
+	Name string
+	// Interval is the pause between passes, and is positive. A failed pass is retried sooner.
+	Interval time.Duration
+	Run      func(ctx context.Context) error
+}
+
+// Detail is one fact about a running plugin.
+type Detail struct {
+	Name  string
+	Value string
+}
+
+// Env is what the host gives a plugin. Its socket paths stay valid when the process behind them
+// is replaced.
+type Env struct {
+	// Name is the plugin's key under `plugins` in the host's settings.
+	Name string
+	// Logger writes to the host's log.
+	Logger hclog.Logger
+	// Metrics takes collectors that the host serves at /metrics, with a `plugin` label added.
+	Metrics prometheus.Registerer
+	// DataDir is the plugin's own folder. It exists.
+	DataDir string
+	// StorageSocket is the path to give storage.Dial.
+	StorageSocket string
+	API           API
+	Host          Host
+}
+
+// API is how a plugin reaches the Kubernetes API. It is served by the time hooks and loops run, and
+// perhaps not yet during Start.
+type API struct {
+	// Socket is the path of a Unix socket that speaks plain HTTP.
+	Socket string
+	// User is who the plugin is when it sends Token as a bearer token.
+	User  string
+	Token string
+}
+
+// Host describes the host that runs the plugin.
+type Host struct {
+	// ID tells apart the hosts that share a store.
+	ID string
+	// Address is the HOST:PORT at which clients reach this host.
+	Address string
+}
