@@ -1,0 +1,161 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// slot keeps one process of a release in charge. Only one goroutine at a time changes it: open's
+// caller, then supervise, then close's caller. The mutex is for those who read.
+type slot struct {
+	name       string
+	supervisor *Supervisor
+	logger     hclog.Logger
+	release    *release
+
+	stopSupervising context.CancelFunc
+	supervising     sync.WaitGroup
+
+	mu      sync.Mutex
+	status  Status
+	process *process // nil while none is in charge
+}
+
+func newSlot(s *Supervisor, release *release) *slot {
+	return &slot{
+		name:       release.Name,
+		supervisor: s,
+		logger:     s.options.Logger.Named(release.Name),
+		release:    release,
+		status:     Status{Name: release.Name, Use: release.Use, State: Starting, Since: time.Now()},
+	}
+}
+
+func (s *slot) open(ctx context.Context) error {
+	if err := s.fill(ctx); err != nil {
+		return err
+	}
+	s.logger.Debug("plugin started", "path", s.release.executable.path, "version", s.status.Version, "pid", s.status.PID)
+	// Not the supervisor's own context: storage must still be restarted while other plugins drain.
+	ctx, s.stopSupervising = context.WithCancel(context.Background())
+	s.supervising.Go(func() { s.supervise(ctx) })
+	return nil
+}
+
+// fill puts a new process in charge of an empty slot.
+func (s *slot) fill(ctx context.Context) error {
+	process, err := s.supervisor.launch(ctx, s.release)
+	if err != nil {
+		return err
+	}
+	if err = process.start(ctx, s.supervisor.startRequest(s.release.Spec)); err == nil {
+		err = s.takeOver(process)
+	}
+	if err != nil {
+		process.retire(ctx)
+	}
+	return err
+}
+
+// takeOver sends new connections, hooks and loops to a process that has started.
+func (s *slot) takeOver(process *process) error {
+	if err := s.supervisor.sockets.point(s.name, process.socket); err != nil {
+		return fmt.Errorf("cannot link its socket: %w", err)
+	}
+	if err := s.supervisor.options.Tasks.Set(s.owner(), process.tasks(s.name)); err != nil {
+		return err
+	}
+	s.enter(Running, process)
+	return nil
+}
+
+func (s *slot) supervise(ctx context.Context) {
+	timing := s.supervisor.timing
+	var backoff time.Duration
+	for {
+		process := s.process
+		select {
+		case <-ctx.Done():
+			return
+		case <-process.child.exited:
+		}
+		s.supervisor.options.Tasks.Suspend(s.owner())
+		if time.Since(s.status.Since) >= timing.stable {
+			backoff = 0
+		}
+		s.enter(Restarting, nil)
+		process.kill()
+
+		for err := process.child.cause(); err != nil; err = s.fill(ctx) {
+			if ctx.Err() != nil {
+				return
+			}
+			s.record(func(status *Status) { status.LastError = err.Error() })
+			s.logger.Error("plugin is down", "error", err, "restart_in", backoff)
+			if !s.wait(ctx, backoff) {
+				return
+			}
+			backoff = min(max(2*backoff, timing.firstBackoff), timing.lastBackoff)
+			s.record(func(status *Status) { status.Restarts++ })
+		}
+		s.logger.Info("plugin restarted", "pid", s.status.PID)
+	}
+}
+
+// wait sits out a back-off, and reports whether the slot is still wanted.
+func (s *slot) wait(ctx context.Context, backoff time.Duration) bool {
+	if backoff == 0 {
+		return true
+	}
+	over := time.After(backoff)
+	if err := s.release.executable.shelter(); err != nil {
+		s.logger.Debug("could not take a copy of the executable", "error", err)
+	}
+	select {
+	case <-over:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s *slot) close(ctx context.Context) {
+	s.stopSupervising()
+	s.supervising.Wait()
+	s.supervisor.options.Tasks.Suspend(s.owner())
+	if process := s.process; process != nil {
+		s.enter(Stopping, process)
+		process.retire(ctx)
+	}
+	s.enter(Stopped, nil)
+	s.release.close()
+}
+
+// owner is the slot's name among the owners of hooks and loops, which include parts of the host.
+func (s *slot) owner() string { return "plugins." + s.name }
+
+func (s *slot) enter(state State, process *process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.process = process
+	s.status.State, s.status.Since, s.status.PID = state, time.Now(), 0
+	if process != nil {
+		s.status.PID, s.status.Version = process.child.pid(), process.description.GetVersion()
+	}
+}
+
+func (s *slot) record(change func(*Status)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.status)
+}
+
+func (s *slot) snapshot() (Status, *process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.status, s.process
+}

@@ -1,0 +1,81 @@
+package supervisor
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// State is how a slot is doing.
+type State string
+
+// A slot is Restarting from the end of one process until the next is in charge.
+const (
+	Starting   State = "starting"
+	Running    State = "running"
+	Restarting State = "restarting"
+	Stopping   State = "stopping"
+	Stopped    State = "stopped"
+)
+
+// Status is a snapshot of a slot.
+type Status struct {
+	Name    string `json:"name"`
+	Use     string `json:"use"`
+	Version string `json:"version"`
+	// PID is 0 while no process is in charge.
+	PID   int   `json:"pid"`
+	State State `json:"state"`
+	// Since is when the slot entered its State.
+	Since time.Time `json:"since"`
+	// Restarts counts attempts, failed ones included.
+	Restarts int `json:"restarts"`
+	// LastError is why the latest process ended or failed to start. Recovery does not clear it.
+	LastError string   `json:"lastError,omitempty"`
+	Details   []Detail `json:"details,omitempty"`
+}
+
+// Detail is a fact that a plugin reports about itself.
+type Detail struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// States returns every slot's Status but for its Details. It asks no plugin, and so suits health
+// checks.
+func (s *Supervisor) States() []Status {
+	statuses := []Status{}
+	for _, slot := range s.allSlots() {
+		status, _ := slot.snapshot()
+		statuses = append(statuses, status)
+	}
+	return statuses
+}
+
+// Status returns every slot's Status, with the Details of the plugins that answer promptly.
+func (s *Supervisor) Status(ctx context.Context) []Status {
+	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
+	defer cancel()
+	slots := s.allSlots()
+	statuses := make([]Status, len(slots))
+	var queries sync.WaitGroup
+	for i, slot := range slots {
+		var process *process
+		if statuses[i], process = slot.snapshot(); process == nil {
+			continue
+		}
+		queries.Go(func() {
+			response, err := process.lifecycle.Status(ctx, &bulkheadv1.StatusRequest{})
+			if err != nil {
+				slot.logger.Debug("the plugin gave no details", "error", err)
+			}
+			for _, detail := range response.GetDetails() {
+				statuses[i].Details = append(statuses[i].Details, Detail{Name: detail.GetName(), Value: detail.GetValue()})
+			}
+		})
+	}
+	queries.Wait()
+	return statuses
+}
