@@ -1,0 +1,82 @@
+package admission
+
+import (
+	"context"
+	"net/url"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/util/proxy"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/discovery/cached/memory"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	corev1listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/restmapper"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	serviceReadTimeout = 10 * time.Second
+	// mappingLifetime bounds how long a kind that has changed is mapped the old way.
+	mappingLifetime = 30 * time.Second
+	// missLifetime bounds how often an unknown kind causes discovery.
+	missLifetime = time.Second
+)
+
+// serviceResolver finds a webhook's Service. That happens once for each connection, too seldom to
+// be worth caching every Service.
+type serviceResolver struct {
+	client corev1client.ServicesGetter
+}
+
+func (r serviceResolver) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), serviceReadTimeout)
+	defer cancel()
+	service, err := r.client.Services(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	only := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+	if err := only.Add(service); err != nil {
+		return nil, err
+	}
+	return proxy.ResolveCluster(corev1listers.NewServiceLister(only), namespace, name, port)
+}
+
+// mapper finds the resource of a policy's parameter kind. It runs discovery only when asked, so a
+// server with no such policy never does.
+type mapper struct {
+	meta.ResettableRESTMapper
+	now func() time.Time
+
+	mu        sync.Mutex
+	lastReset time.Time
+}
+
+func newMapper(client discovery.DiscoveryInterface, now func() time.Time) *mapper {
+	return &mapper{ResettableRESTMapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client)), now: now}
+}
+
+func (m *mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
+	m.resetIfOlder(mappingLifetime)
+	mapping, err := m.ResettableRESTMapper.RESTMapping(kind, versions...)
+	if meta.IsNoMatchError(err) && m.resetIfOlder(missLifetime) {
+		return m.ResettableRESTMapper.RESTMapping(kind, versions...)
+	}
+	return mapping, err
+}
+
+func (m *mapper) resetIfOlder(age time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := m.now()
+	if now.Sub(m.lastReset) < age {
+		return false
+	}
+	m.lastReset = now
+	m.Reset()
+	return true
+}

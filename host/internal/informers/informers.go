@@ -1,0 +1,90 @@
+// Package informers gives the host a client of its own API, and the caches that authorization
+// and admission read.
+package informers
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// userAgent names the field manager of all that the host writes. It is kube-apiserver's, so that
+// those objects have one owner whichever server opens the storage.
+const userAgent = "kube-apiserver/bulkhead"
+
+// Options says how to reach the API.
+type Options struct {
+	// Socket is the path of the host's internal socket, which serves plain HTTP.
+	Socket string
+	// Token is the host's bearer token on that socket.
+	Token string
+}
+
+// Loopback is the host's view of its own API.
+type Loopback struct {
+	Client  kubernetes.Interface
+	Dynamic dynamic.Interface
+	// Factory's objects are trimmed: see Trim.
+	Factory informers.SharedInformerFactory
+
+	transport *http.Transport
+}
+
+// New builds the clients and the factory. Nothing connects until it is used.
+func New(options Options) (*Loopback, error) {
+	transport := &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", options.Socket)
+		},
+		DisableCompression:  true,
+		MaxIdleConnsPerHost: 32,
+		IdleConnTimeout:     30 * time.Second,
+	}
+	config := &rest.Config{
+		Host:           "http://localhost",
+		BearerToken:    options.Token,
+		UserAgent:      userAgent,
+		Transport:      transport,
+		QPS:            -1,
+		WarningHandler: rest.NoWarnings{},
+		ContentConfig: rest.ContentConfig{
+			ContentType:        runtime.ContentTypeProtobuf,
+			AcceptContentTypes: runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON,
+		},
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("building the host's client: %w", err)
+	}
+	dynamicClient, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("building the host's dynamic client: %w", err)
+	}
+	return &Loopback{Client: client, Dynamic: dynamicClient, Factory: NewFactory(client), transport: transport}, nil
+}
+
+// NewFactory returns a factory of informers that trim their objects and never resync.
+func NewFactory(client kubernetes.Interface) informers.SharedInformerFactory {
+	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim))
+}
+
+// Sync starts the informers asked for so far, which then run until ctx ends, and returns the
+// moment that all are filled.
+func Sync(ctx context.Context, factory informers.SharedInformerFactory) error {
+	factory.StartWithContext(ctx)
+	return factory.WaitForCacheSyncWithContext(ctx).AsError()
+}
+
+// Close waits for the informers, whose context must have ended, and drops idle connections.
+func (l *Loopback) Close() {
+	l.Factory.Shutdown()
+	l.transport.CloseIdleConnections()
+}

@@ -1,0 +1,120 @@
+package informers
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// Trim drops what no reader of the caches looks at: managedFields everywhere, and most of a Pod
+// or a Node. It changes object in place, and does nothing more the second time.
+func Trim(object any) (any, error) {
+	switch object := object.(type) {
+	case *corev1.Pod:
+		trimPod(object)
+	case *corev1.Node:
+		trimNode(object)
+	case metav1.Object:
+		object.SetManagedFields(nil)
+	}
+	return object, nil
+}
+
+// Partial reports whether Trim takes more than managedFields from that resource's objects.
+func Partial(resource schema.GroupResource) bool {
+	return resource.Group == "" && (resource.Resource == "pods" || resource.Resource == "nodes")
+}
+
+func identityOf(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Name:                       meta.Name,
+		Namespace:                  meta.Namespace,
+		UID:                        meta.UID,
+		ResourceVersion:            meta.ResourceVersion,
+		DeletionTimestamp:          meta.DeletionTimestamp,
+		DeletionGracePeriodSeconds: meta.DeletionGracePeriodSeconds,
+	}
+}
+
+// trimNode serves PodTopologyLabels, PodResizeValidator and NodeDeclaredFeatureValidator.
+func trimNode(node *corev1.Node) {
+	meta := identityOf(&node.ObjectMeta)
+	meta.Labels = node.Labels
+	*node = corev1.Node{ObjectMeta: meta, Status: corev1.NodeStatus{
+		Allocatable:      node.Status.Allocatable,
+		DeclaredFeatures: node.Status.DeclaredFeatures,
+	}}
+}
+
+// trimPod serves PodSecurity, which checks a namespace's pods when its level changes, and the
+// quota on resource claims, which takes off what the owning pod is already charged.
+func trimPod(pod *corev1.Pod) {
+	meta := identityOf(&pod.ObjectMeta)
+	meta.OwnerReferences = pod.OwnerReferences
+	for key, value := range pod.Annotations {
+		if strings.Contains(key, ".security.") {
+			metav1.SetMetaDataAnnotation(&meta, key, value)
+		}
+	}
+	pod.ObjectMeta = meta
+
+	spec := &pod.Spec
+	spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, spec.NodeSelector = nil, nil, nil, nil
+	spec.HostAliases, spec.DNSConfig, spec.ImagePullSecrets, spec.ReadinessGates = nil, nil, nil, nil
+	for i := range spec.Volumes {
+		if spec.Volumes[i].Projected != nil {
+			spec.Volumes[i].Projected = &corev1.ProjectedVolumeSource{}
+		}
+	}
+	for i := range spec.InitContainers {
+		trimContainer(&spec.InitContainers[i])
+	}
+	for i := range spec.Containers {
+		trimContainer(&spec.Containers[i])
+	}
+	for i := range spec.EphemeralContainers {
+		trimContainer((*corev1.Container)(&spec.EphemeralContainers[i].EphemeralContainerCommon))
+	}
+
+	status := &pod.Status
+	var resizes []corev1.PodCondition
+	for _, condition := range status.Conditions {
+		if condition.Type == corev1.PodResizePending {
+			resizes = append(resizes, condition)
+		}
+	}
+	*status = corev1.PodStatus{
+		Phase:                       status.Phase,
+		Conditions:                  resizes,
+		Resources:                   status.Resources,
+		AllocatedResources:          status.AllocatedResources,
+		InitContainerStatuses:       trimStatuses(status.InitContainerStatuses),
+		ContainerStatuses:           trimStatuses(status.ContainerStatuses),
+		ExtendedResourceClaimStatus: status.ExtendedResourceClaimStatus,
+
+		NodeAllocatableResourceClaimStatuses: status.NodeAllocatableResourceClaimStatuses,
+	}
+}
+
+func trimContainer(c *corev1.Container) {
+	*c = corev1.Container{
+		Name:            c.Name,
+		Ports:           c.Ports,
+		Resources:       c.Resources,
+		RestartPolicy:   c.RestartPolicy,
+		SecurityContext: c.SecurityContext,
+		Lifecycle:       c.Lifecycle,
+		LivenessProbe:   c.LivenessProbe,
+		ReadinessProbe:  c.ReadinessProbe,
+		StartupProbe:    c.StartupProbe,
+	}
+}
+
+func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	for i, status := range statuses {
+		statuses[i] = corev1.ContainerStatus{Name: status.Name, Resources: status.Resources, AllocatedResources: status.AllocatedResources}
+	}
+	return statuses
+}

@@ -1,0 +1,124 @@
+package metrics
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+)
+
+// served bounds the label values: every one comes from here or from a constant, none from a client.
+type served struct {
+	catalog *catalog.Catalog
+	// byKeyPrefix maps the start of a storage key, up to and including a slash, to its resource.
+	byKeyPrefix map[string]schema.GroupResource
+}
+
+// SetCatalog says which resources have series. A request for any other is not counted, and its
+// storage calls are counted with no resource.
+func (m *Metrics) SetCatalog(resources *catalog.Catalog) {
+	byKeyPrefix := map[string]schema.GroupResource{}
+	for _, group := range resources.Groups() {
+		for _, version := range group.Versions {
+			for _, resource := range version.Resources {
+				if resource.Stored == nil || resource.Subresource != "" {
+					continue
+				}
+				// Where two groups share their keys, as events do, the first names them.
+				prefix := resource.Stored.Collection().KeyPrefix()
+				if _, taken := byKeyPrefix[prefix]; !taken {
+					byKeyPrefix[prefix] = resource.GroupVersionResource().GroupResource()
+				}
+			}
+		}
+	}
+	m.served.Store(&served{catalog: resources, byKeyPrefix: byKeyPrefix})
+}
+
+func (s *served) resourceOfKey(key string) schema.GroupResource {
+	for end := range len(key) {
+		if key[end] == '/' {
+			if resource, ok := s.byKeyPrefix[key[:end+1]]; ok {
+				return resource
+			}
+		}
+	}
+	return schema.GroupResource{}
+}
+
+type labels struct {
+	verb, group, version, resource, subresource, scope, component string
+}
+
+// countedPaths are the paths that are no resource but have series, with the path as subresource.
+var countedPaths = []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}
+
+// label reports false for a request that gets no series.
+func (s *served) label(r *http.Request, info *request.RequestInfo) (labels, bool) {
+	if !info.IsResourceRequest {
+		i := slices.Index(countedPaths, info.Path)
+		if i < 0 {
+			return labels{}, false
+		}
+		return labels{verb: verbLabel(r, info), subresource: countedPaths[i]}, true
+	}
+	resource := s.catalog.Find(schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}, info.Subresource)
+	if resource == nil {
+		return labels{}, false
+	}
+	scope := "cluster"
+	if info.Name != "" || info.Verb == "create" {
+		scope = "resource"
+	} else if info.Namespace != "" {
+		scope = "namespace"
+	}
+	return labels{
+		verb: verbLabel(r, info), group: resource.GroupVersion.Group, version: resource.GroupVersion.Version,
+		resource: resource.Name, subresource: resource.Subresource, scope: scope, component: "apiserver",
+	}, true
+}
+
+func verbLabel(r *http.Request, info *request.RequestInfo) string {
+	switch info.Subresource {
+	case "attach", "exec", "log", "portforward", "proxy":
+		return "CONNECT"
+	}
+	switch r.Method {
+	case http.MethodGet, http.MethodHead:
+		if info.Verb == "watch" {
+			return "WATCH"
+		}
+		if info.IsResourceRequest && info.Name == "" {
+			return "LIST"
+		}
+		return http.MethodGet
+	case http.MethodPatch:
+		if strings.HasPrefix(r.Header.Get("Content-Type"), "application/apply-patch+") {
+			return "APPLY"
+		}
+		return http.MethodPatch
+	case http.MethodPost, http.MethodPut, http.MethodDelete:
+		return r.Method
+	}
+	return "other"
+}
+
+func dryRunLabel(u *url.URL) string {
+	if !strings.Contains(u.RawQuery, "dryRun") {
+		return ""
+	}
+	label := ""
+	for _, value := range u.Query()["dryRun"] {
+		if value != metav1.DryRunAll {
+			return "invalid"
+		}
+		label = metav1.DryRunAll
+	}
+	return label
+}

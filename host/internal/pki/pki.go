@@ -1,0 +1,163 @@
+// Package pki keeps the host's certificate authority, its serving certificate and the
+// administrator's credentials.
+package pki
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+)
+
+// Options says where the files live and which names the serving certificate must cover.
+type Options struct {
+	// Dir holds the generated files. It is created if need be.
+	Dir string
+	// ListenHost is the host part of the listen address. A wildcard adds no name.
+	ListenHost string
+	// Hosts are further DNS names and IP addresses.
+	Hosts []string
+	// CertFile and KeyFile, if set, are served instead of a generated certificate.
+	CertFile, KeyFile string
+	// ClientCAFile holds authorities whose client certificates are accepted. The generated
+	// authority stays trusted beside them, since the administrator's kubeconfig depends on it.
+	ClientCAFile string
+	Logger       hclog.Logger
+	// Now defaults to time.Now.
+	Now func() time.Time
+}
+
+// Material is the loaded certificates and keys.
+type Material struct {
+	// ClientCAs verifies client certificates.
+	ClientCAs *x509.CertPool
+
+	options   Options
+	authority *keyPair
+	admin     *keyPair
+	// serverTrust is the PEM that a client needs to verify the serving certificate.
+	serverTrust []byte
+
+	mu      sync.Mutex
+	serving *tls.Certificate
+}
+
+// Load reads the files in options.Dir, and first makes those that are missing or out of date.
+// It never replaces an existing authority.
+func Load(options Options) (*Material, error) {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Logger == nil {
+		options.Logger = hclog.NewNullLogger()
+	}
+	m := &Material{options: options, ClientCAs: x509.NewCertPool()}
+	// The user's files come first, so that a mistake in them leaves nothing behind.
+	if err := m.loadUserFiles(); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
+		return nil, fmt.Errorf("creating the certificate directory: %w", err)
+	}
+	var err error
+	if m.authority, err = loadAuthority(options.Dir, options.Now()); err != nil {
+		return nil, err
+	}
+	m.ClientCAs.AddCert(m.authority.cert)
+	if m.admin, err = m.loadLeaf("admin", adminTemplate()); err != nil {
+		return nil, err
+	}
+	if m.serving == nil {
+		m.serverTrust = encodeCertificates(m.authority.cert.Raw)
+		if err := m.loadServing(); err != nil {
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+// Check reports what Load would refuse in the user's own files and names. It writes nothing.
+func Check(options Options) error {
+	return (&Material{options: options, ClientCAs: x509.NewCertPool()}).loadUserFiles()
+}
+
+func (m *Material) loadUserFiles() error {
+	o := m.options
+	if _, err := servingTemplate(o.ListenHost, o.Hosts); err != nil {
+		return err
+	}
+	if o.ClientCAFile != "" {
+		authorities, err := readCertificates(o.ClientCAFile)
+		if err != nil {
+			return fmt.Errorf("client CA: %w", err)
+		}
+		for _, authority := range authorities {
+			m.ClientCAs.AddCert(authority)
+		}
+	}
+	if (o.CertFile == "") != (o.KeyFile == "") {
+		return errors.New("a serving certificate needs both tls.certFile and tls.keyFile: set both or neither")
+	}
+	if o.CertFile == "" {
+		return nil
+	}
+	chain, err := readCertificates(o.CertFile)
+	if err != nil {
+		return fmt.Errorf("serving certificate: %w", err)
+	}
+	key, err := readKey(o.KeyFile)
+	if err != nil {
+		return fmt.Errorf("serving key: %w", err)
+	}
+	if !belongTogether(chain[0], key) {
+		return fmt.Errorf("%s is not the key of the first certificate in %s", o.KeyFile, o.CertFile)
+	}
+	m.serving = &tls.Certificate{PrivateKey: key, Leaf: chain[0]}
+	for _, cert := range chain {
+		m.serving.Certificate = append(m.serving.Certificate, cert.Raw)
+	}
+	m.serverTrust = encodeCertificates(m.serving.Certificate...)
+	return nil
+}
+
+func (m *Material) loadServing() error {
+	template, err := servingTemplate(m.options.ListenHost, m.options.Hosts)
+	if err != nil {
+		return err
+	}
+	pair, err := m.loadLeaf("serving", template)
+	if err != nil {
+		return err
+	}
+	m.serving = &tls.Certificate{Certificate: [][]byte{pair.cert.Raw}, PrivateKey: pair.key, Leaf: pair.cert}
+	return nil
+}
+
+// TLSConfig returns the server's side of TLS. It asks for a client certificate but leaves
+// verifying it to authentication, so that a bad one is answered 401 rather than with a broken handshake.
+func (m *Material) TLSConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion:     tls.VersionTLS12,
+		NextProtos:     []string{"h2", "http/1.1"},
+		ClientAuth:     tls.RequestClientCert,
+		ClientCAs:      m.ClientCAs,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.servingCertificate(), nil },
+	}
+}
+
+// servingCertificate renews a generated certificate in passing: a host may outlive it.
+func (m *Material) servingCertificate() *tls.Certificate {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.options.CertFile == "" && expiresSoon(m.serving.Leaf, m.options.Now()) {
+		if err := m.loadServing(); err != nil {
+			m.options.Logger.Error("cannot renew the serving certificate", "error", err)
+		}
+	}
+	return m.serving
+}
