@@ -1,0 +1,26 @@
+package kinds
+
+import (
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kubernetes/pkg/apis/certificates"
+)
+
+// The strategies of these two kinds do not export what can be selected.
+
+func trustBundleAttrs(object runtime.Object) (labels.Set, fields.Set, error) {
+	bundle := object.(*certificates.ClusterTrustBundle)
+	return bundle.Labels, fields.Set{"metadata.name": bundle.Name, "spec.signerName": bundle.Spec.SignerName}, nil
+}
+
+func podCertificateAttrs(object runtime.Object) (labels.Set, fields.Set, error) {
+	request := object.(*certificates.PodCertificateRequest)
+	return request.Labels, fields.Set{
+		"metadata.name":      request.Name,
+		"metadata.namespace": request.Namespace,
+		"spec.signerName":    request.Spec.SignerName,
+		"spec.podName":       request.Spec.PodName,
+		"spec.nodeName":      string(request.Spec.NodeName),
+	}, nil
+}

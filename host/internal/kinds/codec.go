@@ -1,0 +1,44 @@
+package kinds
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/runtime/serializer/recognizer"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+)
+
+// codec writes the bytes that kube-apiserver writes: protobuf, at the kind's storage version.
+// It reads any encoding and version that the scheme knows, and applies that version's defaults.
+type codec struct {
+	version   schema.GroupVersion
+	newObject func() runtime.Object
+	wire      *protobuf.Serializer
+	decoder   runtime.Decoder
+}
+
+func newCodec(version schema.GroupVersion, newObject func() runtime.Object) *codec {
+	wire := protobuf.NewSerializer(legacyscheme.Scheme, legacyscheme.Scheme)
+	anyEncoding := recognizer.NewDecoder(wire, legacyscheme.Codecs.UniversalDeserializer())
+	return &codec{
+		version:   version,
+		newObject: newObject,
+		wire:      wire,
+		decoder:   legacyscheme.Codecs.DecoderToVersion(anyEncoding, runtime.InternalGroupVersioner),
+	}
+}
+
+// Encode only reads object, so others may be reading it too.
+func (c *codec) Encode(object runtime.Object) ([]byte, error) {
+	versioned, err := legacyscheme.Scheme.UnsafeConvertToVersion(object, c.version)
+	if err != nil {
+		return nil, err
+	}
+	return runtime.Encode(c.wire, versioned)
+}
+
+// Decode fails on a value of another kind, so callers can rely on the result's type.
+func (c *codec) Decode(data []byte) (runtime.Object, error) {
+	object, _, err := c.decoder.Decode(data, nil, c.newObject())
+	return object, err
+}

@@ -1,0 +1,118 @@
+// Package kinds is the table of built-in resources. A plain kind is one row in its group's table;
+// the few that do more than their imported strategy name that behaviour in the row.
+package kinds
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/kubernetes/pkg/apis/core"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/registry"
+	_ "github.com/bulkhead-project/bulkhead/host/internal/rules" // Fills the scheme that the rows name their kinds in.
+	"github.com/bulkhead-project/bulkhead/host/internal/store"
+)
+
+// Dependencies is what the built-in kinds need from the rest of the server. Build calls none of it.
+type Dependencies struct {
+	Store *store.Store
+	// Authorizer answers access reviews, and the checks that some kinds make on their own content.
+	Authorizer authorizer.UnconditionalAuthorizer
+	// RuleResolver answers SelfSubjectRulesReviews.
+	RuleResolver authorizer.RuleResolver
+	// Authenticator answers TokenReviews, for APIAudiences unless a review names its own.
+	Authenticator authenticator.Request
+	APIAudiences  authenticator.Audiences
+	// Client reaches this server under its own identity.
+	Client kubernetes.Interface
+	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.
+	EventTTL time.Duration
+	// ServiceFamilies lists the IP families that Services may use, the primary first. Empty means IPv4.
+	ServiceFamilies []core.IPFamily
+}
+
+// group is an API group. Every version serves every row.
+type group struct {
+	name     string
+	priority int32
+	versions []version
+	stored   []row
+	computed []computed
+}
+
+type version struct {
+	name     string
+	priority int32
+}
+
+// strategy is the imported rule set of a stored kind.
+type strategy interface {
+	rest.RESTCreateStrategy
+	rest.RESTUpdateStrategy
+}
+
+// row is a stored kind. Only plural, kind and strategy are required.
+type row struct {
+	plural, kind string
+	strategy     strategy
+	// status, if set, adds the status subresource.
+	status rest.RESTUpdateStrategy
+	views  []view
+
+	short    string
+	category string
+	// prefix is the storage prefix, where it is not the plural. Rows with one prefix share their objects.
+	prefix string
+	// storedAs is the apiVersion in storage, where it is not the group's preferred one.
+	storedAs string
+	ttl      time.Duration
+
+	attrs          store.AttrFunc
+	returnsDeleted bool
+	// plainTable prints only name and age.
+	plainTable bool
+
+	onRead    func(runtime.Object)
+	removable func(runtime.Object) bool
+	claim     registry.ClaimFunc
+	// special may replace the resource's verbs, and returns any further resources that come with it.
+	special func(*catalog.Resource) []*catalog.Resource
+}
+
+// view is a subresource that updates its parent's object under another strategy.
+type view struct {
+	name     string
+	strategy rest.RESTUpdateStrategy
+	table    bool
+	// writeOnly views serve PUT alone.
+	writeOnly bool
+	// resetsNothing keeps the strategy's reset fields from the field manager. They are its
+	// parent's, inherited by embedding, and kube-apiserver does not use them.
+	resetsNothing bool
+}
+
+// computed is a kind that is answered rather than stored.
+type computed struct {
+	plural, kind string
+	short        string
+	namespaced   bool
+	create       creater
+	read         reader
+}
+
+// creater is a kind's create verb, without the rest of rest.Creater.
+type creater interface {
+	Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error)
+}
+
+type reader interface {
+	rest.Getter
+	rest.Lister
+}

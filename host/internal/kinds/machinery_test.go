@@ -1,0 +1,132 @@
+package kinds
+
+import (
+	"maps"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/managedfields"
+	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/kube-openapi/pkg/validation/spec"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds/fieldschema"
+)
+
+// kube-apiserver builds its merge schema from its OpenAPI. Ours must say the same about every kind.
+func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
+	read := published(t)
+	served := build(t)
+	definitions := map[string]*spec.Schema{}
+	for _, group := range served.Groups() {
+		for _, version := range group.Versions {
+			file := "openapi-spec/v3/apis__" + group.Name + "__" + version.Name + "_openapi.json"
+			if group.Name == "" {
+				file = "openapi-spec/v3/api__v1_openapi.json"
+			}
+			var document struct{ Components spec3.Components }
+			read(file, &document)
+			maps.Copy(definitions, document.Components.Schemas)
+		}
+	}
+	theirs, err := managedfields.NewTypeConverter(definitions, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var kinds []schema.GroupVersionKind
+	for _, r := range resources(served) {
+		kinds = append(kinds, r.Kind)
+	}
+	ours, err := fieldschema.New(legacyscheme.Scheme, kinds)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range kinds {
+		empty := &unstructured.Unstructured{}
+		empty.SetGroupVersionKind(kind)
+		want, err := theirs.ObjectToTyped(empty)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := ours.ObjectToTyped(empty)
+		if err != nil {
+			t.Fatal(err)
+		}
+		comparison{t, want.Schema(), got.Schema()}.types(kind.Kind, want.TypeRef(), got.TypeRef())
+	}
+
+	retired := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1beta2", "kind": "Deployment"}}
+	if _, err := ours.ObjectToTyped(retired); !runtime.IsNotRegisteredError(err) {
+		t.Errorf("a version that is not served: got %v, want the error that drops its managers", err)
+	}
+}
+
+type comparison struct {
+	*testing.T
+	theirs, ours *merge.Schema
+}
+
+func (c comparison) types(path string, theirs, ours merge.TypeRef) {
+	if theirs.NamedType != nil && strings.HasPrefix(*theirs.NamedType, "__untyped") {
+		if ours.NamedType == nil || *ours.NamedType != *theirs.NamedType {
+			c.Errorf("%s is not %s", path, *theirs.NamedType)
+		}
+		return
+	}
+	want, _ := c.theirs.Resolve(theirs)
+	got, _ := c.ours.Resolve(ours)
+	switch {
+	case (want.Scalar == nil) != (got.Scalar == nil), (want.List == nil) != (got.List == nil), (want.Map == nil) != (got.Map == nil):
+		c.Errorf("%s has another shape: got %+v, want %+v", path, got, want)
+	case want.Scalar != nil:
+		if *want.Scalar != *got.Scalar {
+			c.Errorf("%s is %s, want %s", path, *got.Scalar, *want.Scalar)
+		}
+	case want.List != nil:
+		if want.List.ElementRelationship != got.List.ElementRelationship || strings.Join(want.List.Keys, ",") != strings.Join(got.List.Keys, ",") {
+			c.Errorf("%s merges differently: got %+v, want %+v", path, got.List, want.List)
+		}
+		c.types(path+"[]", want.List.ElementType, got.List.ElementType)
+	case want.Map != nil:
+		if (want.Map.ElementRelationship == merge.Atomic) != (got.Map.ElementRelationship == merge.Atomic) || len(want.Map.Fields) != len(got.Map.Fields) {
+			c.Errorf("%s differs in atomicity or in its number of fields", path)
+		}
+		c.types(path+".*", want.Map.ElementType, got.Map.ElementType)
+		for _, field := range want.Map.Fields {
+			ourField, _ := got.Map.FindField(field.Name)
+			c.types(path+"."+field.Name, field.Type, ourField.Type)
+		}
+	}
+}
+
+func TestAppliersDoNotOwnWhatTheStrategyResets(t *testing.T) {
+	served := build(t)
+	pods := schema.GroupVersionResource{Version: "v1", Resource: "pods"}
+	const spec, status = `"f:spec":{"f:hostname":{}}`, `"f:status":{"f:reason":{}}`
+	for subresource, want := range map[string]string{"": spec, "status": status, "resize": spec + "," + status, "ephemeralcontainers": spec + "," + status} {
+		r := served.Find(pods, subresource)
+		manager, err := r.FieldManager()
+		if err != nil {
+			t.Fatal(err)
+		}
+		applied, err := manager.Apply(r.New(), &unstructured.Unstructured{Object: map[string]any{
+			"apiVersion": "v1", "kind": "Pod", "spec": map[string]any{"hostname": "a"}, "status": map[string]any{"reason": "b"},
+		}}, "test", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		accessor, err := meta.Accessor(applied)
+		if err != nil {
+			t.Fatal(err)
+		}
+		entry := accessor.GetManagedFields()[0]
+		if got := entry.FieldsV1.GetRawString(); got != "{"+want+"}" || entry.Subresource != subresource {
+			t.Errorf("pods/%s: owns %s through %q, want {%s}", subresource, got, entry.Subresource, want)
+		}
+	}
+}
