@@ -1,0 +1,130 @@
+package render
+
+import (
+	"container/list"
+	"sync"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const (
+	// A list may push out only entries that have been unused for this long. So one that is larger
+	// than the budget keeps its first part, and flushes nothing that others are reading.
+	protectedFor = time.Minute
+	// Entries unused for this long, those of deleted objects among them, go even if there is room.
+	keptFor = 10 * time.Minute
+	// entryOverhead is about what the map and the list spend on an entry.
+	entryOverhead = 200
+)
+
+// Memo holds the bodies of recently read values, within a budget of bytes.
+type Memo struct {
+	budget int
+	now    func() time.Time
+
+	mu      sync.Mutex
+	size    int
+	entries map[memoKey]*list.Element
+	// byUse holds *memoEntry, the most recently used first.
+	byUse list.List
+}
+
+// memoKey leaves out the revision, so that a new one takes the place of the old.
+type memoKey struct {
+	key  string
+	form *Form
+}
+
+type memoEntry struct {
+	memoKey
+	revision int64
+	body     []byte
+	used     time.Time
+}
+
+func (e *memoEntry) size() int { return entryOverhead + len(e.key) + cap(e.body) }
+
+// NewMemo returns an empty memo.
+func NewMemo(budget int, now func() time.Time) *Memo {
+	return &Memo{budget: budget, now: now, entries: map[memoKey]*list.Element{}}
+}
+
+// Body returns the body of a value that was asked for by name.
+func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
+	key := memoKey{item.Key, form}
+	if body := m.find(key, item.Revision); body != nil {
+		return body, nil
+	}
+	body, err := form.Encode(item)
+	if err == nil {
+		m.keep(&memoEntry{memoKey: key, revision: item.Revision, body: body}, 0)
+	}
+	return body, err
+}
+
+// ListedBody returns the body of a listed value, and whether the memo holds it.
+func (m *Memo) ListedBody(form *Form, entry store.Entry) (body []byte, held bool, err error) {
+	key := memoKey{entry.Key, form}
+	if body := m.find(key, entry.Revision); body != nil {
+		return body, true, nil
+	}
+	object, err := form.resource.Stored.Collection().Object(entry)
+	if err != nil {
+		return nil, false, err
+	}
+	if body, err = form.Body(object); err != nil {
+		return nil, false, err
+	}
+	return body, m.keep(&memoEntry{memoKey: key, revision: entry.Revision, body: body}, protectedFor), nil
+}
+
+func (m *Memo) find(key memoKey, revision int64) []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	element := m.entries[key]
+	if element == nil {
+		return nil
+	}
+	entry := element.Value.(*memoEntry)
+	if entry.revision != revision {
+		return nil
+	}
+	entry.used = m.now()
+	m.byUse.MoveToFront(element)
+	return entry.body
+}
+
+// keep adds entry if room can be made from entries that have been unused for at least idle.
+func (m *Memo) keep(entry *memoEntry, idle time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if element := m.entries[entry.memoKey]; element != nil {
+		if element.Value.(*memoEntry).revision > entry.revision {
+			return false
+		}
+		m.remove(element)
+	}
+	entry.used = m.now()
+	full := func() bool { return m.size+entry.size() > m.budget }
+	for oldest := m.byUse.Back(); oldest != nil; oldest = m.byUse.Back() {
+		unused := entry.used.Sub(oldest.Value.(*memoEntry).used)
+		if unused < keptFor && (!full() || unused < idle) {
+			break
+		}
+		m.remove(oldest)
+	}
+	if full() {
+		return false
+	}
+	m.entries[entry.memoKey] = m.byUse.PushFront(entry)
+	m.size += entry.size()
+	return true
+}
+
+func (m *Memo) remove(element *list.Element) {
+	entry := m.byUse.Remove(element).(*memoEntry)
+	delete(m.entries, entry.memoKey)
+	m.size -= entry.size()
+}

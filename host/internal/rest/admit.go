@@ -1,0 +1,60 @@
+package rest
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+)
+
+// operation is what admission is told that a request does.
+type operation struct {
+	kind    admission.Operation
+	options runtime.Object
+	dryRun  []string
+}
+
+func (c *call) attributes(op operation, object, old runtime.Object) admission.Attributes {
+	user, _ := request.UserFrom(c.ctx)
+	return admission.NewAttributesRecord(object, old, c.Kind, c.namespace, c.name, c.GroupVersionResource(), c.Subresource, op.kind, op.options, len(op.dryRun) > 0, user)
+}
+
+// mutate runs mutating admission on object, in place.
+func (c *call) mutate(ctx context.Context, op operation, object, old runtime.Object) error {
+	if c.admission.Handles(op.kind) {
+		if err := c.admission.Admit(ctx, c.attributes(op, object, old), c.Model); err != nil {
+			return err
+		}
+	}
+	c.dropRepeatedOwners(object, afterAdmission)
+	return nil
+}
+
+// ask puts a further verb on the request's object to the authorizer.
+func (c *call) ask(ctx context.Context, verb string) (attributes authorizer.Attributes, allowed bool, reason string, err error) {
+	user, _ := request.UserFrom(ctx)
+	attributes = authorizer.AttributesRecord{
+		User: user, Verb: verb, ResourceRequest: true, Path: c.r.URL.Path,
+		APIGroup: c.GroupVersion.Group, APIVersion: c.GroupVersion.Version,
+		Resource: c.Resource.Name, Subresource: c.Subresource, Namespace: c.namespace, Name: c.name,
+	}
+	decision, reason, err := c.options.Authorizer.Authorize(ctx, attributes)
+	return attributes, decision == authorizer.DecisionAllow, reason, err
+}
+
+// authorizeCreate keeps the right to update from being a right to create.
+func (c *call) authorizeCreate(ctx context.Context) error {
+	attributes, allowed, reason, err := c.ask(ctx, "create")
+	switch {
+	case allowed:
+		return nil
+	case err != nil:
+		return apierrors.NewInternalError(err)
+	}
+	return respond.Forbidden(attributes, reason)
+}

@@ -1,0 +1,94 @@
+// Package rest serves the API's verbs over HTTP, for whatever a catalog describes: it routes,
+// decodes, manages fields, runs admission and answers. One file holds one verb.
+package rest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/render"
+	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+)
+
+// memoBytes holds about 25,000 typical Pods as JSON.
+const memoBytes = 128 << 20
+
+// Options configures the verbs.
+type Options struct {
+	Admission admission.Interface
+	// Authorizer is asked when an update turns out to be a create.
+	Authorizer authorizer.UnconditionalAuthorizer
+	Logger     hclog.Logger
+	// MinWatchTimeout is the least time that a watch with no timeout of its own stays open.
+	MinWatchTimeout time.Duration
+	// Draining is closed to end all watches.
+	Draining <-chan struct{}
+}
+
+// Verbs is what all resources share.
+type Verbs struct {
+	options   Options
+	admission admitter
+	memo      *render.Memo
+}
+
+// admitter is the two phases of admission.
+type admitter interface {
+	admission.MutationInterface
+	admission.ValidationInterface
+}
+
+// New returns the verbs.
+func New(options Options) *Verbs {
+	// The wrapper undoes a mutation that spoils managedFields, and has both phases whatever it wraps.
+	guarded := fieldmanager.NewManagedFieldsValidatingAdmissionController(admission.WithAudit(options.Admission)).(admitter)
+	return &Verbs{options: options, admission: guarded, memo: render.NewMemo(memoBytes, time.Now)}
+}
+
+// Handler serves the resource requests of served's group versions, and passes all else to next.
+func (v *Verbs) Handler(served *catalog.Catalog, next http.Handler) http.Handler {
+	routes := newRoutes(served)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, ok := request.RequestInfoFrom(r.Context())
+		if !ok || !routes.owns(info) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		if err := v.serve(w, r, routes, info); err != nil {
+			v.fail(w, r, err)
+		}
+	})
+}
+
+func (v *Verbs) serve(w http.ResponseWriter, r *http.Request, routes *routes, info *request.RequestInfo) error {
+	endpoint, verb, err := routes.find(r, info)
+	if err != nil {
+		return err
+	}
+	c, err := v.newCall(w, r, endpoint, info)
+	if err != nil {
+		return err
+	}
+	return verb(c)
+}
+
+func (v *Verbs) fail(w http.ResponseWriter, r *http.Request, err error) {
+	var broken *render.BrokenError
+	gone := errors.Is(r.Context().Err(), context.Canceled)
+	if errors.As(err, &broken) {
+		if !gone {
+			v.options.Logger.Warn("aborting a response", "path", r.URL.Path, "error", err)
+		}
+		panic(http.ErrAbortHandler)
+	}
+	respond.Error(w, r, err)
+}

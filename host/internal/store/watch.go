@@ -1,0 +1,83 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/watch"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// WatchQuery is a watch request.
+type WatchQuery struct {
+	Selector
+	ResourceVersion string
+	// InitialEvents asks for the present objects first, as of ResourceVersion or later.
+	InitialEvents bool
+}
+
+// Watch is an open watch. Call Start once, then Next until it fails, then Close.
+type Watch struct {
+	collection *Collection
+	query      WatchQuery
+	after      int64
+	cursor     *watch.Cursor
+}
+
+// Watch checks query and fixes where the watch begins: whatever is written after it returns is seen.
+func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error) {
+	after, err := parseRevision(query.ResourceVersion)
+	if err != nil {
+		return nil, err
+	}
+	filter, _ := c.narrow(query.Selector)
+	// The feed starts before the snapshot is read, so that the two meet without a look at history.
+	cursor, err := c.feed.Open(ctx, filter)
+	if err != nil {
+		return nil, explain(err)
+	}
+	if after == 0 {
+		if after, err = c.backend.Revision(ctx); err != nil {
+			cursor.Close()
+			return nil, explain(err)
+		}
+	}
+	return &Watch{collection: c, query: query, after: after, cursor: cursor}, nil
+}
+
+// Start calls visit for each initial object, if those were asked for, and returns the revision
+// after which events begin.
+func (w *Watch) Start(ctx context.Context, visit func(Entry) error) (int64, error) {
+	if w.query.InitialEvents {
+		query := Query{Selector: w.query.Selector, ResourceVersion: formatRevision(w.after), Match: metav1.ResourceVersionMatchNotOlderThan}
+		if w.query.ResourceVersion == "" || w.query.ResourceVersion == "0" {
+			// The client may write as soon as it sees the header, and expects each write as an event.
+			query.Match = metav1.ResourceVersionMatchExact
+		}
+		listing, err := w.collection.List(query)
+		if err != nil {
+			return 0, err
+		}
+		if _, err := listing.Scan(ctx, visit); err != nil {
+			return 0, err
+		}
+		w.after = listing.revision
+	}
+	w.cursor.Seek(w.after)
+	return w.after, nil
+}
+
+// Next waits for changes, or for a token on wake.
+func (w *Watch) Next(ctx context.Context, wake <-chan struct{}) (watch.Step, error) {
+	step, err := w.cursor.Next(ctx, wake)
+	if errors.Is(err, storage.ErrCompacted) {
+		err = apierrors.NewResourceExpired("The resourceVersion for the provided watch is too old.")
+	}
+	return step, err
+}
+
+// Close ends the watch.
+func (w *Watch) Close() { w.cursor.Close() }

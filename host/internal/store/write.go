@@ -1,0 +1,256 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// Target is the object that a write is about.
+type Target struct {
+	Namespace, Name string
+	// Preconditions are checked against the stored object, if there is one, on every try.
+	Preconditions *metav1.Preconditions
+	DryRun        bool
+	// LikelyAbsent saves a create its read: the first try assumes that there is no object. Compute's
+	// error on that try is final, so it must not depend on the assumption.
+	LikelyAbsent bool
+}
+
+// Compute decides what to do with the current object, which is nil if absent and otherwise the
+// function's to modify. It runs again whenever another writer got in between. A claim is settled
+// even if it is returned with an error.
+type Compute func(ctx context.Context, current runtime.Object) (Change, error)
+
+// Change is a decision: store Object, remove what is there or, with neither, leave it.
+type Change struct {
+	Object runtime.Object
+	Remove bool
+	Claim  Claim
+}
+
+// Claim ties something outside the object to the fate of one try.
+type Claim struct {
+	// Guard, if it has a key, must hold for the try to commit.
+	Guard storage.Guard
+	// Settle, if set, is called once, with a context that outlives the client.
+	Settle func(ctx context.Context, fate Fate)
+}
+
+// Fate is what became of one try.
+type Fate int
+
+// A dry run and a write that changes nothing count as NotCommitted.
+const (
+	NotCommitted Fate = iota
+	Committed
+	Unknown
+)
+
+// Result is a finished write.
+type Result struct {
+	// Object is what is stored now or, after a removal, what was. It is nil if there is neither.
+	Object           runtime.Object
+	Created, Removed bool
+}
+
+// Write is the loop behind every change: read, check preconditions, compute, compare-and-swap, and
+// on a miss start over from the value that storage returned, until ctx ends. No update is lost,
+// because a change commits only on the very revision that it was computed from.
+func (c *Collection) Write(ctx context.Context, target Target, compute Compute) (Result, error) {
+	key, err := c.key(target.Namespace, target.Name)
+	if err != nil {
+		return Result{}, err
+	}
+	w := write{Collection: c, target: target, compute: compute, current: storage.Item{Key: key}}
+	if !target.LikelyAbsent {
+		if err := w.read(ctx); err != nil {
+			return Result{}, err
+		}
+	}
+	for ctx.Err() == nil {
+		if result, err := w.try(ctx); !errors.Is(err, errMissed) {
+			return result, err
+		}
+	}
+	return Result{}, ctx.Err()
+}
+
+var errMissed = errors.New("the object changed meanwhile")
+
+type write struct {
+	*Collection
+	target  Target
+	compute Compute
+	current storage.Item
+	// confirmed is false while current is only an assumption.
+	confirmed bool
+}
+
+func (w *write) read(ctx context.Context) error {
+	item, _, err := w.backend.Get(ctx, w.current.Key)
+	if err != nil {
+		return explain(err)
+	}
+	w.learn(item)
+	return nil
+}
+
+func (w *write) learn(item storage.Item) {
+	w.current.Value, w.current.Revision, w.confirmed = item.Value, item.Revision, true
+}
+
+func (w *write) try(ctx context.Context) (Result, error) {
+	object, err := w.checkedCurrent(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	change, err := w.compute(ctx, object)
+	fate := NotCommitted
+	if settle := change.Claim.Settle; settle != nil {
+		// A client that hangs up must not turn a known outcome into an unknown one, and leak the claim.
+		var cancel context.CancelFunc
+		ctx, cancel = outliveClient(ctx)
+		defer cancel()
+		defer func() { settle(ctx, fate) }()
+	}
+	if err != nil {
+		return Result{}, err
+	}
+
+	exists := w.current.Revision != 0
+	value := w.current.Value
+	if change.Object != nil && !change.Remove {
+		if value, err = w.encode(change.Object); err != nil {
+			return Result{}, err
+		}
+	}
+	result := Result{Removed: change.Remove && exists, Created: change.Object != nil && !change.Remove && !exists}
+	unchanged := !result.Removed && !result.Created && bytes.Equal(value, w.current.Value)
+
+	revision := w.current.Revision
+	if unchanged || w.target.DryRun {
+		err = w.confirm(ctx)
+	} else {
+		revision, fate, err = w.commit(ctx, value, change)
+	}
+	if err != nil || !exists && !result.Created {
+		return Result{}, err
+	}
+	result.Object, err = w.Decode(storage.Item{Key: w.current.Key, Value: value, Revision: revision})
+	return result, err
+}
+
+func (w *write) checkedCurrent(ctx context.Context) (runtime.Object, error) {
+	if w.current.Revision == 0 {
+		return nil, nil
+	}
+	object, err := w.decodeStored(w.current)
+	if err != nil {
+		return nil, err
+	}
+	return object, w.CheckPreconditions(ctx, w.target, object)
+}
+
+// confirm stands in for the compare-and-swap when nothing is to be written.
+func (w *write) confirm(ctx context.Context) error {
+	if w.confirmed {
+		return nil
+	}
+	assumed := w.current.Revision
+	if err := w.read(ctx); err != nil {
+		return err
+	}
+	if w.current.Revision != assumed {
+		return errMissed
+	}
+	return nil
+}
+
+func (w *write) commit(ctx context.Context, value []byte, change Change) (int64, Fate, error) {
+	request := storage.Write{Key: w.current.Key, IfRevision: w.current.Revision, Delete: change.Remove, Guard: change.Claim.Guard}
+	if !change.Remove {
+		request.Value, request.TTL = value, w.kind.TTL
+	}
+	outcome, err := w.backend.Commit(ctx, request)
+	switch {
+	case errors.Is(err, storage.ErrOutcomeUnknown):
+		return 0, Unknown, explain(err)
+	case err != nil:
+		return 0, NotCommitted, explain(err)
+	case !outcome.Committed:
+		w.learn(outcome.Current)
+		return 0, NotCommitted, errMissed
+	}
+	return outcome.Revision, Committed, nil
+}
+
+// CheckPreconditions returns a Conflict if object is not the one that target asks for.
+func (c *Collection) CheckPreconditions(ctx context.Context, target Target, object runtime.Object) error {
+	wanted := target.Preconditions
+	if wanted == nil {
+		return nil
+	}
+	metadata, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	var what, want, got string
+	switch {
+	case wanted.UID != nil && *wanted.UID != metadata.GetUID():
+		what, want, got = "UID", string(*wanted.UID), string(metadata.GetUID())
+	case wanted.ResourceVersion != nil && *wanted.ResourceVersion != metadata.GetResourceVersion():
+		what, want, got = "ResourceVersion", *wanted.ResourceVersion, metadata.GetResourceVersion()
+	default:
+		return nil
+	}
+	return c.invalidObject(ctx, target, fmt.Sprintf("Precondition failed: %s in precondition: %s, %[1]s in object meta: %[3]s", what, want, got))
+}
+
+// invalidObject is worded as kube-apiserver's storage layer words it; clients match on the text.
+func (c *Collection) invalidObject(ctx context.Context, target Target, reason string) error {
+	return apierrors.NewConflict(c.Resource(ctx), target.Name, fmt.Errorf(
+		"StorageError: invalid object, Code: 4, Key: %s, ResourceVersion: 0, AdditionalErrorMsg: %s", c.scope(target.Namespace)+target.Name, reason))
+}
+
+// RemoveUnreadable deletes a value that can't be decoded, and refuses one that can.
+func (c *Collection) RemoveUnreadable(ctx context.Context, target Target) error {
+	key, err := c.key(target.Namespace, target.Name)
+	if err != nil {
+		return err
+	}
+	w := write{Collection: c, target: target, current: storage.Item{Key: key}}
+	if err := w.read(ctx); err != nil {
+		return err
+	}
+	for {
+		if w.current.Revision == 0 {
+			return c.NotFound(ctx, target.Name)
+		}
+		if _, err := c.decodeStored(w.current); err == nil {
+			return c.invalidObject(ctx, target, "unsafe deletion is not allowed because the object is decodable from storage")
+		}
+		if target.DryRun {
+			return nil
+		}
+		if _, _, err := w.commit(ctx, nil, Change{Remove: true}); !errors.Is(err, errMissed) {
+			return err
+		}
+	}
+}
+
+// outliveClient keeps ctx's values and deadline, but not its cancellation.
+func outliveClient(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	}
+	return context.WithCancel(ctx)
+}
