@@ -32,10 +32,9 @@ func Serve[Config, Service any](definition plugin.Definition[Config, Service], c
 		os.Exit(2)
 	}
 
-	// The host stops plugins in order. A service manager that signals every process of the unit
-	// must not take storage from under the requests that the host is still finishing. Catching the
-	// signals, unlike ignoring them, is not inherited by the plugin's children.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	// Interrupts and reloads are the host's business, even when sent to every process named like it.
+	// Catching the signals, unlike ignoring them, is not inherited by the plugin's children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP)
 	syscall.CloseOnExec(bulkheadv1.LifelineDescriptor)
 	go exitWithHost(os.NewFile(bulkheadv1.LifelineDescriptor, "lifeline"))
 
