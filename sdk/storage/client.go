@@ -1,0 +1,137 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// maxCallBytes keeps a call, and an event that holds two such values, within one message. A larger
+// message would break the stream that all calls share.
+const maxCallBytes = harness.MaxMessageBytes / 4
+
+// Client is the Store of whichever process serves a storage plugin's stable socket.
+//
+// Calls wait for the plugin within their context, and then fail with ErrUnavailable and the
+// context's error. A replacement of the plugin fails nothing. When it dies, reads are repeated,
+// watches end with ErrUnavailable, and commits that were sent end with ErrOutcomeUnknown.
+type Client struct {
+	link  *link.Link
+	calls *calls.Client[*pb.StorageCall, *pb.StorageAnswer]
+}
+
+var _ Store = (*Client)(nil)
+
+// Dial returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
+func Dial(socketPath string) (*Client, error) {
+	if socketPath == "" {
+		return nil, errors.New("the path of the storage plugin's socket is empty")
+	}
+	l := link.New(socketPath)
+	return &Client{link: l, calls: calls.NewClient(l, calls.Protocol[*pb.StorageCall, *pb.StorageAnswer]{
+		Open: openExchange,
+		Stamp: func(call *pb.StorageCall, id uint64, timeout time.Duration) {
+			call.Id, call.TimeoutNanos = id, int64(timeout)
+		},
+	})}, nil
+}
+
+// Close ends all calls and watches, and fails later ones.
+func (c *Client) Close() error {
+	c.link.Close()
+	return nil
+}
+
+// Get implements Store.
+func (c *Client) Get(ctx context.Context, key string) (Item, int64, error) {
+	answer, err := c.call(ctx, &pb.StorageCall{Method: &pb.StorageCall_Get{Get: []byte(key)}}, len(key))
+	if err != nil {
+		return Item{}, 0, err
+	}
+	return Item{Key: key, Value: answer.GetValue(), Revision: answer.GetValueRevision()}, answer.GetRevision(), nil
+}
+
+// Revision implements Store.
+func (c *Client) Revision(ctx context.Context) (int64, error) {
+	answer, err := c.call(ctx, &pb.StorageCall{Method: &pb.StorageCall_Revision{Revision: true}}, 0)
+	return answer.GetRevision(), err
+}
+
+// TimeToLive implements Store.
+func (c *Client) TimeToLive(ctx context.Context, key string) (time.Duration, error) {
+	answer, err := c.call(ctx, &pb.StorageCall{Method: &pb.StorageCall_TimeToLive{TimeToLive: []byte(key)}}, len(key))
+	return time.Duration(answer.GetTtlNanos()), err
+}
+
+// Commit implements Store.
+func (c *Client) Commit(ctx context.Context, write Write) (Outcome, error) {
+	size := len(write.Key) + len(write.Value) + len(write.Guard.Key)
+	answer, err := c.call(ctx, &pb.StorageCall{Method: &pb.StorageCall_Commit{Commit: writeToWire(write)}}, size)
+	if err != nil {
+		return Outcome{}, err
+	}
+	outcome := Outcome{Committed: answer.GetCommitted(), Revision: answer.GetRevision(), GuardFailed: answer.GetGuardFailed()}
+	if !outcome.Committed {
+		outcome.Current = Item{Key: write.Key, Value: answer.GetValue(), Revision: answer.GetValueRevision()}
+	}
+	return outcome, nil
+}
+
+func (c *Client) call(ctx context.Context, call *pb.StorageCall, size int) (*pb.StorageAnswer, error) {
+	if size > maxCallBytes {
+		return nil, fmt.Errorf("%w: %d bytes, and no storage takes more than %d", ErrTooLarge, size, maxCallBytes)
+	}
+	answer, err := c.calls.Do(ctx, calls.Call[*pb.StorageCall]{Message: call, Size: size, Repeatable: call.GetCommit() == nil})
+	if err != nil {
+		return nil, transportError(err)
+	}
+	return answer, errorFromWire(answer.GetError())
+}
+
+// Compact implements Store.
+func (c *Client) Compact(ctx context.Context, revision int64) error {
+	return transportError(c.link.Do(ctx, func(conn *link.Conn) error {
+		response, err := pb.NewStorageServiceClient(conn).Compact(ctx, &pb.CompactRequest{Revision: revision})
+		if err != nil {
+			return err
+		}
+		return errorFromWire(response.GetError())
+	}))
+}
+
+// RaiseRevision implements Store.
+func (c *Client) RaiseRevision(ctx context.Context, revision int64) error {
+	return transportError(c.link.Do(ctx, func(conn *link.Conn) error {
+		response, err := pb.NewStorageServiceClient(conn).RaiseRevision(ctx, &pb.RaiseRevisionRequest{Revision: revision})
+		if err != nil {
+			return err
+		}
+		return errorFromWire(response.GetError())
+	}))
+}
+
+type exchangeClient struct {
+	pb.StorageService_ExchangeClient
+}
+
+func openExchange(ctx context.Context, conn grpc.ClientConnInterface) (calls.ClientStream[*pb.StorageCall, *pb.StorageAnswer], error) {
+	stream, err := pb.NewStorageServiceClient(conn).Exchange(ctx)
+	return exchangeClient{stream}, err
+}
+
+func (e exchangeClient) Send(batch []*pb.StorageCall, cancel []uint64) error {
+	return e.SendMsg(&pb.ExchangeRequest{Calls: batch, Cancel: cancel})
+}
+
+func (e exchangeClient) Recv() ([]*pb.StorageAnswer, bool, error) {
+	response, err := e.StorageService_ExchangeClient.Recv()
+	return response.GetAnswers(), response.GetDraining(), err
+}

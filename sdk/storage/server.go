@@ -1,0 +1,127 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/feed"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// server puts a Store on the wire.
+type server struct {
+	pb.UnimplementedStorageServiceServer
+	slot *harness.Slot[Store]
+}
+
+func (s *server) store() checked { return checked{s.slot.Service()} }
+
+func (s *server) Exchange(stream pb.StorageService_ExchangeServer) error {
+	return calls.Serve(s.slot.Draining(), exchangeServer{stream}, func(ctx context.Context, call *pb.StorageCall) (*pb.StorageAnswer, int) {
+		answer, err := s.answer(ctx, call)
+		if err != nil {
+			answer = &pb.StorageAnswer{Error: errorToWire(err)}
+		}
+		answer.Id = call.GetId()
+		return answer, len(answer.GetValue()) + len(answer.GetError().GetMessage())
+	})
+}
+
+func (s *server) answer(ctx context.Context, call *pb.StorageCall) (*pb.StorageAnswer, error) {
+	switch method := call.GetMethod().(type) {
+	case *pb.StorageCall_Get:
+		item, revision, err := s.store().Get(ctx, string(method.Get))
+		return &pb.StorageAnswer{Revision: revision, Value: item.Value, ValueRevision: item.Revision}, err
+	case *pb.StorageCall_Commit:
+		outcome, err := s.store().Commit(ctx, writeFromWire(method.Commit))
+		return &pb.StorageAnswer{
+			Revision: outcome.Revision, Committed: outcome.Committed, GuardFailed: outcome.GuardFailed,
+			Value: outcome.Current.Value, ValueRevision: outcome.Current.Revision,
+		}, err
+	case *pb.StorageCall_Revision:
+		revision, err := s.store().Revision(ctx)
+		return &pb.StorageAnswer{Revision: revision}, err
+	case *pb.StorageCall_TimeToLive:
+		left, err := s.store().TimeToLive(ctx, string(method.TimeToLive))
+		return &pb.StorageAnswer{TtlNanos: int64(left)}, err
+	}
+	return nil, fmt.Errorf("%w: the plugin does not know this call; upgrade it", ErrUnsupported)
+}
+
+func (s *server) Range(request *pb.RangeRequest, stream pb.StorageService_RangeServer) error {
+	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+		var latest Page
+		pager := feed.Pager[Item]{Size: itemSize, Send: func(items []Item) error {
+			return stream.Send(&pb.RangeResponse{Revision: latest.Revision, Items: itemsToWire(items)})
+		}}
+		read := RangeRequest{Span: spanFromWire(request.GetSpan()), Revision: request.GetRevision(), Limit: request.GetLimit()}
+		err := s.store().Range(ctx, read, func(page Page) error {
+			latest = page
+			return pager.Add(page.Items)
+		})
+		if err != nil {
+			return stream.Send(&pb.RangeResponse{Error: errorToWire(err)})
+		}
+		return stream.Send(&pb.RangeResponse{Revision: latest.Revision, Items: itemsToWire(pager.Last()), Last: true, Remaining: latest.Remaining})
+	})
+}
+
+func (s *server) Watch(stream pb.StorageService_WatchServer) error {
+	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+		request, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		err = s.watch(ctx, WatchRequest{Span: spanFromWire(request.GetSpan()), After: request.GetAfter()}, stream)
+		return stream.Send(&pb.WatchResponse{Error: errorToWire(err)})
+	})
+}
+
+// watch returns the reason why the watch ended.
+func (s *server) watch(ctx context.Context, request WatchRequest, stream pb.StorageService_WatchServer) error {
+	watcher, err := s.store().Watch(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	go func() {
+		for request, err := stream.Recv(); err == nil; request, err = stream.Recv() {
+			for _, revision := range request.GetProgress() {
+				watcher.RequestProgress(revision)
+			}
+		}
+	}()
+	send := func(piece feed.Piece[Event]) error {
+		return stream.Send(&pb.WatchResponse{Events: eventsToWire(piece.Events), Revision: piece.Revision})
+	}
+	for err = send(feed.Piece[Event]{}); err == nil; {
+		var batch Batch
+		if batch, err = watcher.Next(); err == nil {
+			err = feed.SendBatch(batch.Events, batch.Revision, eventSize, eventRevision, send)
+		}
+	}
+	return err
+}
+
+func (s *server) Compact(ctx context.Context, request *pb.CompactRequest) (*pb.CompactResponse, error) {
+	return &pb.CompactResponse{Error: errorToWire(s.store().Compact(ctx, request.GetRevision()))}, nil
+}
+
+func (s *server) RaiseRevision(ctx context.Context, request *pb.RaiseRevisionRequest) (*pb.RaiseRevisionResponse, error) {
+	return &pb.RaiseRevisionResponse{Error: errorToWire(s.store().RaiseRevision(ctx, request.GetRevision()))}, nil
+}
+
+type exchangeServer struct {
+	pb.StorageService_ExchangeServer
+}
+
+func (e exchangeServer) Recv() ([]*pb.StorageCall, []uint64, error) {
+	request, err := e.StorageService_ExchangeServer.Recv()
+	return request.GetCalls(), request.GetCancel(), err
+}
+
+func (e exchangeServer) Send(answers []*pb.StorageAnswer, draining bool) error {
+	return e.SendMsg(&pb.ExchangeResponse{Answers: answers, Draining: draining})
+}

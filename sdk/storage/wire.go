@@ -1,0 +1,146 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// errorCodes is in order of precedence: an unknown outcome must never pass for anything else.
+var errorCodes = []struct {
+	code pb.StorageError_Code
+	err  error
+}{
+	{pb.StorageError_CODE_OUTCOME_UNKNOWN, ErrOutcomeUnknown},
+	{pb.StorageError_CODE_COMPACTED, ErrCompacted},
+	{pb.StorageError_CODE_FUTURE_REVISION, ErrFutureRevision},
+	{pb.StorageError_CODE_TOO_LARGE, ErrTooLarge},
+	{pb.StorageError_CODE_FULL, ErrFull},
+	{pb.StorageError_CODE_INVALID, ErrInvalid},
+	{pb.StorageError_CODE_UNSUPPORTED, ErrUnsupported},
+	{pb.StorageError_CODE_CANCELED, context.Canceled},
+	{pb.StorageError_CODE_DEADLINE_EXCEEDED, context.DeadlineExceeded},
+	{pb.StorageError_CODE_UNAVAILABLE, ErrUnavailable},
+}
+
+func errorToWire(err error) *pb.StorageError {
+	if err == nil {
+		return nil
+	}
+	// The text may quote a key, and invalid UTF-8 would fail the message with all the answers in it.
+	wire := &pb.StorageError{Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	for _, known := range errorCodes {
+		if errors.Is(err, known.err) {
+			wire.Code = known.code
+			break
+		}
+	}
+	return wire
+}
+
+// remoteError is an error of the plugin's, with its text and its kind.
+type remoteError struct {
+	text string
+	kind error
+}
+
+func (e *remoteError) Error() string { return e.text }
+func (e *remoteError) Unwrap() error { return e.kind }
+
+func errorFromWire(wire *pb.StorageError) error {
+	if wire == nil {
+		return nil
+	}
+	err := &remoteError{text: wire.GetMessage()}
+	for _, known := range errorCodes {
+		if known.code == wire.GetCode() {
+			err.kind = known.err
+		}
+	}
+	return err
+}
+
+// transportError puts a failure to reach the plugin in the contract's terms.
+func transportError(err error) error {
+	switch {
+	case errors.Is(err, calls.ErrInDoubt):
+		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+	case errors.Is(err, link.ErrUnreachable) && !errors.Is(err, ErrUnavailable):
+		return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	return err
+}
+
+func spanToWire(span Span) *pb.StorageSpan {
+	return &pb.StorageSpan{Start: []byte(span.Start), End: []byte(span.End)}
+}
+
+func spanFromWire(span *pb.StorageSpan) Span {
+	return Span{Start: string(span.GetStart()), End: string(span.GetEnd())}
+}
+
+func writeToWire(w Write) *pb.StorageWrite {
+	return &pb.StorageWrite{
+		Key: []byte(w.Key), IfRevision: w.IfRevision, Delete: w.Delete, Value: w.Value, TtlNanos: int64(w.TTL),
+		GuardKey: []byte(w.Guard.Key), GuardRevision: w.Guard.Revision,
+	}
+}
+
+func writeFromWire(w *pb.StorageWrite) Write {
+	return Write{
+		Key: string(w.GetKey()), IfRevision: w.GetIfRevision(), Delete: w.GetDelete(), Value: w.GetValue(),
+		TTL: time.Duration(w.GetTtlNanos()), Guard: Guard{Key: string(w.GetGuardKey()), Revision: w.GetGuardRevision()},
+	}
+}
+
+func itemSize(item Item) int { return len(item.Key) + len(item.Value) }
+
+func itemsToWire(items []Item) []*pb.StorageItem {
+	block, wire := make([]pb.StorageItem, len(items)), make([]*pb.StorageItem, len(items))
+	for i, item := range items {
+		w := &block[i]
+		w.Key, w.Value, w.Revision = []byte(item.Key), item.Value, item.Revision
+		wire[i] = w
+	}
+	return wire
+}
+
+func itemsFromWire(wire []*pb.StorageItem) []Item {
+	items := make([]Item, len(wire))
+	for i, w := range wire {
+		items[i] = Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()}
+	}
+	return items
+}
+
+func eventSize(event Event) int { return len(event.Key) + len(event.Value) + len(event.Previous) }
+
+func eventRevision(event Event) int64 { return event.Revision }
+
+func eventsToWire(events []Event) []*pb.StorageEvent {
+	block, wire := make([]pb.StorageEvent, len(events)), make([]*pb.StorageEvent, len(events))
+	for i, event := range events {
+		w := &block[i]
+		w.Key, w.Revision, w.Deleted, w.Value = []byte(event.Key), event.Revision, event.Deleted, event.Value
+		w.Previous, w.PreviousRevision = event.Previous, event.PreviousRevision
+		wire[i] = w
+	}
+	return wire
+}
+
+func eventsFromWire(wire []*pb.StorageEvent) []Event {
+	events := make([]Event, len(wire))
+	for i, w := range wire {
+		events[i] = Event{
+			Key: string(w.GetKey()), Revision: w.GetRevision(), Deleted: w.GetDeleted(), Value: w.GetValue(),
+			Previous: w.GetPrevious(), PreviousRevision: w.GetPreviousRevision(),
+		}
+	}
+	return events
+}
