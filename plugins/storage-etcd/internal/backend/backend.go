@@ -1,0 +1,43 @@
+// Package backend puts the plugin together from its config.
+package backend
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/embedded"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/external"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// Start starts or connects to etcd, and returns once that answers.
+func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[storage.Store], error) {
+	etcd, where, err := open(ctx, env, settings)
+	if err != nil {
+		return plugin.Instance[storage.Store]{}, err
+	}
+	service := store.New(etcd, time.Now)
+	instance := plugin.Instance[storage.Store]{
+		Service: service,
+		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "etcd", Value: where}} },
+		Stop:    func(context.Context) error { return etcd.Close() },
+	}
+	if interval := time.Duration(settings.CompactionInterval); interval > 0 {
+		compactor := store.NewCompactor(service, interval)
+		instance.Loops = []plugin.Loop{{Name: "compaction", Interval: interval, Run: compactor.Pass}}
+	}
+	return instance, nil
+}
+
+func open(ctx context.Context, env plugin.Env, settings config.Config) (etcd store.Etcd, where string, err error) {
+	if settings.Embedded() {
+		etcd, err = embedded.Start(ctx, embedded.Options{Dir: env.DataDir, QuotaBytes: settings.QuotaBytes, Logger: env.Logger})
+		return etcd, "embedded in " + env.DataDir, err
+	}
+	etcd, err = external.Connect(ctx, settings, env.Logger)
+	return etcd, strings.Join(settings.Endpoints, ", "), err
+}

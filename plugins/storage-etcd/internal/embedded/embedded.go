@@ -1,0 +1,168 @@
+// Package embedded runs a one-member etcd inside the plugin, and calls it directly: it has no port.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.uber.org/zap"
+
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/etcdlog"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+var errStopped = fmt.Errorf("%w: the embedded etcd has stopped", storage.ErrUnavailable)
+
+// Options says how to run etcd.
+type Options struct {
+	Dir        string
+	QuotaBytes int64
+	Logger     hclog.Logger
+}
+
+// Etcd is a store.Etcd in this process.
+type Etcd struct {
+	options Options
+	logger  *zap.Logger
+
+	// Every call holds mu for reading, because etcd panics if it is used after it has stopped.
+	mu     sync.RWMutex
+	member *member // nil once stopped
+}
+
+// Start returns when etcd can serve.
+func Start(ctx context.Context, options Options) (*Etcd, error) {
+	e := &Etcd{options: options, logger: etcdlog.New(options.Logger)}
+	var err error
+	if e.member, err = startMember(ctx, options.Dir, e.logger); err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Close stops etcd after the calls in flight.
+func (e *Etcd) Close() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.member != nil {
+		e.member.Close()
+		e.member = nil
+	}
+	return nil
+}
+
+func use[T any](e *Etcd, call func(*member) (T, error)) (T, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.member == nil {
+		var none T
+		return none, errStopped
+	}
+	return call(e.member)
+}
+
+// Range implements store.Etcd. A lone member applies each write before it acknowledges it, and has
+// replayed its log by the time it is ready, so its reads are linearizable with no round of raft.
+func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	request.Serializable = true
+	return use(e, func(m *member) (*pb.RangeResponse, error) { return m.kv.Range(ctx, request) })
+}
+
+// Scan implements store.Etcd.
+func (e *Etcd) Scan(span store.Keys, revision, _ int64) store.Scanner {
+	span = openEnded(span)
+	return func(ctx context.Context, limit int64) ([]*mvccpb.KeyValue, error) {
+		result, err := use(e, func(m *member) (*mvcc.RangeResult, error) {
+			return m.Server.KV().Range(ctx, span.Key, span.End, mvcc.RangeOptions{Rev: revision, Limit: limit})
+		})
+		if errors.Is(err, mvcc.ErrCompacted) {
+			return nil, storage.ErrCompacted
+		}
+		if err != nil || len(result.KVs) == 0 {
+			return nil, err
+		}
+		span = span.After(result.KVs[len(result.KVs)-1].Key)
+		return result.KVs, nil
+	}
+}
+
+// Txn implements store.Etcd.
+func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	if e.member == nil || ctx.Err() != nil {
+		return nil, store.ErrNotSent
+	}
+	return e.member.kv.Txn(ctx, request)
+}
+
+// Admit implements store.Etcd. It counts the pages in use, not the file's size, so that room
+// returns by itself once deleted values have been compacted.
+func (e *Etcd) Admit(bytes int) error {
+	used, err := use(e, func(m *member) (int64, error) { return m.Server.Backend().SizeInUse(), nil })
+	if err == nil && used+int64(bytes) > e.options.QuotaBytes {
+		return fmt.Errorf("%w: etcd holds %d of %d bytes; delete objects and wait for compaction, or raise quotaBytes",
+			storage.ErrFull, used, e.options.QuotaBytes)
+	}
+	return err
+}
+
+// Compact implements store.Etcd.
+func (e *Etcd) Compact(ctx context.Context, revision int64) error {
+	_, err := use(e, func(m *member) (*pb.CompactionResponse, error) {
+		return m.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
+	})
+	return err
+}
+
+// RaiseRevision implements store.Etcd. etcd never starts below the revision of a compaction that it
+// had scheduled, so scheduling one while it is stopped raises the revision in one atomic step.
+func (e *Etcd) RaiseRevision(ctx context.Context, revision int64) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.member == nil {
+		return errStopped
+	}
+	if e.member.Server.KV().Rev() >= revision {
+		return nil
+	}
+	e.member.Close()
+	e.member = nil
+
+	database := backend.NewDefaultBackend(e.logger, datadir.ToBackendFileName(e.options.Dir))
+	tx := database.BatchTx()
+	tx.LockOutsideApply()
+	mvcc.UnsafeSetScheduledCompact(tx, revision)
+	tx.Unlock()
+	database.ForceCommit()
+	closeErr := database.Close()
+
+	// A caller that gives up must not leave the store stopped.
+	var err error
+	e.member, err = startMember(context.WithoutCancel(ctx), e.options.Dir, e.logger)
+	return errors.Join(closeErr, err)
+}
+
+// LeaseGrant implements store.Etcd.
+func (e *Etcd) LeaseGrant(ctx context.Context, seconds int64) (int64, error) {
+	response, err := use(e, func(m *member) (*pb.LeaseGrantResponse, error) {
+		return m.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: seconds})
+	})
+	return response.GetID(), err
+}
+
+// LeaseTimeToLive implements store.Etcd.
+func (e *Etcd) LeaseTimeToLive(ctx context.Context, id int64) (*pb.LeaseTimeToLiveResponse, error) {
+	return use(e, func(m *member) (*pb.LeaseTimeToLiveResponse, error) {
+		return m.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
+	})
+}
