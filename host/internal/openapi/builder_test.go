@@ -23,7 +23,7 @@ func TestOperations(t *testing.T) {
 		"GET /api/v1/":                                "getCoreV1APIResources APIResourceList",
 		"GET /api/v1/namespaces":                      "listCoreV1Namespace NamespaceList",
 		"GET /api/v1/namespaces/{name}":               "readCoreV1Namespace Namespace",
-		"DELETE /api/v1/namespaces/{name}":            "deleteCoreV1Namespace Namespace",
+		"DELETE /api/v1/namespaces/{name}":            "deleteCoreV1Namespace Status",
 		"GET /api/v1/watch/namespaces":                "watchCoreV1NamespaceList WatchEvent",
 		"GET /api/v1/watch/namespaces/{name}":         "watchCoreV1Namespace WatchEvent",
 		"GET /apis/":                                  "getAPIVersions APIGroupList",
@@ -35,7 +35,7 @@ func TestOperations(t *testing.T) {
 		"GET " + root + deployments + "/{name}":       "readAppsV1NamespacedDeployment Deployment",
 		"PUT " + root + deployments + "/{name}":       "replaceAppsV1NamespacedDeployment Deployment",
 		"PATCH " + root + deployments + "/{name}":     "patchAppsV1NamespacedDeployment Deployment",
-		"DELETE " + root + deployments + "/{name}":    "deleteAppsV1NamespacedDeployment Status",
+		"DELETE " + root + deployments + "/{name}":    "deleteAppsV1NamespacedDeployment Deployment",
 		"GET " + root + deployments + "/{name}/scale": "readAppsV1NamespacedDeploymentScale Scale",
 
 		"GET " + root + "watch/deployments":                "watchAppsV1DeploymentListForAllNamespaces WatchEvent",

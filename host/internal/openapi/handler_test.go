@@ -38,7 +38,7 @@ const (
 func testGroups() []catalog.Group {
 	core, apps := schema.GroupVersion{Version: "v1"}, schema.GroupVersion{Group: "apps", Version: "v1"}
 	model := &catalog.Model{Creater: legacyscheme.Scheme}
-	objects, returning := &registry.Objects{}, &registry.Objects{Rules: registry.Rules{ReturnsDeleted: true}}
+	objects := &registry.Objects{Rules: registry.Rules{ReturnsDeleted: true}}
 	// Documents depend only on which verbs are set, so these are never called.
 	var writes struct {
 		rest.Updater
@@ -47,7 +47,7 @@ func testGroups() []catalog.Group {
 	}
 	return []catalog.Group{
 		{Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
-			{GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: returning, Delete: writes},
+			{GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: objects, Delete: writes},
 		}}}},
 		{Name: "apps", Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
 			{GroupVersion: apps, Name: "deployments", Kind: apps.WithKind("Deployment"), Namespaced: true, Model: model, Stored: objects, Update: writes, Delete: writes, DeleteCollection: writes},

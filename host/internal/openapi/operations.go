@@ -180,7 +180,7 @@ func (s subject) route(op operation) *route {
 		body:       op.body, responses: op.responses,
 		extensions: map[string]any{
 			actionExtension: op.action,
-			kindExtension:   map[string]any{"group": s.Kind.Group, "version": s.Kind.Version, "kind": s.Kind.Kind},
+			kindExtension:   metav1.GroupVersionKind(s.Kind),
 		},
 	}
 	if op.consumes != nil {
@@ -245,8 +245,11 @@ func withArticle(kind string) string {
 	}
 }
 
+// returnsDeleted reports whether DELETE is documented to answer with the object. kube-apiserver
+// documents a Status for a Namespace, whatever it sends.
 func returnsDeleted(resource *catalog.Resource) bool {
-	return resource.Stored != nil && resource.Stored.ReturnsDeleted
+	isNamespace := resource.Kind.GroupKind() == schema.GroupKind{Kind: "Namespace"}
+	return resource.Stored != nil && resource.Stored.ReturnsDeleted && !isNamespace
 }
 
 func modelOfKind(resource *catalog.Resource, kind schema.GroupVersionKind) (model, error) {
