@@ -52,11 +52,6 @@ func Kubeconfig(path string) string { return filepath.Join(path, "admin.kubeconf
 // PKI is the path of the folder of keys and certificates in the data directory at path.
 func PKI(path string) string { return filepath.Join(path, "pki") }
 
-// PluginFolder makes and returns the folder of the plugin that is selected by use.
-func (d *Dir) PluginFolder(use string) (string, error) {
-	folder := filepath.Join(d.path, "plugins", use)
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return "", fmt.Errorf("making the folder of plugin %s: %w", use, err)
-	}
-	return folder, nil
-}
+// PluginFolder is the path of a plugin's own folder in the data directory at path. It is named
+// after the program and not its role, so that no backend ever opens another's files.
+func PluginFolder(path, use string) string { return filepath.Join(path, "plugins", use) }

@@ -28,16 +28,11 @@ func expectError(t *testing.T, err error, want string) {
 	}
 }
 
-func TestFoldersArePrivate(t *testing.T) {
+func TestNewDirectoryIsPrivate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "data")
-	folder, err := open(t, path, "a").PluginFolder("a")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, made := range []string{path, folder} {
-		if info, err := os.Stat(made); err != nil || info.Mode().Perm() != 0o700 {
-			t.Errorf("%s: %v, %v; want mode 0700", made, info, err)
-		}
+	open(t, path, "a")
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o700 {
+		t.Errorf("%v, %v; want mode 0700", info, err)
 	}
 }
 

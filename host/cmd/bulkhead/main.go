@@ -1,0 +1,12 @@
+// Bulkhead is a Kubernetes API server whose storage and other parts run as separate processes.
+package main
+
+import (
+	"os"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Run(os.Args[1:], cli.Process{Environment: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr}))
+}

@@ -1,0 +1,121 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/informers"
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
+	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
+	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/rest"
+	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// api is the parts that hold state, and so last for the whole run. Handlers are built on top.
+type api struct {
+	metrics   *metrics.Metrics
+	storage   *storage.Client
+	loopback  *informers.Loopback
+	auth      *auth.Auth
+	admission *admission.Chain
+	catalog   *catalog.Catalog
+	verbs     *rest.Verbs
+}
+
+// startEndpoints serves the API on the internal socket and, behind the gate, outside.
+func (h *host) startEndpoints() error {
+	keys, err := pki.Load(pkiOptions(h.settings, h.logger))
+	if err != nil {
+		return err
+	}
+	if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {
+		return err
+	}
+	if h.api, err = h.buildAPI(keys); err != nil {
+		return err
+	}
+	defaults := bootstrap.New(bootstrap.Options{Client: h.api.loopback.Client, Informers: h.api.loopback.Factory, RBAC: h.api.auth.RBAC, Logger: h.logger})
+	if err := h.tasks.Set("host", defaults.Tasks()); err != nil {
+		return err
+	}
+	handler, err := h.buildHandler(h.settings)
+	if err != nil {
+		return err
+	}
+
+	socket, err := net.Listen("unix", h.plugins.APISocket())
+	if err != nil {
+		return fmt.Errorf("opening the internal API socket: %w", err)
+	}
+	h.internal = newEndpoint(handler, nil, h.logger)
+	h.internal.server.BaseContext = func(net.Listener) context.Context { return identity.With(context.Background(), identity.Host()) }
+	go h.internal.serve(socket, h.fail)
+
+	h.outside = newEndpoint(h.gate.before(handler), keys.TLSConfig(), h.logger)
+	h.outside.server.ConnContext = auth.ConnContext
+	go h.outside.serve(h.listener, h.fail)
+	return nil
+}
+
+// buildAPI does no I/O on storage: its clients connect when they are first used.
+func (h *host) buildAPI(keys *pki.Material) (_ *api, err error) {
+	settings := h.settings
+	a := &api{metrics: metrics.New(metrics.Options{Version: version.Info(), Logger: h.logger})}
+	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket()}); err != nil {
+		return nil, err
+	}
+	a.auth, err = auth.New(auth.Options{
+		ClientCAs: keys.ClientCAs,
+		TokenFile: settings.Authentication.TokenFile,
+		Anonymous: settings.Authentication.Anonymous,
+		Modes:     settings.Authorization.Modes,
+		Informers: a.loopback.Factory,
+		Logger:    h.logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	a.admission = admission.New(admission.Options{
+		Client:     a.loopback.Client,
+		Dynamic:    a.loopback.Dynamic,
+		Informers:  a.loopback.Factory,
+		Authorizer: a.auth.Authorizer,
+		ServerID:   h.id,
+	})
+	a.verbs = rest.New(rest.Options{
+		Admission:       a.admission,
+		Authorizer:      a.auth.Authorizer,
+		Logger:          h.logger,
+		MinWatchTimeout: settings.MinWatchTimeout,
+		Draining:        h.endWatches,
+	})
+
+	if a.storage, err = storage.Dial(h.plugins.Socket(config.StoragePlugin)); err != nil {
+		return nil, err
+	}
+	a.catalog, err = kinds.Build(kinds.Dependencies{
+		Store:         store.New(store.Options{Backend: a.metrics.Storage(a.storage), Prefix: settings.StoragePrefix, Logger: h.logger}),
+		Authorizer:    a.auth.Authorizer,
+		RuleResolver:  a.auth.RuleResolver,
+		Authenticator: a.auth.Authenticator,
+		Client:        a.loopback.Client,
+		EventTTL:      settings.EventTTL,
+	})
+	if err != nil {
+		_ = a.storage.Close() // It has never connected.
+		return nil, err
+	}
+	a.metrics.SetCatalog(a.catalog)
+	return a, nil
+}

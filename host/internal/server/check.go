@@ -1,0 +1,118 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+)
+
+// Check reports what would stop Run in the settings, the files that they name and the plugins. It
+// binds no port and writes nothing to the data directory.
+func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) error {
+	if err := checkSettings(settings, logger); err != nil {
+		return err
+	}
+	if err := datadir.Check(settings.DataDir, settings.Plugins[config.StoragePlugin].Use); err != nil {
+		return err
+	}
+	spec, err := pluginSpec(settings, config.StoragePlugin)
+	if err != nil {
+		return err
+	}
+	plugins, err := supervisor.Open(supervisor.Options{PluginDir: settings.PluginDir, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer plugins.Stop(ctx)
+	return plugins.Check(ctx, spec)
+}
+
+// checkSettings is the part of Check that launches nothing. Run does it before it touches anything.
+func checkSettings(settings *config.Settings, logger hclog.Logger) error {
+	for _, name := range slices.Sorted(maps.Keys(settings.Plugins)) {
+		if name != config.StoragePlugin && settings.Plugins[name].Enabled {
+			return fmt.Errorf("plugins.%s: this bulkhead runs only the %s plugin; remove the entry, or set enabled: false", name, config.StoragePlugin)
+		}
+	}
+	if err := chain.Validate(settings.Chain); err != nil {
+		return err
+	}
+	if len(settings.CORS.AllowedOrigins) > 0 && !slices.Contains(settings.Chain, "cors") {
+		return errors.New("cors.allowedOrigins has no effect without the cors stage; add it to chain, or remove the origins")
+	}
+	if err := chain.ValidateOrigins(settings.CORS.AllowedOrigins); err != nil {
+		return err
+	}
+	if err := checkDelegates(settings.Delegates); err != nil {
+		return err
+	}
+	if err := auth.ValidateModes(settings.Authorization.Modes); err != nil {
+		return err
+	}
+	if file := settings.Authentication.TokenFile; file != "" {
+		if _, err := auth.ReadTokenFile(file); err != nil {
+			return err
+		}
+	}
+	if folder := settings.PluginDir; folder != "" {
+		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+			return fmt.Errorf("pluginDir: %s is not a directory", folder)
+		}
+	}
+	return pki.Check(pkiOptions(settings, logger))
+}
+
+func checkDelegates(names []string) error {
+	for _, name := range names {
+		if delegates[name] == nil {
+			return fmt.Errorf("delegates: unknown delegate %q; the known ones are: %s", name, strings.Join(slices.Sorted(maps.Keys(delegates)), ", "))
+		}
+	}
+	if !slices.Contains(names, builtinDelegate) {
+		return fmt.Errorf("delegates: %s is missing; authorization and admission read their objects from it", builtinDelegate)
+	}
+	return nil
+}
+
+func pluginSpec(settings *config.Settings, name string) (supervisor.Spec, error) {
+	plugin := settings.Plugins[name]
+	encoded, err := json.Marshal(plugin.Config)
+	if err != nil {
+		return supervisor.Spec{}, fmt.Errorf("plugins.%s.config: %w", name, err)
+	}
+	return supervisor.Spec{
+		Name:    name,
+		Use:     plugin.Use,
+		SHA256:  plugin.SHA256,
+		Config:  encoded,
+		DataDir: datadir.PluginFolder(settings.DataDir, plugin.Use),
+	}, nil
+}
+
+func pkiOptions(settings *config.Settings, logger hclog.Logger) pki.Options {
+	host, _, _ := net.SplitHostPort(settings.Listen) // Loading the settings has checked it.
+	return pki.Options{
+		Dir:          datadir.PKI(settings.DataDir),
+		ListenHost:   host,
+		Hosts:        settings.TLS.Hosts,
+		CertFile:     settings.TLS.CertFile,
+		KeyFile:      settings.TLS.KeyFile,
+		ClientCAFile: settings.Authentication.ClientCAFile,
+		Logger:       logger,
+	}
+}

@@ -1,0 +1,88 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/gorilla/mux"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
+	"github.com/bulkhead-project/bulkhead/host/internal/health"
+	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
+	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+)
+
+const builtinDelegate = "builtin"
+
+// delegates holds what the delegates setting may name. Each passes the paths of others to next.
+var delegates = map[string]func(h *host, next http.Handler) http.Handler{
+	builtinDelegate: func(h *host, next http.Handler) http.Handler {
+		next = openapi.Handler(h.api.catalog, openapi.Options{Logger: h.logger}, next)
+		next = discovery.Handler(h.api.catalog, discovery.Options{ServerAddress: h.address}, next)
+		return h.api.verbs.Handler(h.api.catalog, next)
+	},
+}
+
+// buildHandler puts the chain around the router, from settings that checkSettings has passed. It
+// starts and changes nothing, so handlers for different settings can exist side by side.
+func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
+	delegated := notFoundHandler(h.api.catalog)
+	for _, name := range slices.Backward(settings.Delegates) {
+		delegated = delegates[name](h, delegated)
+	}
+
+	// mux tries its routes one by one, so the API comes first and is looked up by the delegates.
+	router := mux.NewRouter().SkipClean(true)
+	router.PathPrefix("/api").Handler(delegated)
+	checks := h.healthOptions()
+	for _, path := range healthPaths {
+		router.PathPrefix(path).Handler(health.Handler(checks, delegated))
+	}
+	router.Path("/metrics").Handler(h.api.metrics.Handler(delegated, h.plugins))
+	router.Path("/version{slash:/?}").Handler(versionHandler())
+	router.Path(StatusPath).Handler(jsonDocument(h.status))
+	router.Path(`/{page:(?:index\.html)?}`).Handler(indexHandler(h.api.catalog, func() []string {
+		return append(checks.Paths(), "/metrics", "/version", StatusPath)
+	}))
+	router.NotFoundHandler = delegated
+
+	var authorize authorizer.UnconditionalAuthorizer = h.api.auth.Authorizer
+	if h.api.auth.RBAC {
+		authorize = h.gate.standInForRBAC(authorize)
+	}
+	return chain.New(chain.Options{
+		Names:          settings.Chain,
+		Authenticator:  h.api.auth.Authenticator,
+		Authorizer:     authorize,
+		Drain:          h.drain,
+		RequestTimeout: settings.RequestTimeout,
+		AllowedOrigins: settings.CORS.AllowedOrigins,
+		Observer:       h.api.metrics,
+		Logger:         h.logger,
+	}, h.api.metrics.Instrument(router))
+}
+
+func (h *host) healthOptions() health.Options {
+	return health.Options{
+		Storage:   h.api.storage,
+		Informers: h.api.admission.Check,
+		Lifecycle: h.tasks,
+		Readiness: func() []health.Check { return []health.Check{{Name: "plugins", Run: h.checkPlugins}} },
+		Draining:  h.drain.Draining(),
+		Logger:    h.logger,
+	}
+}
+
+func (h *host) checkPlugins(context.Context) error {
+	for _, plugin := range h.plugins.States() {
+		if plugin.State != supervisor.Running {
+			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
+		}
+	}
+	return nil
+}

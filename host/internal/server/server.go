@@ -1,0 +1,221 @@
+// Package server wires the host together, starts it in phases and stops it in reverse.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
+	"github.com/bulkhead-project/bulkhead/host/internal/rules"
+	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+)
+
+const (
+	lockWait = 3 * time.Second
+	// startPatience is how long a request waits for the start, and the start for a failing hook.
+	startPatience = 10 * time.Second
+	// watchGrace is how long a client has to take the end of its watch.
+	watchGrace = 300 * time.Millisecond
+)
+
+// Options configures Run.
+type Options struct {
+	Settings *config.Settings
+	Logger   hclog.Logger
+	// Ready is called once, when the server has first become ready.
+	Ready func()
+}
+
+// host is one run of the server.
+type host struct {
+	settings *config.Settings
+	logger   hclog.Logger
+	id       string
+	started  time.Time
+	// fail ends the run, with the first error given.
+	fail context.CancelCauseFunc
+
+	dir      *datadir.Dir
+	listener net.Listener
+	// address is the listen setting, with the port that was really bound.
+	address string
+	plugins *supervisor.Supervisor
+	tasks   *lifecycle.Runner
+
+	gate       *gate
+	drain      *chain.Drain
+	endWatches chan struct{}
+
+	// These are nil until the start has come that far.
+	api               *api
+	outside, internal *endpoint
+	stopInformers     context.CancelFunc
+}
+
+// Run serves until ctx ends, which is no error even in the middle of the start. No plugin is left
+// running when it returns.
+func Run(ctx context.Context, options Options) error {
+	settings, logger := options.Settings, options.Logger
+	if err := checkSettings(settings, logger); err != nil {
+		return err
+	}
+	rules.Setup(rules.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
+
+	running, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	h := &host{
+		settings:   settings,
+		logger:     logger,
+		id:         "bulkhead-" + rand.Text(),
+		started:    time.Now(),
+		fail:       fail,
+		tasks:      lifecycle.New(lifecycle.Options{Logger: logger}),
+		gate:       newGate(running.Done(), startPatience),
+		drain:      chain.NewDrain(),
+		endWatches: make(chan struct{}),
+	}
+	defer h.stop()
+
+	if err := h.start(running); err != nil {
+		fail(err)
+	} else {
+		logger.Info("ready", "address", "https://"+h.address, "version", version.Bulkhead, "kubernetes", version.Kubernetes,
+			"took", time.Since(h.started).Round(time.Millisecond).String())
+		options.Ready()
+	}
+	<-running.Done()
+	if ctx.Err() == nil {
+		return context.Cause(running)
+	}
+	logger.Info("stopping")
+	return nil
+}
+
+func (h *host) start(ctx context.Context) error {
+	if err := h.claim(ctx); err != nil {
+		return err
+	}
+
+	// Storage, the keys and the API don't need each other. Health paths answer once the last two exist.
+	launch, launching := errgroup.WithContext(ctx)
+	launch.Go(func() error { return h.startStorage(launching) })
+	launch.Go(h.startEndpoints)
+	if err := launch.Wait(); err != nil {
+		return err
+	}
+
+	// The informers outlive ctx, since requests that finish during the stop still read them.
+	informing, stopInformers := context.WithCancel(context.WithoutCancel(ctx))
+	h.stopInformers = stopInformers
+	disarm := context.AfterFunc(ctx, stopInformers)
+	slow := time.AfterFunc(startPatience, func() { h.logger.Warn("still waiting for the caches of authorization and admission to fill") })
+	var fill errgroup.Group
+	fill.Go(func() error { return h.dir.RecordBackend(h.settings.Plugins[config.StoragePlugin].Use) })
+	fill.Go(func() error { return h.api.admission.Start(informing) })
+	err := fill.Wait()
+	slow.Stop()
+	disarm()
+	if err != nil {
+		return err
+	}
+
+	h.tasks.Start()
+	return h.openWhenReady(ctx)
+}
+
+// claim takes what two servers can't share. The lock comes first because it waits for a server
+// that is still stopping, which has let go of its port by then.
+func (h *host) claim(ctx context.Context) (err error) {
+	h.dir, err = datadir.Open(ctx, datadir.Options{Path: h.settings.DataDir, Backend: h.settings.Plugins[config.StoragePlugin].Use, LockWait: lockWait})
+	if err != nil {
+		return err
+	}
+	if h.listener, h.address, err = listen(h.settings.Listen); err != nil {
+		return err
+	}
+	h.plugins, err = supervisor.Open(supervisor.Options{
+		PluginDir:   h.settings.PluginDir,
+		Logger:      h.logger,
+		Tasks:       h.tasks,
+		HostID:      h.id,
+		HostAddress: h.address,
+	})
+	return err
+}
+
+func (h *host) startStorage(ctx context.Context) error {
+	spec, err := pluginSpec(h.settings, config.StoragePlugin)
+	if err != nil {
+		return err
+	}
+	return h.plugins.Start(ctx, spec)
+}
+
+// openWhenReady lets outside requests in once the hooks have run. A hook may be failing on
+// something that only a request can repair, such as a webhook, so they are not kept out for good.
+func (h *host) openWhenReady(ctx context.Context) error {
+	patient, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	late := h.tasks.WaitReady(patient)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	h.gate.open()
+	if late == nil {
+		return nil
+	}
+	h.logger.Warn("a post-start hook has not succeeded; serving requests while unready (see 'bulkhead status')")
+	return h.tasks.WaitReady(ctx)
+}
+
+// stop undoes as much as start has done.
+func (h *host) stop() {
+	finishing, cancel := context.WithTimeout(context.Background(), h.settings.RequestTimeout)
+	defer cancel()
+	h.drain.Begin()
+	if h.drain.Wait(finishing) != nil {
+		h.logger.Warn("cutting off requests that outlasted requestTimeout")
+	}
+	// Only watches are left, unless the chain has no stage that counts requests.
+	if slices.Contains(h.settings.Chain, "drain") || !h.gate.isOpen() {
+		finishing, cancel = context.WithTimeout(context.Background(), watchGrace)
+		defer cancel()
+	}
+
+	h.tasks.Stop()
+	if h.stopInformers != nil {
+		h.stopInformers()
+	}
+	close(h.endWatches)
+	if h.outside != nil {
+		h.outside.stop(finishing)
+	}
+	if h.api != nil {
+		h.api.loopback.Close()
+	}
+	if h.internal != nil {
+		h.internal.stop(finishing)
+	}
+	if h.api != nil {
+		_ = h.api.storage.Close() // Nothing uses it any more.
+	}
+	if h.plugins != nil {
+		h.plugins.Stop(context.Background())
+	}
+	if h.listener != nil {
+		_ = h.listener.Close() // The endpoint has closed it, if one was started.
+	}
+	if h.dir != nil {
+		h.dir.Close()
+	}
+}
