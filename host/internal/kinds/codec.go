@@ -1,6 +1,9 @@
 package kinds
 
 import (
+	"fmt"
+	"reflect"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -11,20 +14,20 @@ import (
 // codec writes the bytes that kube-apiserver writes: protobuf, at the kind's storage version.
 // It reads any encoding and version that the scheme knows, and applies that version's defaults.
 type codec struct {
-	version   schema.GroupVersion
-	newObject func() runtime.Object
-	wire      *protobuf.Serializer
-	decoder   runtime.Decoder
+	version schema.GroupVersion
+	hub     reflect.Type
+	wire    *protobuf.Serializer
+	decoder runtime.Decoder
 }
 
 func newCodec(version schema.GroupVersion, newObject func() runtime.Object) *codec {
 	wire := protobuf.NewSerializer(legacyscheme.Scheme, legacyscheme.Scheme)
 	anyEncoding := recognizer.NewDecoder(wire, legacyscheme.Codecs.UniversalDeserializer())
 	return &codec{
-		version:   version,
-		newObject: newObject,
-		wire:      wire,
-		decoder:   legacyscheme.Codecs.DecoderToVersion(anyEncoding, runtime.InternalGroupVersioner),
+		version: version,
+		hub:     reflect.TypeOf(newObject()),
+		wire:    wire,
+		decoder: legacyscheme.Codecs.DecoderToVersion(anyEncoding, runtime.InternalGroupVersioner),
 	}
 }
 
@@ -39,6 +42,12 @@ func (c *codec) Encode(object runtime.Object) ([]byte, error) {
 
 // Decode fails on a value of another kind, so callers can rely on the result's type.
 func (c *codec) Decode(data []byte) (runtime.Object, error) {
-	object, _, err := c.decoder.Decode(data, nil, c.newObject())
-	return object, err
+	object, kind, err := c.decoder.Decode(data, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	if reflect.TypeOf(object) != c.hub {
+		return nil, fmt.Errorf("found a %s where a %s belongs", kind.Kind, c.hub.Elem().Name())
+	}
+	return object, nil
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	"k8s.io/utils/ptr"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds/fieldschema"
@@ -72,14 +73,19 @@ type comparison struct {
 }
 
 func (c comparison) types(path string, theirs, ours merge.TypeRef) {
-	if theirs.NamedType != nil && strings.HasPrefix(*theirs.NamedType, "__untyped") {
-		if ours.NamedType == nil || *ours.NamedType != *theirs.NamedType {
-			c.Errorf("%s is not %s", path, *theirs.NamedType)
-		}
-		return
-	}
 	want, _ := c.theirs.Resolve(theirs)
 	got, _ := c.ours.Resolve(ours)
+	switch name := ptr.Deref(theirs.NamedType, ""); {
+	case strings.HasPrefix(name, "__untyped"):
+		// These types contain themselves, so the walk stops here.
+		if got.Scalar == nil || !want.Map.Equals(got.Map) || !want.List.Equals(got.List) {
+			c.Errorf("%s is not %s", path, name)
+		}
+		return
+	case strings.HasSuffix(name, ".IntOrString"):
+		// Theirs lets a list or a map through, to be refused when it is decoded.
+		want.List, want.Map = nil, nil
+	}
 	switch {
 	case (want.Scalar == nil) != (got.Scalar == nil), (want.List == nil) != (got.List == nil), (want.Map == nil) != (got.Map == nil):
 		c.Errorf("%s has another shape: got %+v, want %+v", path, got, want)

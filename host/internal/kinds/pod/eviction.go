@@ -159,9 +159,6 @@ func (e *Evictor) remove(ctx context.Context, name string, options *metav1.Delet
 	if !dryrun.IsDryRun(options.DryRun) {
 		mark := rest.DefaultUpdatedObjectInfo(nil, func(_ context.Context, _, current runtime.Object) (runtime.Object, error) {
 			pod := current.(*core.Pod).DeepCopy()
-			if pod.ResourceVersion == "" {
-				return nil, apierrors.NewNotFound(core.Resource("pods"), name)
-			}
 			if err := checkPreconditions(pod, options.Preconditions); err != nil {
 				return nil, apierrors.NewConflict(core.Resource("Pod"), name, err)
 			}

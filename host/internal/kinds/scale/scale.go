@@ -103,13 +103,8 @@ type rescale struct {
 
 func (r rescale) UpdatedObject(ctx context.Context, current runtime.Object) (runtime.Object, error) {
 	s := r.scaler
-	resource := schema.GroupResource{Group: s.parent.Group, Resource: s.parent.Resource + "/scale"}
 	next := current.DeepCopyObject()
 	workload := s.workload.parts(next)
-	if workload.meta.ResourceVersion == "" {
-		return nil, apierrors.NewNotFound(resource, r.name)
-	}
-
 	before, err := s.project(next)
 	if err != nil {
 		return nil, err
@@ -130,6 +125,7 @@ func (r rescale) UpdatedObject(ctx context.Context, current runtime.Object) (run
 		return nil, apierrors.NewInvalid(autoscaling.Kind("Scale"), r.name, problems)
 	}
 	if after.UID != "" && after.UID != workload.meta.UID {
+		resource := schema.GroupResource{Group: s.parent.Group, Resource: s.parent.Resource + "/scale"}
 		//nolint:staticcheck // The capital is part of the wire message.
 		return nil, apierrors.NewConflict(resource, r.name, fmt.Errorf("Precondition failed: UID in precondition: %v, UID in object meta: %v", after.UID, workload.meta.UID))
 	}
