@@ -237,6 +237,17 @@ func testBinaryContent(t *testing.T) []byte {
 	return content
 }
 
+// freeze returns once a child of this process has stopped, which is some time after the signal.
+func freeze(t *testing.T, pid int) {
+	t.Helper()
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	eventually(t, "the process to stop", func() bool {
+		var status syscall.WaitStatus
+		changed, _ := syscall.Wait4(pid, &status, syscall.WUNTRACED|syscall.WNOHANG, nil)
+		return changed == pid
+	})
+}
+
 // alive is false for a zombie too, which a container's first process may never reap.
 func alive(pid int) bool {
 	if stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid)); err == nil {

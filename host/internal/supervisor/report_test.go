@@ -59,7 +59,7 @@ func TestMetrics(t *testing.T) {
 	frozen := r.start("frozen")
 	must(t, syscall.Kill(pid, syscall.SIGKILL))
 	r.awaitSuccessor(pid)
-	must(t, syscall.Kill(frozen, syscall.SIGSTOP))
+	freeze(t, frozen)
 	defer func() { must(t, syscall.Kill(frozen, syscall.SIGCONT)) }()
 
 	must(t, testutil.GatherAndCompare(r.Supervisor, strings.NewReader(`

@@ -96,7 +96,7 @@ func TestFrozenPluginIsReplaced(t *testing.T) {
 
 	// Pauses that add up to more than the limit are forgiven, so long as it answers in between.
 	for range 5 {
-		must(t, syscall.Kill(pid, syscall.SIGSTOP))
+		freeze(t, pid)
 		time.Sleep(12 * r.timing.beat)
 		must(t, syscall.Kill(pid, syscall.SIGCONT))
 		eventually(t, "an answer", func() bool { return len(r.Status(t.Context())[0].Details) > 0 })
@@ -105,7 +105,7 @@ func TestFrozenPluginIsReplaced(t *testing.T) {
 		t.Fatalf("a slow plugin was replaced: %+v", got)
 	}
 
-	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	freeze(t, pid)
 	wantText(t, r.awaitSuccessor(pid).LastError, "killed after 1s without an answer")
 	if alive(pid) {
 		t.Error("the frozen process is still there")

@@ -140,7 +140,7 @@ func TestStopIsBounded(t *testing.T) {
 	r.fault("hang-drain")
 	r.fault("hang-stop")
 	pids := []int{r.start("stubborn"), r.start("frozen")}
-	must(t, syscall.Kill(pids[1], syscall.SIGSTOP))
+	freeze(t, pids[1])
 	r.Stop(t.Context())
 	if slices.ContainsFunc(pids, alive) {
 		t.Error("a process outlived Stop")
