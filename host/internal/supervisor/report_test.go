@@ -100,3 +100,17 @@ func TestLogWriterJoinsPiecesAndSurvivesOddLines(t *testing.T) {
 		t.Errorf("logged %q with last words %q, want %q", log.String(), w.lastWords(), want)
 	}
 }
+
+func TestPromptRestartIsNotDown(t *testing.T) {
+	now, longAgo := time.Now(), time.Now().Add(-restartGrace)
+	for status, want := range map[*Status]bool{
+		{State: Running, Since: longAgo}:    false,
+		{State: Restarting, Since: now}:     false,
+		{State: Restarting, Since: longAgo}: true,
+		{State: Starting, Since: now}:       true,
+	} {
+		if status.Down() != want {
+			t.Errorf("Down = %v for %+v", !want, status)
+		}
+	}
+}

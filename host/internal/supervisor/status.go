@@ -37,6 +37,18 @@ type Status struct {
 	Details   []Detail `json:"details,omitempty"`
 }
 
+// restartGrace is how long requests can wait for a restart without much harm.
+const restartGrace = 2 * time.Second
+
+// Down reports whether the slot should count against readiness. A prompt restart does not, since
+// requests wait for it.
+func (s Status) Down() bool {
+	if s.State == Restarting {
+		return time.Since(s.Since) >= restartGrace
+	}
+	return s.State != Running
+}
+
 // Detail is a fact that a plugin reports about itself.
 type Detail struct {
 	Name  string `json:"name"`
