@@ -90,6 +90,9 @@ func TestFrozenPluginIsReplaced(t *testing.T) {
 	if worst := time.Duration(defaultTiming.frozenBeats+1) * defaultTiming.beat; worst > 9*time.Second {
 		t.Errorf("a freeze may go unnoticed for %s, which leaves no time to restart within 10 s", worst)
 	}
+	if defaultTiming.stable > time.Duration(defaultTiming.frozenBeats)*defaultTiming.beat {
+		t.Error("a plugin that freezes again and again would also wait out a back-off")
+	}
 	r := newRig(t)
 	r.timing.beat, r.timing.frozenBeats, r.timing.query = 20*time.Millisecond, 50, 50*time.Millisecond
 	pid := r.start("slot")

@@ -63,7 +63,7 @@ type timing struct {
 	beat        time.Duration
 	frozenBeats int
 	// The first restart is immediate. Later ones wait from firstBackoff up to lastBackoff, until a
-	// process has lasted for stable.
+	// process has lasted for stable. One found frozen always has, so it is replaced without a wait.
 	firstBackoff, lastBackoff, stable time.Duration
 }
 
@@ -71,7 +71,7 @@ var defaultTiming = timing{
 	launch: 15 * time.Second, start: time.Minute, drain: 5 * time.Second, stop: 10 * time.Second, exit: time.Second,
 	query: 2 * time.Second,
 	beat:  time.Second, frozenBeats: 7,
-	firstBackoff: 50 * time.Millisecond, lastBackoff: 5 * time.Second, stable: 10 * time.Second,
+	firstBackoff: 50 * time.Millisecond, lastBackoff: 5 * time.Second, stable: 5 * time.Second,
 }
 
 // Supervisor runs the plugins of one host. It is safe for concurrent use.
