@@ -14,7 +14,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
 	"github.com/bulkhead-project/bulkhead/host/internal/health"
 	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
 )
 
 const builtinDelegate = "builtin"
@@ -80,7 +79,7 @@ func (h *host) healthOptions() health.Options {
 
 func (h *host) checkPlugins(context.Context) error {
 	for _, plugin := range h.plugins.States() {
-		if plugin.State != supervisor.Running {
+		if plugin.Down() {
 			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
 		}
 	}
