@@ -103,10 +103,11 @@ func TestEverySettingHasAVariable(t *testing.T) {
 func TestVariablesSpellAPluginsKeys(t *testing.T) {
 	const prefix = "BULKHEAD_PLUGINS__STORAGE__CONFIG__"
 	s := mustLoad(t, "plugins: {storage: {config: {serviceCIDRs: [a]}}}", Sources{
-		Environment: []string{prefix + "SERVICE_CIDRS=[b]", prefix + "DIAL_TIMEOUT=1s", prefix + "keptAsIS=1", prefix + "EVENT_TTL=1"},
-		Sets:        []string{"plugins.storage.config.eventTTL=2"},
+		Environment: []string{prefix + "SERVICE_CIDRS=[b]", prefix + "DIAL_TIMEOUT=1s", prefix + "keptAsIS=1", prefix + "EVENT_TTL=1",
+			prefix + "PASSWORD=!a: b #c", prefix + "PIN='12'"},
+		Sets: []string{"plugins.storage.config.eventTTL=2"},
 	})
-	expect(t, "config", configJSON(t, s), `{"dialTimeout":"1s","eventTTL":2,"keptAsIS":1,"serviceCIDRs":["b"]}`)
+	expect(t, "config", configJSON(t, s), `{"dialTimeout":"1s","eventTTL":2,"keptAsIS":1,"password":"!a: b #c","pin":"12","serviceCIDRs":["b"]}`)
 }
 
 func TestChangingUseDropsTheConfigBelow(t *testing.T) {
@@ -196,6 +197,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		{file: "authentication:\n  anonymous:\n", want: "authentication.anonymous must be true or false, but is empty"},
 		{file: "authentication: {anonymous: 'null'}", want: "authentication.anonymous must be true or false"},
 		{file: "dataDir: “x”", want: "typographic quotes"},
+		{file: "dataDir: \u00a0x", want: "settings.yaml:1: a value has a no-break space"},
+		{file: "listen:\u00a0a:1\nlog: {}", want: "line 1 has a no-break space"},
+		{file: "```yaml\nlog: {}\n```", want: "line 1 is a Markdown fence"},
 		{file: "- a", want: "the file must be a map"},
 		{file: "log:\n\tlevel: info", want: "line 2 is indented with a tab"},
 		{file: "\n# caf\xe9", want: "line 2 is not UTF-8"},

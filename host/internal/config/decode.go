@@ -63,8 +63,13 @@ func (d *decoder) decode(node *yaml.Node, want shape, key []string) (any, error)
 	if node.Kind == yaml.AliasNode {
 		return d.decode(node.Alias, want, key)
 	}
-	if node.Kind == yaml.ScalarNode && node.Style == 0 && strings.IndexAny(node.Value, "“”‘’") == 0 {
-		return nil, fmt.Errorf(`%s: %s is in typographic quotes; use " or '`, d.where(node), strings.Join(key, "."))
+	if unquoted := node.Kind == yaml.ScalarNode && node.Style == 0; unquoted && d.hasLines {
+		if strings.IndexAny(node.Value, "“”‘’") == 0 {
+			return nil, fmt.Errorf(`%s: a value is in typographic quotes; use " or '`, d.where(node))
+		}
+		if strings.Contains(node.Value, noBreakSpace) {
+			return nil, fmt.Errorf("%s: a value has a no-break space; use a plain one, or quote the value", d.where(node))
+		}
 	}
 	if want.Type == reflect.TypeFor[time.Duration]() {
 		duration, err := time.ParseDuration(node.Value)

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const (
@@ -42,17 +44,27 @@ func environmentLayer(environment []string, others []*layer) (*layer, error) {
 		}
 		setBy[setting] = name
 
-		value := literal(variables[name])
-		if !isText(key) {
-			if value, err = parseDocument([]byte(variables[name])); err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
+		value, err := valueOfVariable(variables[name], kindOf(key))
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
 		}
 		if err := l.set(name, key, value); err != nil {
 			return nil, err
 		}
 	}
 	return l, nil
+}
+
+// valueOfVariable keeps text away from the YAML parser, which would cut a password at " #".
+func valueOfVariable(text string, kind reflect.Kind) (*yaml.Node, error) {
+	switch {
+	case kind == reflect.String:
+		return literal(text), nil
+	case kind == reflect.Interface && strings.IndexAny(text, `[{"'`) != 0:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: text}, nil
+	default:
+		return parseDocument([]byte(text))
+	}
 }
 
 func keyOfVariable(variable string, others []*layer) ([]string, error) {

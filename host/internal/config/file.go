@@ -16,7 +16,10 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxFileBytes = 1 << 20
+const (
+	maxFileBytes = 1 << 20
+	noBreakSpace = "\u00a0"
+)
 
 func fileLayer(path string) (*layer, error) {
 	file, err := os.Open(path)
@@ -45,7 +48,7 @@ func documentLayer(name string, content []byte, base string) (*layer, error) {
 	}
 	root, err := parseDocument(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w%s", name, err, indentationHint(text))
+		return nil, fmt.Errorf("%s: %w%s", name, err, syntaxHint(text))
 	}
 	l := newLayer()
 	return l, l.add(root, decoder{source: name, hasLines: true, base: base})
@@ -95,10 +98,17 @@ func parseDocument(text []byte) (*yaml.Node, error) {
 	}
 }
 
-func indentationHint(text []byte) string {
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if rest := bytes.TrimLeft(line, " "); bytes.IndexAny(rest, "\t\u00a0") == 0 {
-			return fmt.Sprintf(" (line %d is indented with a tab or a no-break space; use plain spaces)", i+1)
+// syntaxHint names the leftovers of copying and pasting that the parser's own message does not.
+func syntaxHint(text []byte) string {
+	for i, line := range strings.Split(string(text), "\n") {
+		line, _, _ = strings.Cut(strings.TrimLeft(line, " "), "#")
+		switch {
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", i+1)
+		case strings.Contains(line, noBreakSpace):
+			return fmt.Sprintf(" (line %d has a no-break space; use a plain one)", i+1)
+		case strings.HasPrefix(line, "```"):
+			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", i+1)
 		}
 	}
 	return ""

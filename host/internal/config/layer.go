@@ -63,7 +63,7 @@ func flagLayer(sets []string, flags []Flag) (*layer, error) {
 		key := strings.Split(name, ".")
 		value, err := parseDocument([]byte(text))
 		if err != nil {
-			if !isText(key) {
+			if kindOf(key) != reflect.String {
 				return nil, fmt.Errorf("--set %s: %w", name, err)
 			}
 			// An address such as [::1]:6443 is not YAML, yet can mean only itself.
@@ -81,14 +81,14 @@ func flagLayer(sets []string, flags []Flag) (*layer, error) {
 	return l, nil
 }
 
-// isText reports whether key is one of the host's string settings.
-func isText(key []string) bool {
+// kindOf is the kind of the setting under key: Interface inside a plugin's config, Invalid if unknown.
+func kindOf(key []string) reflect.Kind {
 	at := settingsShape
 	for _, name := range key {
 		var found bool
 		if at, found = at.child(name); !found {
-			return false
+			return reflect.Invalid
 		}
 	}
-	return at.Kind() == reflect.String
+	return at.Kind()
 }

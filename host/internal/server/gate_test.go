@@ -1,0 +1,48 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+)
+
+func TestGateThatStaysShutAsksForARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer := httptest.NewRecorder()
+		newGate(nil, startPatience).before(http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/api/v1/namespaces", nil))
+		if answer.Code != http.StatusServiceUnavailable || answer.Header().Get("Retry-After") != "1" {
+			t.Errorf("got %d %v, want 503 with Retry-After", answer.Code, answer.Header())
+		}
+	})
+}
+
+func TestStandInGrantsOnlyHealthAndOnlyDuringTheStart(t *testing.T) {
+	for _, c := range []struct {
+		open             bool
+		verb, path       string
+		configured, want authorizer.Decision
+	}{
+		{false, "get", "/readyz", authorizer.DecisionNoOpinion, authorizer.DecisionAllow},
+		{false, "get", "/readyz", authorizer.DecisionDeny, authorizer.DecisionDeny},
+		{false, "post", "/readyz", authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
+		{false, "get", "/readyz/etcd", authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
+		{false, "get", StatusPath, authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
+		{true, "get", "/readyz", authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
+	} {
+		g := newGate(nil, startPatience)
+		if c.open {
+			g.open()
+		}
+		configured := authorizer.AuthorizerFunc(func(context.Context, authorizer.Attributes) (authorizer.Decision, string, error) {
+			return c.configured, "", nil
+		})
+		got, _, err := g.standInForRBAC(configured).Authorize(t.Context(), authorizer.AttributesRecord{Verb: c.verb, Path: c.path})
+		if err != nil || got != c.want {
+			t.Errorf("%+v: got %v, %v", c, got, err)
+		}
+	}
+}
