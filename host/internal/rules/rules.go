@@ -5,6 +5,7 @@ package rules
 import (
 	"github.com/go-logr/logr"
 	"github.com/hashicorp/go-hclog"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/pkg/capabilities"
 
@@ -51,6 +52,8 @@ type Options struct {
 // AllowPrivileged is fixed by the first call for the life of the process.
 func Setup(options Options) {
 	capabilities.Setup(options.AllowPrivileged, 0)
+	// Copy operations can double a document each, so a small JSON patch could otherwise fill memory.
+	jsonpatch.AccumulatedCopySizeLimit = 3 << 20
 	klog.SetLoggerWithOptions(logr.New(logSink{options.Logger}), klog.ContextualLogger(true))
 }
 
