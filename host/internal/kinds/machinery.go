@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,20 +26,20 @@ import (
 type machinery struct {
 	model       *catalog.Model
 	equivalents runtime.EquivalentResourceRegistry
-	// kinds is every kind that a resource has been described with.
-	kinds []schema.GroupVersionKind
-	types func() (managedfields.TypeConverter, error)
+	// kinds is what each group's resources have been described with. A group's field managers know
+	// no others, so an Event written through one group loses the managers it had in the other.
+	kinds map[string][]schema.GroupVersionKind
 }
 
 // newMachinery takes each stored resource's prefix: admission treats those that share one as equivalent.
 func newMachinery(prefixes map[schema.GroupResource]string) *machinery {
 	scheme := legacyscheme.Scheme
 	m := &machinery{
+		kinds: map[string][]schema.GroupVersionKind{},
 		equivalents: runtime.NewEquivalentResourceRegistryWithIdentity(func(resource schema.GroupResource) string {
 			return prefixes[resource]
 		}),
 	}
-	m.types = sync.OnceValues(func() (managedfields.TypeConverter, error) { return fieldschema.New(scheme, m.kinds) })
 	m.model = &catalog.Model{
 		Serializers: serializer.NewCodecFactory(scheme,
 			serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf()),
@@ -67,7 +68,7 @@ func (m *machinery) describe(gv schema.GroupVersion, plural, subresource string,
 		resource.Singular = strings.ToLower(kind.Kind)
 	}
 	resource.FieldManager = sync.OnceValues(func() (*managedfields.FieldManager, error) {
-		types, err := m.types()
+		types, err := fieldschema.New(legacyscheme.Scheme, m.kinds[gv.Group])
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +79,9 @@ func (m *machinery) describe(gv schema.GroupVersion, plural, subresource string,
 		return managedfields.NewDefaultFieldManager(types, m.model.UnsafeConvertor, m.model.Defaulter, m.model.Creater,
 			kind, resource.Hub(), subresource, resets)
 	})
-	m.kinds = append(m.kinds, kind)
+	if !slices.Contains(m.kinds[gv.Group], kind) {
+		m.kinds[gv.Group] = append(m.kinds[gv.Group], kind)
+	}
 	m.equivalents.RegisterKindFor(resource.GroupVersionResource(), subresource, kind)
 	return resource
 }

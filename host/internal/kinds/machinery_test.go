@@ -2,17 +2,20 @@ package kinds
 
 import (
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	corehub "k8s.io/kubernetes/pkg/apis/core"
 	"k8s.io/utils/ptr"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
 
@@ -133,6 +136,28 @@ func TestAppliersDoNotOwnWhatTheStrategyResets(t *testing.T) {
 		entry := accessor.GetManagedFields()[0]
 		if got := entry.FieldsV1.GetRawString(); got != "{"+want+"}" || entry.Subresource != subresource {
 			t.Errorf("pods/%s: owns %s through %q, want {%s}", subresource, got, entry.Subresource, want)
+		}
+	}
+}
+
+func TestAnEventKeepsOnlyTheManagersOfTheGroupThatWroteLast(t *testing.T) {
+	served := build(t)
+	event := &corehub.Event{}
+	for _, group := range []string{"", "events.k8s.io", ""} {
+		r := served.Find(schema.GroupVersionResource{Group: group, Version: "v1", Resource: "events"}, "")
+		manager, err := r.FieldManager()
+		if err != nil {
+			t.Fatal(err)
+		}
+		next := event.DeepCopy()
+		next.Labels = labels.Merge(next.Labels, labels.Set{"writer" + strconv.Itoa(len(next.Labels)): "x"})
+		updated, err := manager.Update(event, next, "test")
+		if err != nil {
+			t.Fatal(err)
+		}
+		event = updated.(*corehub.Event)
+		if got := event.ManagedFields; len(got) != 1 || got[0].APIVersion != r.GroupVersion.String() {
+			t.Fatalf("after a write through %s: %v", r.GroupVersion, got)
 		}
 	}
 }

@@ -4,9 +4,14 @@ import (
 	"context"
 	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/kubernetes/pkg/registry/rbac/clusterrole"
 	"k8s.io/kubernetes/pkg/registry/rbac/clusterrolebinding"
@@ -39,6 +44,16 @@ func preventEscalation[Guard rest.CreaterUpdater](b *builder, newGuard func(rest
 type standardStorage struct {
 	*registry.Objects
 	rest.TableConvertor
+}
+
+// Get reports a missing role under the request's resource, as kube-apiserver does: a binding to one
+// is refused with `rolebindings "ROLE" not found`.
+func (s standardStorage) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
+	object, err := s.Objects.Get(ctx, name, options)
+	if info, ok := request.RequestInfoFrom(ctx); ok && apierrors.IsNotFound(err) {
+		return nil, apierrors.NewNotFound(schema.GroupResource{Group: info.APIGroup, Resource: info.Resource}, name)
+	}
+	return object, err
 }
 
 func (standardStorage) Watch(context.Context, *internalversion.ListOptions) (watch.Interface, error) {

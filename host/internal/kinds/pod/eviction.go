@@ -73,11 +73,11 @@ func (e *Evictor) CreateFor(ctx context.Context, name string, object runtime.Obj
 			return e.remove(ctx, name, atVersion(deletion, pod.ResourceVersion))
 		}
 	})
-	switch {
-	case err != nil:
+	if err == nil && running != nil {
+		err = e.evictRunning(ctx, running, deletion)
+	}
+	if err != nil {
 		return nil, err
-	case running != nil:
-		return e.evictRunning(ctx, running, deletion)
 	}
 	return &metav1.Status{Status: metav1.StatusSuccess}, nil
 }
@@ -103,20 +103,19 @@ func deleteOptions(eviction *policy.Eviction, dryRun []string) (*metav1.DeleteOp
 	return options, nil
 }
 
-func (e *Evictor) evictRunning(ctx context.Context, pod *core.Pod, options *metav1.DeleteOptions) (runtime.Object, error) {
+func (e *Evictor) evictRunning(ctx context.Context, pod *core.Pod, options *metav1.DeleteOptions) error {
 	client := e.budgets.PodDisruptionBudgets(pod.Namespace)
 	all, err := client.List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	switch budgets := covering(all.Items, pod); {
 	case len(budgets) > 1:
-		// Returned as the answer and not as an error, so that it carries no reason.
-		return &metav1.Status{
+		err = &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status:  metav1.StatusFailure,
 			Code:    http.StatusInternalServerError,
 			Message: "This pod has more than one PodDisruptionBudget, which the eviction subresource does not support.",
-		}, nil
+		}}
 	case len(budgets) == 0:
 		err = e.remove(ctx, pod.Name, options)
 	case !podutil.IsPodReady(pod) && sparesUnready(&budgets[0]):
@@ -130,10 +129,7 @@ func (e *Evictor) evictRunning(ctx context.Context, pod *core.Pod, options *meta
 			err = e.remove(ctx, pod.Name, options)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return &metav1.Status{Status: metav1.StatusSuccess}, nil
+	return err
 }
 
 // charge records the disruption in the budget by compare-and-swap, so that two evictions never share one.
