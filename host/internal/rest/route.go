@@ -143,7 +143,7 @@ func verbsAt(resource *catalog.Resource, info *request.RequestInfo) []verb {
 	add(resource.Stored != nil || resource.Get != nil, http.MethodGet, "get", (*call).get)
 	add(resource.Subresource != "" && resource.Create != nil, http.MethodPost, "create", (*call).create)
 	add(resource.Update != nil, http.MethodPut, "update", (*call).update)
-	add(resource.Update != nil, http.MethodPatch, "patch", (*call).patch)
+	add(resource.Patchable(), http.MethodPatch, "patch", (*call).patch)
 	add(resource.Delete != nil, http.MethodDelete, "delete", (*call).delete)
 	return verbs
 }
