@@ -4,6 +4,7 @@ package etcdlog
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/zap"
@@ -45,8 +46,19 @@ func (c core) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore
 }
 
 func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
-	c.logger.Log(levelOf(entry), entry.Message, arguments(fields)...)
+	level := levelOf(entry)
+	if slices.ContainsFunc(fields, precedesFirstCommit) {
+		level = min(level, hclog.Debug)
+	}
+	c.logger.Log(level, entry.Message, arguments(fields)...)
 	return nil
+}
+
+// precedesFirstCommit recognizes a new member that reads its schema version before its first
+// commit. etcd tries again by itself.
+func precedesFirstCommit(field zapcore.Field) bool {
+	err, isError := field.Interface.(error)
+	return isError && strings.HasSuffix(err.Error(), "missing term information")
 }
 
 func (core) Sync() error { return nil }
