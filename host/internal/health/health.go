@@ -72,6 +72,18 @@ func Handler(options Options, next http.Handler) http.Handler {
 	})
 }
 
+// Paths lists every path that Handler serves at the moment.
+func (o Options) Paths() []string {
+	var paths []string
+	for _, report := range []string{"healthz", "livez", "readyz"} {
+		paths = append(paths, "/"+report)
+		for _, check := range o.checks(report) {
+			paths = append(paths, "/"+report+"/"+check.Name)
+		}
+	}
+	return paths
+}
+
 func (o Options) checks(report string) []Check {
 	checks := []Check{{"ping", func(context.Context) error { return nil }}, {"etcd", o.checkStorage}}
 	if report == "readyz" {
