@@ -3,7 +3,6 @@ package metrics
 import (
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,17 +55,18 @@ type labels struct {
 	verb, group, version, resource, subresource, scope, component string
 }
 
-// countedPaths are the paths that are no resource but have series, with the path as subresource.
-var countedPaths = []string{"/api", "/apis", "/healthz", "/livez", "/metrics", "/openapi/v2", "/openapi/v3", "/readyz", "/version"}
+// countedPaths are the paths that are no resource but have series, and their subresource labels.
+var countedPaths = map[string]string{
+	"/api": "/api", "/apis": "/apis", "/version": "/version", "/metrics": "/metrics",
+	"/healthz": "/healthz", "/livez": "/livez", "/readyz": "/readyz",
+	"/openapi/v2": "openapi/v2", "/openapi/v3": "openapi/v3",
+}
 
 // label reports false for a request that gets no series.
 func (s *served) label(r *http.Request, info *request.RequestInfo) (labels, bool) {
 	if !info.IsResourceRequest {
-		i := slices.Index(countedPaths, info.Path)
-		if i < 0 {
-			return labels{}, false
-		}
-		return labels{verb: verbLabel(r, info), subresource: countedPaths[i]}, true
+		subresource, counted := countedPaths[info.Path]
+		return labels{verb: verbLabel(r, info), subresource: subresource}, counted
 	}
 	resource := s.catalog.Find(schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}, info.Subresource)
 	if resource == nil {
