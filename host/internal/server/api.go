@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"net"
 
@@ -58,8 +57,7 @@ func (h *host) startEndpoints() error {
 	if err != nil {
 		return fmt.Errorf("opening the internal API socket: %w", err)
 	}
-	h.internal = newEndpoint(handler, nil, h.logger)
-	h.internal.server.BaseContext = func(net.Listener) context.Context { return identity.With(context.Background(), identity.Host()) }
+	h.internal = newEndpoint(h.tokens.Identify(handler), nil, h.logger)
 	go h.internal.serve(socket, h.fail)
 
 	h.outside = newEndpoint(h.gate.before(handler), keys.TLSConfig(), h.logger)
@@ -72,7 +70,7 @@ func (h *host) startEndpoints() error {
 func (h *host) buildAPI(keys *pki.Material) (_ *api, err error) {
 	settings := h.settings
 	a := &api{metrics: metrics.New(metrics.Options{Version: version.Info(), Logger: h.logger})}
-	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket()}); err != nil {
+	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}); err != nil {
 		return nil, err
 	}
 	a.auth, err = auth.New(auth.Options{

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
@@ -51,6 +52,7 @@ type host struct {
 	address string
 	plugins *supervisor.Supervisor
 	tasks   *lifecycle.Runner
+	tokens  identity.Tokens
 
 	gate       *gate
 	drain      *chain.Drain
@@ -158,6 +160,8 @@ func (h *host) startStorage(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	who := identity.Plugin(spec.Name)
+	spec.APIUser, spec.APIToken = who.GetName(), h.tokens.Issue(who)
 	return h.plugins.Start(ctx, spec)
 }
 
