@@ -21,8 +21,9 @@ const maxCallBytes = harness.MaxMessageBytes / 4
 // Client is the Store of whichever process serves a storage plugin's stable socket.
 //
 // Calls wait for the plugin within their context, and then fail with ErrUnavailable and the
-// context's error. A replacement of the plugin fails nothing. When it dies, reads are repeated,
-// watches end with ErrUnavailable, and commits that were sent end with ErrOutcomeUnknown.
+// context's error. A replacement of the plugin fails no call, and ends only watches that are far
+// behind. When it dies, reads are repeated, watches end with ErrUnavailable, and commits that were
+// sent end with ErrOutcomeUnknown.
 type Client struct {
 	link  *link.Link
 	calls *calls.Client[*pb.StorageCall, *pb.StorageAnswer]

@@ -12,8 +12,11 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-// listenerDrainTimeout bounds ServeListener's wait for calls in flight.
-const listenerDrainTimeout = 10 * time.Second
+// These bound ServeListener's waits: for calls in flight, and for clients to read how their streams ended.
+const (
+	listenerDrainTimeout = 10 * time.Second
+	listenerFlushTimeout = time.Second
+)
 
 var contract = harness.Contract[Store]{
 	Name: "storage",
@@ -45,5 +48,8 @@ func ServeListener(ctx context.Context, listener net.Listener, store Store) erro
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listenerDrainTimeout)
 	defer cancel()
-	return drain(ctx)
+	err := drain(ctx)
+	defer time.AfterFunc(listenerFlushTimeout, server.Stop).Stop()
+	server.GracefulStop()
+	return err
 }

@@ -16,7 +16,8 @@ import (
 // walSegmentBytes is preallocated twice over; etcd's own 64 MB would dwarf most data directories.
 const walSegmentBytes = 8 << 20
 
-var setSegmentSize = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegmentBytes })
+// SetProcessDefaults sets what etcd keeps in package variables. Start calls it.
+var SetProcessDefaults = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegmentBytes })
 
 // member is one run of etcd, from its start to its stop.
 type member struct {
@@ -26,7 +27,7 @@ type member struct {
 }
 
 func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, error) {
-	setSegmentSize()
+	SetProcessDefaults()
 	etcd, err := embed.StartEtcd(memberConfig(dir, logger))
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)

@@ -35,7 +35,7 @@ func Connect(ctx context.Context, settings config.Config, logger hclog.Logger) (
 	var lastFailure failure
 	etcd, err := dial(settings, logger, &lastFailure)
 	if err == nil {
-		if err = etcd.check(ctx); err == nil {
+		if err = etcd.check(ctx, settings); err == nil {
 			return etcd, nil
 		}
 		_ = etcd.Close() // err says more
@@ -74,9 +74,14 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 	return &Etcd{client: client, kv: pb.NewKVClient(conn), leases: pb.NewLeaseClient(conn), watches: pb.NewWatchClient(conn)}, nil
 }
 
-func (e *Etcd) check(ctx context.Context) error {
+func (e *Etcd) check(ctx context.Context, settings config.Config) error {
 	if _, err := e.Range(ctx, &pb.RangeRequest{Key: []byte(store.CompactionKey), CountOnly: true}); err != nil {
 		return err
+	}
+	// A server that took its turns at compaction but could not compact would also keep others from
+	// it. No revision is this high, so the request changes nothing.
+	if settings.CompactionInterval > 0 && store.Is(e.Compact(ctx, math.MaxInt64), rpctypes.ErrGRPCPermissionDenied) {
+		return errors.New("the user may not compact; grant it the root role, or set compactionInterval to 0 and start etcd with --auto-compaction-retention")
 	}
 	// Only root may ask some versions of etcd, so no answer is no objection.
 	answer, _ := pb.NewMaintenanceClient(e.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
@@ -90,8 +95,8 @@ func explain(ctx context.Context, err, lastFailure error, settings config.Config
 	switch {
 	case store.Is(err, rpctypes.ErrGRPCAuthFailed):
 		return fmt.Sprintf("refused the password of user %q: check username and password", settings.Username)
-	case store.Is(err, rpctypes.ErrGRPCUserEmpty):
-		return "requires a user: set username and passwordFile"
+	case store.Is(err, rpctypes.ErrGRPCUserEmpty, rpctypes.ErrGRPCPermissionDenied) && settings.Username == "":
+		return "requires a user with access: set username and passwordFile, or use a client certificate that names one"
 	case store.Is(err, rpctypes.ErrGRPCPermissionDenied):
 		return fmt.Sprintf("denied access: grant the user's role readwrite on the key %s and on the storage prefix", store.CompactionKey)
 	case ctx.Err() != nil, errors.Is(err, context.DeadlineExceeded), status.Code(err) == codes.DeadlineExceeded:

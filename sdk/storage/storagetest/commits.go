@@ -1,0 +1,177 @@
+package storagetest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// wantRefused makes a write whose comparison has to fail.
+func (s *session) wantRefused(what string, write storage.Write, current storage.Item, guardFailed bool) {
+	s.Helper()
+	before := s.revision()
+	outcome := s.try(write)
+	if outcome.Committed || outcome.GuardFailed != guardFailed || outcome.Revision != before || s.revision() != before {
+		s.Fatalf("%s: got %+v, want no commit, GuardFailed %t and revision %d", what, outcome, guardFailed, before)
+	}
+	s.wantItems(what, []storage.Item{outcome.Current, s.get(write.Key)}, current, current)
+}
+
+func compareAndSwap(s *session) {
+	start, absent := s.revision(), storage.Item{Key: "k"}
+	if start < 1 {
+		s.Fatalf("an empty store is at revision %d", start)
+	}
+	s.wantStored(absent)
+	s.wantRefused("update of an absent key", storage.Write{Key: "k", IfRevision: start}, absent, false)
+
+	first := s.put("k", "one")
+	s.wantRefused("second create", storage.Write{Key: "k", Value: []byte("x")}, first, false)
+	same := s.put("k", "one")
+	empty := s.put("k", "")
+	s.wantStored(empty)
+	s.wantRefused("stale update", storage.Write{Key: "k", IfRevision: first.Revision, Value: []byte("x")}, empty, false)
+	s.wantRefused("stale delete", storage.Write{Key: "k", IfRevision: first.Revision, Delete: true}, empty, false)
+	s.wantRefused("update from the future", storage.Write{Key: "k", IfRevision: empty.Revision + 1}, empty, false)
+
+	removed := s.remove(empty)
+	s.wantRefused("second delete", storage.Write{Key: "k", IfRevision: empty.Revision, Delete: true}, absent, false)
+	again := s.put("k", "two")
+	other := s.put("other", "")
+	revisions := []int64{start, first.Revision, same.Revision, empty.Revision, removed, again.Revision, other.Revision}
+	for i := 1; i < len(revisions); i++ {
+		if revisions[i] <= revisions[i-1] {
+			s.Fatalf("revisions do not rise with each commit: %v", revisions)
+		}
+	}
+	for _, key := range []string{"k", "absent"} {
+		if _, revision, err := s.store.Get(s.ctx, key); err != nil || revision != other.Revision {
+			s.Fatalf("Get(%q) reports store revision %d and error %v, want %d", key, revision, err, other.Revision)
+		}
+	}
+}
+
+func guards(s *session) {
+	s.commit(storage.Write{Key: "k", Guard: storage.Guard{Key: "guard"}})
+	item, guard := s.get("k"), s.put("guard", "1")
+	holds, stale := storage.Guard{Key: "guard", Revision: guard.Revision}, storage.Guard{Key: "guard", Revision: item.Revision}
+
+	s.wantRefused("guard must be absent", storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "guard"}}, item, true)
+	s.wantRefused("guard must exist", storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "none", Revision: 1}}, item, true)
+	s.wantRefused("stale guard on a delete", storage.Write{Key: "k", IfRevision: item.Revision, Delete: true, Guard: stale}, item, true)
+	s.wantRefused("both stale", storage.Write{Key: "k", Guard: stale}, item, true)
+	s.wantRefused("only the key stale", storage.Write{Key: "k", Guard: holds}, item, false)
+
+	updated := s.commit(storage.Write{Key: "k", IfRevision: item.Revision, Guard: holds})
+	s.commit(storage.Write{Key: "k", IfRevision: updated, Delete: true, Guard: holds})
+	s.wantItems("after guarded writes", s.read(storage.RangeRequest{}).Items, guard)
+}
+
+func invalidRequests(s *session) {
+	item := s.put("k", "v")
+	for what, write := range map[string]storage.Write{
+		"empty key":               {Value: []byte("v")},
+		"delete of an absence":    {Key: "k", Delete: true},
+		"negative revision":       {Key: "k", IfRevision: -1},
+		"negative guard revision": {Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "g", Revision: -1}},
+	} {
+		_, err := s.store.Commit(s.ctx, write)
+		s.wantError(what, err, storage.ErrInvalid)
+	}
+	_, _, err := s.store.Get(s.ctx, "")
+	s.wantError("Get of an empty key", err, storage.ErrInvalid)
+	_, err = s.store.TimeToLive(s.ctx, "")
+	s.wantError("TimeToLive of an empty key", err, storage.ErrInvalid)
+	_, err = s.tryRead(storage.RangeRequest{Limit: -1})
+	s.wantError("negative limit", err, storage.ErrInvalid)
+	_, err = s.store.Watch(s.ctx, storage.WatchRequest{})
+	s.wantError("watch after 0", err, storage.ErrInvalid)
+	s.wantItems("after invalid requests", s.read(storage.RangeRequest{}).Items, item)
+}
+
+// A store takes what Kubernetes objects need. Anything larger it stores whole or refuses by name.
+func largeValues(s *session) {
+	const required = 1 << 20
+	for _, size := range []int{required, 1600 << 10, 3 << 20, 17 << 20} {
+		key, value := strconv.Itoa(size), bytes.Repeat([]byte{0xff, 0, 'x', '\n'}, size/4)
+		outcome, err := s.store.Commit(s.ctx, storage.Write{Key: key, Value: value})
+		if size > required && errors.Is(err, storage.ErrTooLarge) {
+			s.wantStored(storage.Item{Key: key})
+			continue
+		}
+		s.must(err)
+		s.wantStored(storage.Item{Key: key, Value: value, Revision: outcome.Revision})
+	}
+}
+
+// Only ErrOutcomeUnknown may hide a write that happened.
+func endedContext(s *session) {
+	var undone []string
+	for i := range 60 {
+		ctx, cancel := context.WithTimeout(s.ctx, time.Duration(i*i)*time.Microsecond)
+		key := strconv.Itoa(i)
+		_, err := s.store.Commit(ctx, storage.Write{Key: key})
+		cancel()
+		if err != nil && !errors.Is(err, storage.ErrOutcomeUnknown) {
+			undone = append(undone, key)
+		}
+	}
+	if len(undone) == 0 {
+		s.Fatal("a commit whose context had already ended was not refused")
+	}
+	s.put("barrier", "")
+	for _, key := range undone {
+		s.wantStored(storage.Item{Key: key})
+	}
+}
+
+func concurrentWriters(s *session) {
+	const writers, increments = 8, 15
+	start := s.put("counter", "0")
+	watcher := s.watch(everything, start.Revision)
+	failures := make([]error, writers)
+	var group sync.WaitGroup
+	for writer := range writers {
+		group.Go(func() {
+			for i := 0; i < increments && failures[writer] == nil; i++ {
+				failures[writer] = increment(s.ctx, s.store, "counter")
+			}
+		})
+	}
+	group.Wait()
+	s.must(errors.Join(failures...))
+
+	previous := start
+	events := watcher.until(s.revision())
+	for i, event := range events {
+		next := storage.Item{Key: "counter", Value: []byte(strconv.Itoa(i + 1)), Revision: event.Revision}
+		s.wantEvents("increments", events[i:i+1], replaced(previous, next))
+		previous = next
+	}
+	if len(events) != writers*increments {
+		s.Fatalf("%d increments made %d events", writers*increments, len(events))
+	}
+	s.wantStored(previous)
+}
+
+func increment(ctx context.Context, store storage.Store, key string) error {
+	item, _, err := store.Get(ctx, key)
+	for err == nil {
+		count, _ := strconv.Atoi(string(item.Value)) // a garbled count shows in the events
+		var outcome storage.Outcome
+		outcome, err = store.Commit(ctx, storage.Write{Key: key, IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1))})
+		if item = outcome.Current; outcome.Committed {
+			if item, _, err = store.Get(ctx, key); err == nil && item.Revision < outcome.Revision {
+				err = fmt.Errorf("a read saw revision %d after %d was committed", item.Revision, outcome.Revision)
+			}
+			break
+		}
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+// Package storagetest checks that a store keeps the storage contract.
+package storagetest
+
+import (
+	"context"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// caseTimeout turns a hang into a failure that names the call.
+const caseTimeout = time.Minute
+
+var cases = []struct {
+	name string
+	run  func(*session)
+}{
+	{"expiry", expiry},
+	{"expiry of many keys", expiryOfManyKeys},
+	{"time to live", timeToLive},
+	{"compare and swap", compareAndSwap},
+	{"guards", guards},
+	{"invalid requests", invalidRequests},
+	{"large values", largeValues},
+	{"ended context", endedContext},
+	{"concurrent writers", concurrentWriters},
+	{"bytewise keys", bytewiseKeys},
+	{"paging", paging},
+	{"historic reads", historicReads},
+	{"range is a snapshot", rangeIsASnapshot},
+	{"compaction", compaction},
+	{"raise revision", raiseRevision},
+	{"watch events", watchEvents},
+	{"watch from the future", watchFromTheFuture},
+	{"watch progress", watchProgress},
+	{"watch ends", watchEnds},
+	{"unread watcher", unreadWatcher},
+	{"watch and compaction", watchAndCompaction},
+	{"agrees with a model", agreesWithModel},
+}
+
+// Run runs the suite, as parallel subtests that have all ended when it returns. Each calls open for
+// an empty store that nothing else writes to or compacts, and reaches it as Bulkhead would: through
+// storage.Dial and a socket. open should release the store with t.Cleanup.
+func Run(t *testing.T, open func(t *testing.T) storage.Store) {
+	t.Run("contract", func(t *testing.T) {
+		for _, c := range cases {
+			t.Run(c.name, func(t *testing.T) {
+				t.Parallel()
+				store := Connect(t, open(t))
+				ctx, cancel := context.WithTimeout(t.Context(), caseTimeout)
+				defer cancel()
+				c.run(&session{T: t, ctx: ctx, store: store})
+			})
+		}
+	})
+}
+
+// Connect serves a store on a socket until the test ends, and returns a client of it.
+func Connect(t testing.TB, store storage.Store) *storage.Client {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "storagetest") // t.TempDir can be too long for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	path := filepath.Join(dir, "socket")
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	served := make(chan error, 1)
+	go func() { served <- storage.ServeListener(t.Context(), listener, store) }()
+	client, err := storage.Dial(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = client.Close() // never fails
+		if err := <-served; err != nil {
+			t.Errorf("serving the store: %v", err)
+		}
+	})
+	return client
+}
