@@ -141,3 +141,16 @@ func TestEarlyCompactionPassKeepsTheHistory(t *testing.T) {
 	}
 	must(t, readAt(t, instance.Service, 1))
 }
+
+func TestEmbeddedRangeOvertakenByCompaction(t *testing.T) {
+	data := start(t, t.TempDir(), config.Defaults()).Service
+	for i := range 130 { // more than a page
+		put(t, data, fmt.Sprint(i), "")
+	}
+	err := data.Range(bounded(t), storage.RangeRequest{}, func(storage.Page) error {
+		return data.Compact(bounded(t), put(t, data, "k", "v"))
+	})
+	if !errors.Is(err, storage.ErrCompacted) {
+		t.Fatal(err)
+	}
+}

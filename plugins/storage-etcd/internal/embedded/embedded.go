@@ -74,7 +74,16 @@ func use[T any](e *Etcd, call func(*member) (T, error)) (T, error) {
 // replayed its log by the time it is ready, so its reads are linearizable with no round of raft.
 func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
 	request.Serializable = true
-	return use(e, func(m *member) (*pb.RangeResponse, error) { return m.kv.Range(ctx, request) })
+	return use(e, func(m *member) (*pb.RangeResponse, error) {
+		if request.RangeEnd != nil {
+			return m.kv.Range(ctx, request)
+		}
+		result, err := m.get(ctx, request.Key, mvcc.RangeOptions{Rev: request.Revision, CountOnly: request.CountOnly})
+		if err != nil {
+			return nil, err
+		}
+		return &pb.RangeResponse{Header: &pb.ResponseHeader{Revision: result.Rev}, Kvs: result.KVs, Count: int64(result.Count)}, nil
+	})
 }
 
 // Scan implements store.Etcd.
@@ -84,11 +93,8 @@ func (e *Etcd) Scan(span store.Keys, revision, _ int64) store.Scanner {
 		result, err := use(e, func(m *member) (*mvcc.RangeResult, error) {
 			return m.Server.KV().Range(ctx, span.Key, span.End, mvcc.RangeOptions{Rev: revision, Limit: limit})
 		})
-		if errors.Is(err, mvcc.ErrCompacted) {
-			return nil, storage.ErrCompacted
-		}
 		if err != nil || len(result.KVs) == 0 {
-			return nil, err
+			return nil, apiError(err)
 		}
 		span = span.After(result.KVs[len(result.KVs)-1].Key)
 		return result.KVs, nil

@@ -7,8 +7,11 @@ import (
 	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 )
@@ -42,6 +45,25 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 	}
 	etcd.Close()
 	return nil, fmt.Errorf("waiting for the embedded etcd in %s: %w", dir, err)
+}
+
+// get reads one key. It shares etcd's buffer of recent writes, which a range would first copy.
+func (m *member) get(ctx context.Context, key []byte, options mvcc.RangeOptions) (*mvcc.RangeResult, error) {
+	tx := m.Server.KV().Read(mvcc.SharedBufReadTxMode, traceutil.TODO())
+	defer tx.End()
+	result, err := tx.Range(ctx, key, nil, options)
+	return result, apiError(err)
+}
+
+// apiError gives an error from below etcd's API the form that it has above.
+func apiError(err error) error {
+	switch {
+	case errors.Is(err, mvcc.ErrCompacted):
+		return rpctypes.ErrGRPCCompacted
+	case errors.Is(err, mvcc.ErrFutureRev):
+		return rpctypes.ErrGRPCFutureRev
+	}
+	return err
 }
 
 func memberConfig(dir string, logger *zap.Logger) *embed.Config {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
@@ -88,8 +89,8 @@ func (s *stream) previous(event *mvccpb.Event) (*mvccpb.KeyValue, error) {
 	if store.Creates(event) {
 		return nil, nil
 	}
-	result, err := s.member.Server.KV().Range(s.ctx, event.Kv.Key, nil, mvcc.RangeOptions{Rev: event.Kv.ModRevision - 1})
-	if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+	result, err := s.member.get(s.ctx, event.Kv.Key, mvcc.RangeOptions{Rev: event.Kv.ModRevision - 1})
+	if err != nil && !errors.Is(err, rpctypes.ErrGRPCCompacted) {
 		return nil, err
 	}
 	if err != nil || len(result.KVs) == 0 {
