@@ -5,19 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"go.etcd.io/etcd/pkg/v3/traceutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 )
 
 // walSegmentBytes is preallocated twice over; etcd's own 64 MB would dwarf most data directories.
 const walSegmentBytes = 8 << 20
+
+const electionNudge = time.Millisecond
 
 // SetProcessDefaults sets what etcd keeps in package variables. Start calls it.
 var SetProcessDefaults = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegmentBytes })
@@ -35,16 +40,35 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
 	}
-	select {
-	case <-etcd.Server.ReadyNotify():
-		return &member{Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server)}, nil
-	case <-etcd.Server.StopNotify():
-		err = errors.New("it stopped")
-	case <-ctx.Done():
-		err = ctx.Err()
+	if err := elect(ctx, etcd.Server); err != nil {
+		etcd.Close()
+		return nil, fmt.Errorf("waiting for the embedded etcd in %s: %w", dir, err)
 	}
-	etcd.Close()
-	return nil, fmt.Errorf("waiting for the embedded etcd in %s: %w", dir, err)
+	return &member{Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server)}, nil
+}
+
+// elect tells the member to stand for election at once, and waits until it is ready. Left alone it
+// would wait out an election timeout, and ticks short enough to hide that cost CPU for as long as
+// it runs. Raft ignores the message until the member has read its own membership from the log.
+func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
+	self := uint64(server.MemberID())
+	again := time.NewTicker(electionNudge)
+	defer again.Stop()
+	for {
+		if server.Lead() != self {
+			// Should this fail, the election timeout still comes.
+			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
+		}
+		select {
+		case <-server.ReadyNotify():
+			return nil
+		case <-server.StopNotify():
+			return errors.New("it stopped")
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-again.C:
+		}
+	}
 }
 
 // get reads one key. It shares etcd's buffer of recent writes, which a range would first copy.
@@ -76,8 +100,8 @@ func memberConfig(dir string, logger *zap.Logger) *embed.Config {
 	config.ListenPeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = nil, nil, nil
 	config.InitialCluster = config.InitialClusterFromName(config.Name)
 
-	// A lone member waits up to one election timeout before it elects itself.
-	config.TickMs, config.ElectionMs = 10, 50
+	// A lone member has no use for ticks. These keep the shortest lease, 1.5 election timeouts, at 2 s.
+	config.TickMs, config.ElectionMs = 200, 1000
 
 	// No follower will ever need the raft log, and a short one is quick to replay.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 16

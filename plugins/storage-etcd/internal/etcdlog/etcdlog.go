@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/zap"
@@ -22,6 +23,9 @@ var routine = map[string]bool{
 	"retrying of unary invoker failed to fetch new auth token":                             true,
 	"clientv3/retry_interceptor: getToken failed":                                          true,
 }
+
+// earlyElection is how raft declines an election that a starting member calls too soon.
+const earlyElection = "cannot campaign at term"
 
 // New returns a zap logger that writes to logger. What etcd deems information is a trace here.
 func New(logger hclog.Logger) *zap.Logger {
@@ -67,7 +71,7 @@ func levelOf(entry zapcore.Entry) hclog.Level {
 	switch {
 	case entry.Level < zapcore.WarnLevel:
 		return hclog.Trace
-	case routine[entry.Message]:
+	case routine[entry.Message], strings.Contains(entry.Message, earlyElection):
 		return hclog.Debug
 	case entry.Level == zapcore.WarnLevel:
 		return hclog.Warn
