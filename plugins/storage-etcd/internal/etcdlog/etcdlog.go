@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/zap"
