@@ -4,15 +4,21 @@ export CGO_ENABLED := 0
 
 PREFIX ?= /usr/local
 PLUGINS := $(notdir $(wildcard plugins/*))
-MODULES := sdk host $(wildcard plugins/*) test
+MODULES := $(patsubst %/go.mod,%,$(wildcard */go.mod plugins/*/go.mod examples/*/go.mod))
 
 KUBE_VERSION := 1.37.2
 KUBE_STAMP := $(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version,\
 	-X $(package).gitVersion=v$(KUBE_VERSION) -X $(package).gitMajor=1 -X $(package).gitMinor=$(word 2,$(subst ., ,$(KUBE_VERSION))))
-GOLANGCI_LINT := bin/tools/golangci-lint
 GOLANGCI_LINT_VERSION := v2.15.0
+BUF_VERSION := v1.75.0
 
-.PHONY: build run install tools
+# `make vet` runs the whole of go vet, so the tests skip their part of it.
+GO_TEST := go test -vet=off -timeout 15m
+# The concurrent packages. None links k8s.io/kubernetes, which takes minutes to build for the detector.
+RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
+	$(addprefix ./host/internal/,chain lifecycle render store supervisor watch)
+
+.PHONY: build run install tools test test-unit test-race test-e2e record test-reference lint vet proto
 
 build:
 	go build -o bin/bulkhead ./host/cmd/bulkhead
@@ -29,3 +35,32 @@ install: build
 tools:
 	go build -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kubectl
 	go build -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
+
+test: test-unit test-e2e
+
+test-unit:
+	$(GO_TEST) ./sdk/... ./host/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...)
+
+test-race:
+	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)
+
+# The test cache can't see the executables that these start.
+test-e2e: build tools
+	$(GO_TEST) -count=1 -p 1 ./test/...
+
+# Rewrite the transcripts' answers from kube-apiserver, or check that they still match it.
+record: tools
+	$(GO_TEST) -count=1 ./test/transcripts -record
+
+test-reference: tools
+	$(GO_TEST) -count=1 ./test/transcripts -reference
+
+lint:
+	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+	bin/tools/golangci-lint run $(foreach module,$(MODULES),./$(module)/...)
+
+vet:
+	set -e; for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go mod tidy -diff); done
+
+proto:
+	cd sdk/proto && go run github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION) generate
