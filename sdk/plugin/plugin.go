@@ -31,6 +31,10 @@ type Definition[Config, Service any] struct {
 	// Exclusive, if set, reports whether under this config the plugin holds something that two
 	// processes cannot share, such as a locked file. Its old process then stops before a new starts.
 	Exclusive func(Config) bool
+	// Store, in a storage plugin, says which store a valid config leads to, such as a file's path or
+	// a database's host and name. It holds no secret, and leaves out what only tunes the way there.
+	// A reload that would change it is refused. If it is not set, so is any change to the config.
+	Store func(Config) string
 
 	// Start is called once in a process, with a valid config, and returns when the plugin can
 	// serve. ctx bounds the start alone: it ends when Start returns.
@@ -95,6 +99,8 @@ type Env struct {
 	DataDir string
 	// StorageSocket is the path to give storage.Dial.
 	StorageSocket string
+	// StoragePrefix starts every storage key of the API, as "/registry" does. It has no final slash.
+	StoragePrefix string
 	API           API
 	Host          Host
 }

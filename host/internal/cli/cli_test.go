@@ -96,7 +96,7 @@ func TestServeAndCheckRefuseTheSameSettings(t *testing.T) {
 		"authentication.tokenFile=absent.csv":               "absent.csv",
 		"authentication.clientCAFile=absent.crt":            "absent.crt",
 		"pluginDir=absent":                                  "absent is not a directory",
-		"plugins.extra.use=extra":                           "plugins.extra: this bulkhead runs only the storage plugin",
+		"plugins.extra.use=extra":                           "there is no bulkhead-extra in",
 		"plugins.storage.use=absent":                        "bulkhead-absent",
 		"plugins.storage.config.colour=red":                 "colour",
 		"plugins.storage.sha256=" + strings.Repeat("0", 64): "has sha256",

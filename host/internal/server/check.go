@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,7 +29,7 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 	if err := datadir.Check(settings.DataDir, settings.Plugins[config.StoragePlugin].Use); err != nil {
 		return err
 	}
-	spec, err := pluginSpec(settings, config.StoragePlugin)
+	specs, err := pluginSpecs(settings)
 	if err != nil {
 		return err
 	}
@@ -39,16 +38,16 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 		return err
 	}
 	defer plugins.Stop(ctx)
-	return plugins.Check(ctx, spec)
+	for _, spec := range specs {
+		if err := plugins.Check(ctx, spec); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkSettings is the part of Check that launches nothing. Run does it before it touches anything.
 func checkSettings(settings *config.Settings, logger hclog.Logger) error {
-	for _, name := range slices.Sorted(maps.Keys(settings.Plugins)) {
-		if name != config.StoragePlugin && settings.Plugins[name].Enabled {
-			return fmt.Errorf("plugins.%s: this bulkhead runs only the %s plugin; remove the entry, or set enabled: false", name, config.StoragePlugin)
-		}
-	}
 	if err := chain.Validate(settings.Chain); err != nil {
 		return err
 	}
@@ -87,21 +86,6 @@ func checkDelegates(names []string) error {
 		return fmt.Errorf("delegates: %s is missing; authorization and admission read their objects from it", builtinDelegate)
 	}
 	return nil
-}
-
-func pluginSpec(settings *config.Settings, name string) (supervisor.Spec, error) {
-	plugin := settings.Plugins[name]
-	encoded, err := json.Marshal(plugin.Config)
-	if err != nil {
-		return supervisor.Spec{}, fmt.Errorf("plugins.%s.config: %w", name, err)
-	}
-	return supervisor.Spec{
-		Name:    name,
-		Use:     plugin.Use,
-		SHA256:  plugin.SHA256,
-		Config:  encoded,
-		DataDir: datadir.PluginFolder(settings.DataDir, plugin.Use),
-	}, nil
 }
 
 func pkiOptions(settings *config.Settings, logger hclog.Logger) pki.Options {

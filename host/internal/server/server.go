@@ -16,6 +16,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
+	"github.com/bulkhead-project/bulkhead/host/internal/presence"
 	"github.com/bulkhead-project/bulkhead/host/internal/rules"
 	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
@@ -53,6 +54,8 @@ type host struct {
 	plugins *supervisor.Supervisor
 	tasks   *lifecycle.Runner
 	tokens  identity.Tokens
+	// enabled tells the clients of optional plugins whether theirs is there.
+	enabled presence.Set
 
 	gate       *gate
 	drain      *chain.Drain
@@ -86,6 +89,7 @@ func Run(ctx context.Context, options Options) error {
 		drain:      chain.NewDrain(),
 		endWatches: make(chan struct{}),
 	}
+	h.enabled.Update(enabledPlugins(settings))
 	defer h.stop()
 
 	if err := h.start(running); err != nil {
@@ -108,9 +112,9 @@ func (h *host) start(ctx context.Context) error {
 		return err
 	}
 
-	// Storage, the keys and the API don't need each other. Health paths answer once the last two exist.
+	// The plugins, the keys and the API don't need each other. Health paths answer once the last two exist.
 	launch, launching := errgroup.WithContext(ctx)
-	launch.Go(func() error { return h.startStorage(launching) })
+	launch.Go(func() error { return h.startPlugins(launching) })
 	launch.Go(h.startEndpoints)
 	if err := launch.Wait(); err != nil {
 		return err
@@ -146,23 +150,14 @@ func (h *host) claim(ctx context.Context) (err error) {
 		return err
 	}
 	h.plugins, err = supervisor.Open(supervisor.Options{
-		PluginDir:   h.settings.PluginDir,
-		Logger:      h.logger,
-		Tasks:       h.tasks,
-		HostID:      h.id,
-		HostAddress: h.address,
+		PluginDir:     h.settings.PluginDir,
+		Logger:        h.logger,
+		Tasks:         h.tasks,
+		HostID:        h.id,
+		HostAddress:   h.address,
+		StoragePrefix: h.settings.StoragePrefix,
 	})
 	return err
-}
-
-func (h *host) startStorage(ctx context.Context) error {
-	spec, err := pluginSpec(h.settings, config.StoragePlugin)
-	if err != nil {
-		return err
-	}
-	who := identity.Plugin(spec.Name)
-	spec.APIUser, spec.APIToken = who.GetName(), h.tokens.Issue(who)
-	return h.plugins.Start(ctx, spec)
 }
 
 // openWhenReady lets outside requests in once the hooks have run. A hook may be failing on

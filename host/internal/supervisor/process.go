@@ -121,6 +121,9 @@ func (p *process) examine(ctx context.Context, spec Spec) (err error) {
 			return fmt.Errorf("it does not serve the %s contract: set plugins.%s.use to a plugin that does", contract, spec.Name)
 		}
 	}
+	if served := p.description.GetContracts(); spec.Worker && len(served) > 0 {
+		return fmt.Errorf("it serves the %s contract, but nothing uses it: give plugins.%s the key of its role (storage, cacher or allocator), name it in chain or delegates, or set enabled: false", served[0], spec.Name)
+	}
 	_, err = p.lifecycle.Validate(ctx, &bulkheadv1.ValidateRequest{Config: spec.Config})
 	if status.Code(err) == codes.InvalidArgument {
 		return fmt.Errorf("plugins.%s.config: %s", spec.Name, status.Convert(err).Message())
@@ -134,6 +137,7 @@ func (s *Supervisor) startRequest(spec Spec) *bulkheadv1.StartRequest {
 		Name:          spec.Name,
 		DataDir:       spec.DataDir,
 		StorageSocket: s.Socket(StorageName),
+		StoragePrefix: s.options.StoragePrefix,
 		ApiSocket:     s.APISocket(),
 		ApiUser:       spec.APIUser,
 		ApiToken:      spec.APIToken,

@@ -35,6 +35,8 @@ type Spec struct {
 	Config json.RawMessage
 	// Contracts must all be served by the plugin. The storage slot needs "storage" in any case.
 	Contracts []string
+	// Worker says that nothing will call the plugin, so that one which serves a contract is refused.
+	Worker bool
 	// DataDir is the plugin's own folder. Start makes it if it is missing.
 	DataDir string
 	// APIUser and APIToken are the plugin's identity on the API socket.
@@ -49,9 +51,10 @@ type Options struct {
 	Logger    hclog.Logger
 	// Tasks is given the plugins' hooks and loops, named "<slot>/<name>". Check needs none.
 	Tasks *lifecycle.Runner
-	// HostID and HostAddress (HOST:PORT) are passed on to plugins.
-	HostID      string
-	HostAddress string
+	// HostID, HostAddress (HOST:PORT) and StoragePrefix are passed on to plugins.
+	StoragePrefix string
+	HostID        string
+	HostAddress   string
 }
 
 // timing holds the supervisor's patience.

@@ -7,11 +7,13 @@ import (
 	"strconv"
 
 	kubeversion "k8s.io/apimachinery/pkg/version"
+
+	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 const (
 	// Bulkhead is the version of this program.
-	Bulkhead = "0.1.0"
+	Bulkhead = bulkheadv1.Release
 	// Kubernetes is the release whose API is served. A test holds it to go.mod.
 	Kubernetes = "1.37.2"
 

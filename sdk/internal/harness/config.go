@@ -14,9 +14,9 @@ import (
 
 // DecodeConfig lays a JSON object over a plugin's defaults, which it does not modify.
 //
-// It walks the value itself because encoding/json matches keys in any case, names neither the path
-// of an unknown key nor the key of a failed UnmarshalText, and writes through to the defaults'
-// maps, slices and pointers. Its errors never quote a value, which may be a secret.
+// It walks the value itself because encoding/json names neither the path of an unknown key nor the
+// key of a failed UnmarshalText, and writes through to the defaults' maps, slices and pointers.
+// Its errors never quote a value, which may be a secret.
 func DecodeConfig[Config any](defaults Config, encoded []byte) (Config, error) {
 	config := defaults
 	if len(bytes.TrimSpace(encoded)) == 0 {
@@ -73,19 +73,39 @@ func overlayStruct(target reflect.Value, value json.RawMessage, key string) erro
 	}
 	fields := map[string]reflect.Value{}
 	collectFields(target, fields)
+	written := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		field, ok := fields[name]
+		meant := spell(name, fields)
+		field, ok := fields[meant]
+		if other, twice := written[meant]; twice {
+			return fmt.Errorf("%q and %q both set %s: keep one", childKey(key, other), childKey(key, name), childKey(key, meant))
+		}
+		written[meant] = name
 		if !ok && len(fields) == 0 {
 			return fmt.Errorf("unknown key %q: there are no keys to set here", childKey(key, name))
 		}
 		if !ok {
 			return fmt.Errorf("unknown key %q: the keys here are %s", childKey(key, name), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 		}
-		if err := overlay(field, members[name], childKey(key, name)); err != nil {
+		if err := overlay(field, members[name], childKey(key, meant)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// spell returns the key that name stands for. An environment variable can't carry a key's case, so
+// where no key is spelt exactly so, one that differs only in case and underscores will do.
+func spell(name string, fields map[string]reflect.Value) string {
+	if _, exact := fields[name]; exact {
+		return name
+	}
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if strings.EqualFold(strings.ReplaceAll(key, "_", ""), strings.ReplaceAll(name, "_", "")) {
+			return key
+		}
+	}
+	return name
 }
 
 // collectFields finds a struct's fields by key. Its own hide those of the structs that it embeds.

@@ -69,9 +69,11 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 	for _, contract := range l.contracts {
 		response.Contracts = append(response.Contracts, contract.Name)
 	}
-	if l.definition.Exclusive != nil {
-		config, err := l.validConfig(request.GetConfig())
-		response.Exclusive = err == nil && l.definition.Exclusive(config)
+	if config, err := l.validConfig(request.GetConfig()); err == nil {
+		response.Exclusive = l.definition.Exclusive != nil && l.definition.Exclusive(config)
+		if l.definition.Store != nil {
+			response.Store = l.definition.Store(config)
+		}
 	}
 	return response, nil
 }
@@ -98,6 +100,7 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 		Metrics:       l.metrics,
 		DataDir:       request.GetDataDir(),
 		StorageSocket: request.GetStorageSocket(),
+		StoragePrefix: request.GetStoragePrefix(),
 		API:           plugin.API{Socket: request.GetApiSocket(), User: request.GetApiUser(), Token: request.GetApiToken()},
 		Host:          plugin.Host{ID: request.GetHostId(), Address: request.GetHostAddress()},
 	}, config)
@@ -200,6 +203,15 @@ func (l *lifecycle[Config, Service]) Stop(ctx context.Context, _ *bulkheadv1.Sto
 		err = started.Stop(ctx)
 	}
 	return &bulkheadv1.StopResponse{}, ownError(err)
+}
+
+func (l *lifecycle[Config, Service]) SetLogLevel(_ context.Context, request *bulkheadv1.SetLogLevelRequest) (*bulkheadv1.SetLogLevelResponse, error) {
+	level := hclog.LevelFromString(request.GetLevel())
+	if level == hclog.NoLevel {
+		return nil, status.Errorf(codes.InvalidArgument, "%q is not a log level", request.GetLevel())
+	}
+	l.logger.SetLevel(level)
+	return &bulkheadv1.SetLogLevelResponse{}, nil
 }
 
 func (l *lifecycle[Config, Service]) Ping(context.Context, *bulkheadv1.PingRequest) (*bulkheadv1.PingResponse, error) {

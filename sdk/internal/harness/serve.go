@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/hashicorp/go-hclog"
@@ -64,8 +65,14 @@ func exitWithHost(lifeline *os.File) {
 	os.Exit(1)
 }
 
+// firstParty holds the plugins that are released with the host.
+const firstParty = "github.com/bulkhead-project/bulkhead/plugins/"
+
 func builtVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	switch info, ok := debug.ReadBuildInfo(); {
+	case ok && strings.HasPrefix(info.Path, firstParty):
+		return bulkheadv1.Release
+	case ok && info.Main.Version != "" && info.Main.Version != "(devel)":
 		return info.Main.Version
 	}
 	return "devel"

@@ -74,7 +74,10 @@ type DescribeResponse struct {
 	Contracts []string `protobuf:"bytes,3,rep,name=contracts,proto3" json:"contracts,omitempty"`
 	// Under this config the plugin holds something that two processes cannot share, so the old
 	// process must stop before its replacement starts. False if the config is not valid.
-	Exclusive     bool `protobuf:"varint,4,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	Exclusive bool `protobuf:"varint,4,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
+	// For a storage plugin, which store this config leads to, in words that hold no secret. A reload
+	// that would change it is refused. Empty if the config is not valid.
+	Store         string `protobuf:"bytes,5,opt,name=store,proto3" json:"store,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +138,13 @@ func (x *DescribeResponse) GetExclusive() bool {
 		return x.Exclusive
 	}
 	return false
+}
+
+func (x *DescribeResponse) GetStore() string {
+	if x != nil {
+		return x.Store
+	}
+	return ""
 }
 
 type ValidateRequest struct {
@@ -233,7 +243,9 @@ type StartRequest struct {
 	// Tells apart the hosts that share a store.
 	HostId string `protobuf:"bytes,8,opt,name=host_id,json=hostId,proto3" json:"host_id,omitempty"`
 	// The HOST:PORT at which clients reach the host.
-	HostAddress   string `protobuf:"bytes,9,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
+	HostAddress string `protobuf:"bytes,9,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
+	// What every storage key of the API starts with, such as "/registry". It has no final slash.
+	StoragePrefix string `protobuf:"bytes,10,opt,name=storage_prefix,json=storagePrefix,proto3" json:"storage_prefix,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -327,6 +339,13 @@ func (x *StartRequest) GetHostId() string {
 func (x *StartRequest) GetHostAddress() string {
 	if x != nil {
 		return x.HostAddress
+	}
+	return ""
+}
+
+func (x *StartRequest) GetStoragePrefix() string {
+	if x != nil {
+		return x.StoragePrefix
 	}
 	return ""
 }
@@ -1007,6 +1026,87 @@ func (*StopResponse) Descriptor() ([]byte, []int) {
 	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{20}
 }
 
+type SetLogLevelRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One of trace, debug, info, warn and error.
+	Level         string `protobuf:"bytes,1,opt,name=level,proto3" json:"level,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLogLevelRequest) Reset() {
+	*x = SetLogLevelRequest{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLogLevelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLogLevelRequest) ProtoMessage() {}
+
+func (x *SetLogLevelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLogLevelRequest.ProtoReflect.Descriptor instead.
+func (*SetLogLevelRequest) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *SetLogLevelRequest) GetLevel() string {
+	if x != nil {
+		return x.Level
+	}
+	return ""
+}
+
+type SetLogLevelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLogLevelResponse) Reset() {
+	*x = SetLogLevelResponse{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLogLevelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLogLevelResponse) ProtoMessage() {}
+
+func (x *SetLogLevelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLogLevelResponse.ProtoReflect.Descriptor instead.
+func (*SetLogLevelResponse) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
+}
+
 type PingRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -1015,7 +1115,7 @@ type PingRequest struct {
 
 func (x *PingRequest) Reset() {
 	*x = PingRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1127,7 @@ func (x *PingRequest) String() string {
 func (*PingRequest) ProtoMessage() {}
 
 func (x *PingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1140,7 @@ func (x *PingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingRequest.ProtoReflect.Descriptor instead.
 func (*PingRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{23}
 }
 
 type PingResponse struct {
@@ -1051,7 +1151,7 @@ type PingResponse struct {
 
 func (x *PingResponse) Reset() {
 	*x = PingResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1163,7 @@ func (x *PingResponse) String() string {
 func (*PingResponse) ProtoMessage() {}
 
 func (x *PingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1176,7 @@ func (x *PingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResponse.ProtoReflect.Descriptor instead.
 func (*PingResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{24}
 }
 
 var File_bulkhead_v1_lifecycle_proto protoreflect.FileDescriptor
@@ -1085,15 +1185,16 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
 	"\x1bbulkhead/v1/lifecycle.proto\x12\vbulkhead.v1\")\n" +
 	"\x0fDescribeRequest\x12\x16\n" +
-	"\x06config\x18\x01 \x01(\fR\x06config\"|\n" +
+	"\x06config\x18\x01 \x01(\fR\x06config\"\x92\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1c\n" +
 	"\tcontracts\x18\x03 \x03(\tR\tcontracts\x12\x1c\n" +
-	"\texclusive\x18\x04 \x01(\bR\texclusive\")\n" +
+	"\texclusive\x18\x04 \x01(\bR\texclusive\x12\x14\n" +
+	"\x05store\x18\x05 \x01(\tR\x05store\")\n" +
 	"\x0fValidateRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\"\x12\n" +
-	"\x10ValidateResponse\"\x8f\x02\n" +
+	"\x10ValidateResponse\"\xb6\x02\n" +
 	"\fStartRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
@@ -1104,7 +1205,9 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\bapi_user\x18\x06 \x01(\tR\aapiUser\x12\x1b\n" +
 	"\tapi_token\x18\a \x01(\tR\bapiToken\x12\x17\n" +
 	"\ahost_id\x18\b \x01(\tR\x06hostId\x12!\n" +
-	"\fhost_address\x18\t \x01(\tR\vhostAddress\"a\n" +
+	"\fhost_address\x18\t \x01(\tR\vhostAddress\x12%\n" +
+	"\x0estorage_prefix\x18\n" +
+	" \x01(\tR\rstoragePrefix\"a\n" +
 	"\rStartResponse\x12'\n" +
 	"\x05hooks\x18\x01 \x03(\v2\x11.bulkhead.v1.HookR\x05hooks\x12'\n" +
 	"\x05loops\x18\x02 \x03(\v2\x11.bulkhead.v1.LoopR\x05loops\"C\n" +
@@ -1132,9 +1235,12 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\fDrainRequest\"\x0f\n" +
 	"\rDrainResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
-	"\fStopResponse\"\r\n" +
+	"\fStopResponse\"*\n" +
+	"\x12SetLogLevelRequest\x12\x14\n" +
+	"\x05level\x18\x01 \x01(\tR\x05level\"\x15\n" +
+	"\x13SetLogLevelResponse\"\r\n" +
 	"\vPingRequest\"\x0e\n" +
-	"\fPingResponse2\xb3\x05\n" +
+	"\fPingResponse2\x85\x06\n" +
 	"\x10LifecycleService\x12G\n" +
 	"\bDescribe\x12\x1c.bulkhead.v1.DescribeRequest\x1a\x1d.bulkhead.v1.DescribeResponse\x12G\n" +
 	"\bValidate\x12\x1c.bulkhead.v1.ValidateRequest\x1a\x1d.bulkhead.v1.ValidateResponse\x12>\n" +
@@ -1144,7 +1250,8 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x06Status\x12\x1a.bulkhead.v1.StatusRequest\x1a\x1b.bulkhead.v1.StatusResponse\x12D\n" +
 	"\aMetrics\x12\x1b.bulkhead.v1.MetricsRequest\x1a\x1c.bulkhead.v1.MetricsResponse\x12>\n" +
 	"\x05Drain\x12\x19.bulkhead.v1.DrainRequest\x1a\x1a.bulkhead.v1.DrainResponse\x12;\n" +
-	"\x04Stop\x12\x18.bulkhead.v1.StopRequest\x1a\x19.bulkhead.v1.StopResponse\x12;\n" +
+	"\x04Stop\x12\x18.bulkhead.v1.StopRequest\x1a\x19.bulkhead.v1.StopResponse\x12P\n" +
+	"\vSetLogLevel\x12\x1f.bulkhead.v1.SetLogLevelRequest\x1a .bulkhead.v1.SetLogLevelResponse\x12;\n" +
 	"\x04Ping\x12\x18.bulkhead.v1.PingRequest\x1a\x19.bulkhead.v1.PingResponseBGZEgithub.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1;bulkheadv1b\x06proto3"
 
 var (
@@ -1159,31 +1266,33 @@ func file_bulkhead_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_bulkhead_v1_lifecycle_proto_rawDescData
 }
 
-var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_bulkhead_v1_lifecycle_proto_goTypes = []any{
-	(*DescribeRequest)(nil),  // 0: bulkhead.v1.DescribeRequest
-	(*DescribeResponse)(nil), // 1: bulkhead.v1.DescribeResponse
-	(*ValidateRequest)(nil),  // 2: bulkhead.v1.ValidateRequest
-	(*ValidateResponse)(nil), // 3: bulkhead.v1.ValidateResponse
-	(*StartRequest)(nil),     // 4: bulkhead.v1.StartRequest
-	(*StartResponse)(nil),    // 5: bulkhead.v1.StartResponse
-	(*Hook)(nil),             // 6: bulkhead.v1.Hook
-	(*Loop)(nil),             // 7: bulkhead.v1.Loop
-	(*RunHookRequest)(nil),   // 8: bulkhead.v1.RunHookRequest
-	(*RunHookResponse)(nil),  // 9: bulkhead.v1.RunHookResponse
-	(*RunLoopRequest)(nil),   // 10: bulkhead.v1.RunLoopRequest
-	(*RunLoopResponse)(nil),  // 11: bulkhead.v1.RunLoopResponse
-	(*StatusRequest)(nil),    // 12: bulkhead.v1.StatusRequest
-	(*StatusResponse)(nil),   // 13: bulkhead.v1.StatusResponse
-	(*Detail)(nil),           // 14: bulkhead.v1.Detail
-	(*MetricsRequest)(nil),   // 15: bulkhead.v1.MetricsRequest
-	(*MetricsResponse)(nil),  // 16: bulkhead.v1.MetricsResponse
-	(*DrainRequest)(nil),     // 17: bulkhead.v1.DrainRequest
-	(*DrainResponse)(nil),    // 18: bulkhead.v1.DrainResponse
-	(*StopRequest)(nil),      // 19: bulkhead.v1.StopRequest
-	(*StopResponse)(nil),     // 20: bulkhead.v1.StopResponse
-	(*PingRequest)(nil),      // 21: bulkhead.v1.PingRequest
-	(*PingResponse)(nil),     // 22: bulkhead.v1.PingResponse
+	(*DescribeRequest)(nil),     // 0: bulkhead.v1.DescribeRequest
+	(*DescribeResponse)(nil),    // 1: bulkhead.v1.DescribeResponse
+	(*ValidateRequest)(nil),     // 2: bulkhead.v1.ValidateRequest
+	(*ValidateResponse)(nil),    // 3: bulkhead.v1.ValidateResponse
+	(*StartRequest)(nil),        // 4: bulkhead.v1.StartRequest
+	(*StartResponse)(nil),       // 5: bulkhead.v1.StartResponse
+	(*Hook)(nil),                // 6: bulkhead.v1.Hook
+	(*Loop)(nil),                // 7: bulkhead.v1.Loop
+	(*RunHookRequest)(nil),      // 8: bulkhead.v1.RunHookRequest
+	(*RunHookResponse)(nil),     // 9: bulkhead.v1.RunHookResponse
+	(*RunLoopRequest)(nil),      // 10: bulkhead.v1.RunLoopRequest
+	(*RunLoopResponse)(nil),     // 11: bulkhead.v1.RunLoopResponse
+	(*StatusRequest)(nil),       // 12: bulkhead.v1.StatusRequest
+	(*StatusResponse)(nil),      // 13: bulkhead.v1.StatusResponse
+	(*Detail)(nil),              // 14: bulkhead.v1.Detail
+	(*MetricsRequest)(nil),      // 15: bulkhead.v1.MetricsRequest
+	(*MetricsResponse)(nil),     // 16: bulkhead.v1.MetricsResponse
+	(*DrainRequest)(nil),        // 17: bulkhead.v1.DrainRequest
+	(*DrainResponse)(nil),       // 18: bulkhead.v1.DrainResponse
+	(*StopRequest)(nil),         // 19: bulkhead.v1.StopRequest
+	(*StopResponse)(nil),        // 20: bulkhead.v1.StopResponse
+	(*SetLogLevelRequest)(nil),  // 21: bulkhead.v1.SetLogLevelRequest
+	(*SetLogLevelResponse)(nil), // 22: bulkhead.v1.SetLogLevelResponse
+	(*PingRequest)(nil),         // 23: bulkhead.v1.PingRequest
+	(*PingResponse)(nil),        // 24: bulkhead.v1.PingResponse
 }
 var file_bulkhead_v1_lifecycle_proto_depIdxs = []int32{
 	6,  // 0: bulkhead.v1.StartResponse.hooks:type_name -> bulkhead.v1.Hook
@@ -1198,19 +1307,21 @@ var file_bulkhead_v1_lifecycle_proto_depIdxs = []int32{
 	15, // 9: bulkhead.v1.LifecycleService.Metrics:input_type -> bulkhead.v1.MetricsRequest
 	17, // 10: bulkhead.v1.LifecycleService.Drain:input_type -> bulkhead.v1.DrainRequest
 	19, // 11: bulkhead.v1.LifecycleService.Stop:input_type -> bulkhead.v1.StopRequest
-	21, // 12: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
-	1,  // 13: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
-	3,  // 14: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
-	5,  // 15: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
-	9,  // 16: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
-	11, // 17: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
-	13, // 18: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
-	16, // 19: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
-	18, // 20: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
-	20, // 21: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
-	22, // 22: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
-	13, // [13:23] is the sub-list for method output_type
-	3,  // [3:13] is the sub-list for method input_type
+	21, // 12: bulkhead.v1.LifecycleService.SetLogLevel:input_type -> bulkhead.v1.SetLogLevelRequest
+	23, // 13: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
+	1,  // 14: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
+	3,  // 15: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
+	5,  // 16: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
+	9,  // 17: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
+	11, // 18: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
+	13, // 19: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
+	16, // 20: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
+	18, // 21: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
+	20, // 22: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
+	22, // 23: bulkhead.v1.LifecycleService.SetLogLevel:output_type -> bulkhead.v1.SetLogLevelResponse
+	24, // 24: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
+	14, // [14:25] is the sub-list for method output_type
+	3,  // [3:14] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -1227,7 +1338,7 @@ func file_bulkhead_v1_lifecycle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bulkhead_v1_lifecycle_proto_rawDesc), len(file_bulkhead_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,16 +19,17 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	LifecycleService_Describe_FullMethodName = "/bulkhead.v1.LifecycleService/Describe"
-	LifecycleService_Validate_FullMethodName = "/bulkhead.v1.LifecycleService/Validate"
-	LifecycleService_Start_FullMethodName    = "/bulkhead.v1.LifecycleService/Start"
-	LifecycleService_RunHook_FullMethodName  = "/bulkhead.v1.LifecycleService/RunHook"
-	LifecycleService_RunLoop_FullMethodName  = "/bulkhead.v1.LifecycleService/RunLoop"
-	LifecycleService_Status_FullMethodName   = "/bulkhead.v1.LifecycleService/Status"
-	LifecycleService_Metrics_FullMethodName  = "/bulkhead.v1.LifecycleService/Metrics"
-	LifecycleService_Drain_FullMethodName    = "/bulkhead.v1.LifecycleService/Drain"
-	LifecycleService_Stop_FullMethodName     = "/bulkhead.v1.LifecycleService/Stop"
-	LifecycleService_Ping_FullMethodName     = "/bulkhead.v1.LifecycleService/Ping"
+	LifecycleService_Describe_FullMethodName    = "/bulkhead.v1.LifecycleService/Describe"
+	LifecycleService_Validate_FullMethodName    = "/bulkhead.v1.LifecycleService/Validate"
+	LifecycleService_Start_FullMethodName       = "/bulkhead.v1.LifecycleService/Start"
+	LifecycleService_RunHook_FullMethodName     = "/bulkhead.v1.LifecycleService/RunHook"
+	LifecycleService_RunLoop_FullMethodName     = "/bulkhead.v1.LifecycleService/RunLoop"
+	LifecycleService_Status_FullMethodName      = "/bulkhead.v1.LifecycleService/Status"
+	LifecycleService_Metrics_FullMethodName     = "/bulkhead.v1.LifecycleService/Metrics"
+	LifecycleService_Drain_FullMethodName       = "/bulkhead.v1.LifecycleService/Drain"
+	LifecycleService_Stop_FullMethodName        = "/bulkhead.v1.LifecycleService/Stop"
+	LifecycleService_SetLogLevel_FullMethodName = "/bulkhead.v1.LifecycleService/SetLogLevel"
+	LifecycleService_Ping_FullMethodName        = "/bulkhead.v1.LifecycleService/Ping"
 )
 
 // LifecycleServiceClient is the client API for LifecycleService service.
@@ -60,6 +61,8 @@ type LifecycleServiceClient interface {
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Stop releases all that the plugin holds. The host then ends the process.
 	Stop(ctx context.Context, in *StopRequest, opts ...grpc.CallOption) (*StopResponse, error)
+	// SetLogLevel changes which lines the plugin logs. It works at any time.
+	SetLogLevel(ctx context.Context, in *SetLogLevelRequest, opts ...grpc.CallOption) (*SetLogLevelResponse, error)
 	// Ping answers at once. The host replaces a process that stops answering.
 	Ping(ctx context.Context, in *PingRequest, opts ...grpc.CallOption) (*PingResponse, error)
 }
@@ -162,6 +165,16 @@ func (c *lifecycleServiceClient) Stop(ctx context.Context, in *StopRequest, opts
 	return out, nil
 }
 
+func (c *lifecycleServiceClient) SetLogLevel(ctx context.Context, in *SetLogLevelRequest, opts ...grpc.CallOption) (*SetLogLevelResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SetLogLevelResponse)
+	err := c.cc.Invoke(ctx, LifecycleService_SetLogLevel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *lifecycleServiceClient) Ping(ctx context.Context, in *PingRequest, opts ...grpc.CallOption) (*PingResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(PingResponse)
@@ -201,6 +214,8 @@ type LifecycleServiceServer interface {
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Stop releases all that the plugin holds. The host then ends the process.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
+	// SetLogLevel changes which lines the plugin logs. It works at any time.
+	SetLogLevel(context.Context, *SetLogLevelRequest) (*SetLogLevelResponse, error)
 	// Ping answers at once. The host replaces a process that stops answering.
 	Ping(context.Context, *PingRequest) (*PingResponse, error)
 	mustEmbedUnimplementedLifecycleServiceServer()
@@ -239,6 +254,9 @@ func (UnimplementedLifecycleServiceServer) Drain(context.Context, *DrainRequest)
 }
 func (UnimplementedLifecycleServiceServer) Stop(context.Context, *StopRequest) (*StopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Stop not implemented")
+}
+func (UnimplementedLifecycleServiceServer) SetLogLevel(context.Context, *SetLogLevelRequest) (*SetLogLevelResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method SetLogLevel not implemented")
 }
 func (UnimplementedLifecycleServiceServer) Ping(context.Context, *PingRequest) (*PingResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Ping not implemented")
@@ -426,6 +444,24 @@ func _LifecycleService_Stop_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LifecycleService_SetLogLevel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SetLogLevelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LifecycleServiceServer).SetLogLevel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LifecycleService_SetLogLevel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LifecycleServiceServer).SetLogLevel(ctx, req.(*SetLogLevelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _LifecycleService_Ping_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(PingRequest)
 	if err := dec(in); err != nil {
@@ -486,6 +522,10 @@ var LifecycleService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Stop",
 			Handler:    _LifecycleService_Stop_Handler,
+		},
+		{
+			MethodName: "SetLogLevel",
+			Handler:    _LifecycleService_SetLogLevel_Handler,
 		},
 		{
 			MethodName: "Ping",

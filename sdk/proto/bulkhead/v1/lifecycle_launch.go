@@ -16,3 +16,6 @@ const (
 	// must then exit.
 	LifelineDescriptor = 3
 )
+
+// Release is the version of Bulkhead that this SDK is part of.
+const Release = "0.1.0"
