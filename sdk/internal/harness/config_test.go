@@ -39,6 +39,7 @@ func TestDecodeConfigOverlaysDefaults(t *testing.T) {
 	defaults := sampleDefaults()
 	for encoded, want := range map[string]sampleConfig{
 		"":                            sampleDefaults(),
+		`{"LOG_IN":{"User":"root"}}`:  sampleDefaults(),
 		"null":                        sampleDefaults(),
 		`{"hosts": null, "login":{}}`: sampleDefaults(),
 		`{"small":7, "every":"5m", "on":false, "hosts":[ "c" ], "login":{"password":"p"}, "realms":{"x":{"password":"q"},"y":{}}}`: {
@@ -58,7 +59,8 @@ func TestDecodeConfigOverlaysDefaults(t *testing.T) {
 func TestDecodeConfigNamesTheKey(t *testing.T) {
 	for encoded, want := range map[string]string{
 		`[]`:                           "must be a map, not a list",
-		`{"On":true}`:                  `unknown key "On": the keys here are every, hosts, login, on, realms, small`,
+		`{"On":true,"on":true}`:        `"On" and "on" both set on: keep one`,
+		`{"off":true}`:                 `unknown key "off": the keys here are every, hosts, login, on, realms, small`,
 		`{"realms":{"x":{"usr":"u"}}}`: `unknown key "realms.x.usr": the keys here are password, user`,
 		`{"login":{"password":12345}}`: "login.password: must be a string, not a number",
 		`{"on":"yes"}`:                 "on: must be true or false, not a string",
