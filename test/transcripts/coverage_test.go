@@ -45,13 +45,14 @@ func TestEveryServedVerbHasATranscript(t *testing.T) {
 // successfulRequests returns "VERB GROUP/VERSION/RESOURCE" for each success that Bulkhead is held to.
 func successfulRequests(t *testing.T) sets.Set[string] {
 	resolver := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+	variable := regexp.MustCompile(`\$\([^()]+\)`)
 	found := sets.New[string]()
 	for _, script := range loadScripts(t) {
 		for _, step := range script.Steps {
 			if step.Waiting() || len(step.Recorded) == 0 || !strings.HasPrefix(step.Recorded[0], "2") {
 				continue
 			}
-			target, err := url.Parse(step.Target)
+			target, err := url.Parse(variable.ReplaceAllString(step.Target, "1"))
 			if err != nil {
 				t.Fatalf("%s:%d: %v", script.Path, step.Line, err)
 			}

@@ -20,7 +20,7 @@ var (
 	timePattern = regexp.MustCompile(`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z`)
 	agePattern  = regexp.MustCompile(`^(\d+[smhdy])+$`)
 	// Columns of a Table that show the time since something.
-	ageColumns = []string{"Age", "Last Seen", "First Seen", "Duration", "Last Schedule"}
+	ageColumns = []string{"Age", "Last Seen", "First Seen", "Duration", "Last Schedule", "TimeAdded"}
 
 	// Random parts of messages and of unparsed bodies. Each replaces its pattern's second group.
 	textMasks = []struct {
