@@ -120,6 +120,10 @@ func (s *Stream) Flush() error {
 	}
 	defer s.Release()
 	if s.compress {
+		// Without a sync point, Go's reader holds a member's last bytes until the next member begins.
+		if err := s.compressor.Flush(); err != nil {
+			return err
+		}
 		if err := s.compressor.Close(); err != nil {
 			return err
 		}
