@@ -5,15 +5,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 )
 
-func aggregatedList(groups []catalog.Group) *apidiscoveryv2.APIGroupDiscoveryList {
+func aggregatedList(groups []directory.Group) *apidiscoveryv2.APIGroupDiscoveryList {
 	list := &apidiscoveryv2.APIGroupDiscoveryList{Items: []apidiscoveryv2.APIGroupDiscovery{}}
 	list.SetGroupVersionKind(aggregatedKind)
 	for _, group := range groups {
 		item := apidiscoveryv2.APIGroupDiscovery{ObjectMeta: metav1.ObjectMeta{Name: group.Name}}
 		for _, version := range group.Versions {
-			item.Versions = append(item.Versions, aggregatedVersion(version))
+			if version.Builtin != nil {
+				item.Versions = append(item.Versions, aggregatedVersion(*version.Builtin))
+			} else {
+				item.Versions = append(item.Versions, version.Discovery())
+			}
 		}
 		list.Items = append(list.Items, item)
 	}

@@ -1,15 +1,14 @@
-// Package discovery tells clients which groups, versions and resources the catalog serves, in the
+// Package discovery tells clients which groups, versions and resources are served, in the
 // plain form (one document for each) and the aggregated form (all in one).
 package discovery
 
 import (
 	"net/http"
 	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
@@ -27,14 +26,24 @@ type endpoint struct {
 	// strict paths check the method and the media types first. The others answer any method, as
 	// kube-apiserver's do.
 	strict bool
+	// version is what a resource list was made from.
+	version *directory.Entry
 }
 
-// Handler serves /api, /api/V, /apis, /apis/G and /apis/G/V for what the catalog holds, and passes
+// Handler serves /api, /api/V, /apis, /apis/G and /apis/G/V for what the view holds, and passes
 // all other paths to next.
-func Handler(served *catalog.Catalog, options Options, next http.Handler) http.Handler {
-	endpoints := sync.OnceValue(func() map[string]endpoint { return endpointsOf(served.Groups(), options) })
+func Handler(served *directory.View, options Options, next http.Handler) http.Handler {
+	endpoints := directory.Derive(served, func(snapshot *directory.Snapshot, previous map[string]endpoint) map[string]endpoint {
+		return endpointsOf(snapshot.Groups, previous, options)
+	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		found, ok := endpoints()[strings.TrimRight(r.URL.Path, "/")]
+		path := strings.TrimRight(r.URL.Path, "/")
+		if !strings.HasPrefix(path, "/api") || strings.Count(path, "/") > 3 {
+			// Requests for custom resources pass through here, and must not pay for a merge.
+			next.ServeHTTP(w, r)
+			return
+		}
+		found, ok := endpoints()[path]
 		if !ok {
 			next.ServeHTTP(w, r)
 			return
@@ -45,9 +54,9 @@ func Handler(served *catalog.Catalog, options Options, next http.Handler) http.H
 	})
 }
 
-func endpointsOf(groups []catalog.Group, options Options) map[string]endpoint {
+func endpointsOf(groups []directory.Group, previous map[string]endpoint, options Options) map[string]endpoint {
 	endpoints := map[string]endpoint{}
-	var core, named []catalog.Group
+	var core, named []directory.Group
 	for _, group := range groups {
 		root := "/apis/" + group.Name
 		if group.Name == "" {
@@ -58,9 +67,15 @@ func endpointsOf(groups []catalog.Group, options Options) map[string]endpoint {
 			endpoints[root] = endpoint{plain: newDocument(func() runtime.Object { return groupDocument(group) })}
 		}
 		for _, version := range group.Versions {
-			endpoints[root+"/"+version.Name] = endpoint{
-				plain:  newDocument(func() runtime.Object { return resourceList(group.Name, version) }),
-				strict: true,
+			switch path := root + "/" + version.Version; {
+			case previous[path].version == version:
+				endpoints[path] = previous[path]
+			case version.Builtin != nil || version.Resources != nil:
+				endpoints[path] = endpoint{
+					plain:   newDocument(func() runtime.Object { return resourceList(version) }),
+					strict:  version.Builtin != nil,
+					version: version,
+				}
 			}
 		}
 	}

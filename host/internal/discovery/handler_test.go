@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
@@ -35,7 +36,7 @@ func testHandler() http.Handler {
 			{GroupVersion: apps, Name: "sets", Singular: "set", ShortNames: []string{"s"}, Categories: []string{"all"}, StorageVersionHash: "h", Kind: apps.WithKind("Set"), Namespaced: true, Stored: stored},
 		}}, {Name: "v1"}}},
 	})
-	return Handler(served, Options{ServerAddress: "127.0.0.1:6443"}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) }))
+	return Handler(directory.Of(served), Options{ServerAddress: "127.0.0.1:6443"}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) }))
 }
 
 func ask(handler http.Handler, method, target string, headerPairs ...string) *httptest.ResponseRecorder {

@@ -5,27 +5,27 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 )
 
 // The core group's documents carry no apiVersion: they are older than the field.
 
-func coreVersions(core []catalog.Group, serverAddress string) *metav1.APIVersions {
+func coreVersions(core []directory.Group, serverAddress string) *metav1.APIVersions {
 	document := &metav1.APIVersions{
 		TypeMeta:                   metav1.TypeMeta{Kind: "APIVersions"},
 		ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: serverAddress}},
 	}
 	for _, group := range core {
 		for _, version := range group.Versions {
-			document.Versions = append(document.Versions, version.Name)
+			document.Versions = append(document.Versions, version.Version)
 		}
 	}
 	return document
 }
 
-func groupList(groups []catalog.Group) *metav1.APIGroupList {
+func groupList(groups []directory.Group) *metav1.APIGroupList {
 	list := &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}, Groups: []metav1.APIGroup{}}
 	for _, group := range groups {
 		list.Groups = append(list.Groups, groupEntry(group))
@@ -33,16 +33,16 @@ func groupList(groups []catalog.Group) *metav1.APIGroupList {
 	return list
 }
 
-func groupDocument(group catalog.Group) *metav1.APIGroup {
+func groupDocument(group directory.Group) *metav1.APIGroup {
 	document := groupEntry(group)
 	document.TypeMeta = metav1.TypeMeta{Kind: "APIGroup", APIVersion: "v1"}
 	return &document
 }
 
-func groupEntry(group catalog.Group) metav1.APIGroup {
+func groupEntry(group directory.Group) metav1.APIGroup {
 	entry := metav1.APIGroup{Name: group.Name}
 	for i, version := range group.Versions {
-		named := metav1.GroupVersionForDiscovery{GroupVersion: group.Name + "/" + version.Name, Version: version.Name}
+		named := metav1.GroupVersionForDiscovery{GroupVersion: group.Name + "/" + version.Version, Version: version.Version}
 		if i == 0 {
 			entry.PreferredVersion = named
 		}
@@ -51,15 +51,16 @@ func groupEntry(group catalog.Group) metav1.APIGroup {
 	return entry
 }
 
-func resourceList(group string, version catalog.Version) *metav1.APIResourceList {
-	list := &metav1.APIResourceList{
-		TypeMeta:     metav1.TypeMeta{Kind: "APIResourceList"},
-		GroupVersion: schema.GroupVersion{Group: group, Version: version.Name}.String(),
-	}
-	if group != "" {
+func resourceList(version *directory.Entry) *metav1.APIResourceList {
+	list := &metav1.APIResourceList{TypeMeta: metav1.TypeMeta{Kind: "APIResourceList"}, GroupVersion: version.String()}
+	if version.Group != "" {
 		list.APIVersion = "v1"
 	}
-	for _, resource := range byPath(version.Resources) {
+	if version.Builtin == nil {
+		list.APIResources = version.Resources()
+		return list
+	}
+	for _, resource := range byPath(version.Builtin.Resources) {
 		kind := responseKind(resource)
 		entry := metav1.APIResource{
 			Name: resource.Path(), Namespaced: resource.Namespaced, Verbs: resource.Verbs(),

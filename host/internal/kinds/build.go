@@ -98,11 +98,15 @@ func (r row) storageKind(g group) schema.GroupVersionKind {
 // open gives a row its collection and life cycle.
 func (b *builder) open(g group, r row) *registry.Objects {
 	newObject := hubConstructor(g.name, r.kind)
+	codec := newCodec(r.storageKind(g).GroupVersion(), newObject)
+	if r.storedAsJSON {
+		codec.wire = jsonWire
+	}
 	collection := b.Store.Collection(store.Kind{
 		Resource:   schema.GroupResource{Group: g.name, Resource: r.plural},
 		Prefix:     r.storagePrefix(),
 		Namespaced: r.strategy.NamespaceScoped(),
-		Codec:      newCodec(r.storageKind(g).GroupVersion(), newObject),
+		Codec:      codec,
 		TTL:        r.ttl,
 		OnRead:     r.onRead,
 		Attrs:      r.attrs,
@@ -139,7 +143,7 @@ func (b *builder) serveStored(gv schema.GroupVersion, r row, storedAs schema.Gro
 	resource.ShortNames = optional(r.short)
 	resource.Categories = optional(r.category)
 	resource.StorageVersionHash = storageVersionHash(storedAs)
-	resource.Table = b.table
+	resource.Table = cmp.Or(r.table, b.table)
 	if r.plainTable {
 		resource.Table = rest.NewDefaultTableConvertor(gv.WithResource(r.plural).GroupResource())
 	}
@@ -227,9 +231,9 @@ func storageVersionHash(kind schema.GroupVersionKind) string {
 	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
-func optional(name string) []string {
-	if name == "" {
+func optional(names string) []string {
+	if names == "" {
 		return nil
 	}
-	return []string{name}
+	return strings.Fields(names)
 }

@@ -6,19 +6,22 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/runtime/serializer/recognizer"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 )
 
-// codec writes the bytes that kube-apiserver writes: protobuf, at the kind's storage version.
+// codec writes the bytes that kube-apiserver writes: protobuf or JSON, at the kind's storage version.
 // It reads any encoding and version that the scheme knows, and applies that version's defaults.
 type codec struct {
 	version schema.GroupVersion
 	hub     reflect.Type
-	wire    *protobuf.Serializer
+	wire    runtime.Encoder
 	decoder runtime.Decoder
 }
+
+var jsonWire = json.NewSerializerWithOptions(json.DefaultMetaFactory, legacyscheme.Scheme, legacyscheme.Scheme, json.SerializerOptions{})
 
 func newCodec(version schema.GroupVersion, newObject func() runtime.Object) *codec {
 	wire := protobuf.NewSerializer(legacyscheme.Scheme, legacyscheme.Scheme)

@@ -66,18 +66,23 @@ type row struct {
 	status rest.RESTUpdateStrategy
 	views  []view
 
+	// short holds the short names, with spaces between them.
 	short    string
 	category string
 	// prefix is the storage prefix, where it is not the plural. Rows with one prefix share their objects.
 	prefix string
 	// storedAs is the apiVersion in storage, where it is not the group's preferred one.
 	storedAs string
-	ttl      time.Duration
+	// storedAsJSON is set on the kinds that kube-apiserver does not store as protobuf.
+	storedAsJSON bool
+	ttl          time.Duration
 
 	attrs          store.AttrFunc
 	returnsDeleted bool
 	// plainTable prints only name and age.
 	plainTable bool
+	// table is set on kinds that the imported printers lack.
+	table rest.TableConvertor
 
 	onRead    func(runtime.Object)
 	removable func(runtime.Object) bool

@@ -7,13 +7,10 @@ import (
 	"slices"
 	"sync"
 
-	crdinstall "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/install"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	baseversion "k8s.io/component-base/version"
-	apiserviceinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
 	builder2 "k8s.io/kube-openapi/pkg/builder"
 	"k8s.io/kube-openapi/pkg/builder3"
 	"k8s.io/kube-openapi/pkg/common"
@@ -113,10 +110,7 @@ func info() *spec.Info {
 
 // namer marks each definition with the kinds that it stands for.
 func namer() *apiopenapi.DefinitionNamer {
-	extensions := runtime.NewScheme()
-	crdinstall.Install(extensions)
-	apiserviceinstall.Install(extensions)
-	return apiopenapi.NewDefinitionNamer(legacyscheme.Scheme, extensions)
+	return apiopenapi.NewDefinitionNamer(legacyscheme.Scheme)
 }
 
 // narrowSharedKinds trims the two types that are a kind of every group version down to the

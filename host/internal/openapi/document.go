@@ -23,14 +23,14 @@ type document struct {
 
 func newDocument(hash string, buildJSON func() ([]byte, error), toProtobuf func(json []byte) ([]byte, error)) *document {
 	d := &document{hash: hash}
-	d.json = sync.OnceValues(func() (packed, error) {
+	d.json = untilBuilt(func() (packed, error) {
 		body, err := buildJSON()
 		if err != nil {
 			return packed{}, err
 		}
 		return pack(body)
 	})
-	d.protobuf = sync.OnceValues(func() (packed, error) {
+	d.protobuf = untilBuilt(func() (packed, error) {
 		source, err := d.json()
 		if err != nil {
 			return packed{}, err
@@ -45,6 +45,22 @@ func newDocument(hash string, buildJSON func() ([]byte, error), toProtobuf func(
 		return pack(body)
 	})
 	return d
+}
+
+// untilBuilt keeps build's first success. A failure may be another server's, and pass.
+func untilBuilt(build func() (packed, error)) func() (packed, error) {
+	var (
+		mu   sync.Mutex
+		kept packed
+	)
+	return func() (_ packed, err error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if kept.gzipped == nil {
+			kept, err = build()
+		}
+		return kept, err
+	}
 }
 
 func (d *document) describe(header http.Header, mediaType string) {

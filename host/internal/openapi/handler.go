@@ -1,4 +1,4 @@
-// Package openapi serves the catalog's OpenAPI v2 and v3 documents.
+// Package openapi serves the API's OpenAPI v2 and v3 documents.
 //
 // The imported definitions cover some 1,500 types and cost more than the rest of a start, so a
 // document is built only when a client asks for its body, and only its compressed bytes are kept.
@@ -7,16 +7,13 @@ package openapi
 
 import (
 	"bytes"
-	"encoding/json"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"k8s.io/kube-openapi/pkg/handler3"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
@@ -37,45 +34,22 @@ type handler struct {
 	next    http.Handler
 }
 
-// library is every document of one catalog, built or not.
-type library struct {
-	v2 *document
-	// v3 is keyed by the path below /openapi/v3/, such as "apis/apps/v1".
-	v3       map[string]*document
-	index    func() ([]byte, error)
-	modified time.Time
-}
-
 // Handler serves /openapi/v2, /openapi/v3 and all below the latter, and passes other paths to next.
-func Handler(served *catalog.Catalog, options Options, next http.Handler) http.Handler {
+func Handler(served *directory.View, options Options, next http.Handler) http.Handler {
 	return newHandler(served, newBuilder(), options, next)
 }
 
-func newHandler(served *catalog.Catalog, builder *builder, options Options, next http.Handler) *handler {
+func newHandler(served *directory.View, builder *builder, options Options, next http.Handler) *handler {
 	if options.Logger == nil {
 		options.Logger = hclog.NewNullLogger()
 	}
 	return &handler{
-		library: sync.OnceValue(func() *library { return newLibrary(sectionsOf(served), builder) }),
-		logger:  options.Logger,
-		next:    next,
+		library: directory.Derive(served, func(snapshot *directory.Snapshot, previous *library) *library {
+			return newLibrary(snapshot, previous, builder, options.Logger)
+		}),
+		logger: options.Logger,
+		next:   next,
 	}
-}
-
-func newLibrary(sections []section, builder *builder) *library {
-	build := buildFingerprint()
-	l := &library{v3: make(map[string]*document, len(sections)), modified: time.Now()}
-	index := handler3.OpenAPIV3Discovery{Paths: make(map[string]handler3.OpenAPIV3DiscoveryGroupVersion, len(sections))}
-	hashes := make([]string, 0, len(sections))
-	for _, s := range sections {
-		hash := hashOf(build, s.path, s.fingerprint)
-		hashes = append(hashes, hash)
-		l.v3[s.path] = newDocument(hash, func() ([]byte, error) { return builder.v3(s) }, handler3.ToV3ProtoBinary)
-		index.Paths[s.path] = handler3.OpenAPIV3DiscoveryGroupVersion{ServerRelativeURL: hashedURL(s.path, hash)}
-	}
-	l.v2 = newDocument(hashOf(hashes...), func() ([]byte, error) { return builder.v2(sections) }, v2Protobuf)
-	l.index = sync.OnceValues(func() ([]byte, error) { return json.Marshal(index) })
-	return l
 }
 
 func hashedURL(path, hash string) string {

@@ -26,6 +26,7 @@ import (
 	generated "k8s.io/kubernetes/pkg/generated/openapi"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 )
 
@@ -64,7 +65,7 @@ func testHandler(groups []catalog.Group) (http.Handler, *atomic.Int32) {
 		return generated.GetOpenAPIDefinitions(ref)
 	}}
 	next := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) })
-	return newHandler(catalog.New(groups), counting, Options{}, next), builds
+	return newHandler(directory.Of(catalog.New(groups)), counting, Options{}, next), builds
 }
 
 func get(handler http.Handler, target string, headerPairs ...string) *httptest.ResponseRecorder {

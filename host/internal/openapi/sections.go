@@ -3,6 +3,7 @@ package openapi
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/kube-openapi/pkg/util"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 )
 
 var objectTypes = []string{runtime.ContentTypeJSON, runtime.ContentTypeYAML, runtime.ContentTypeProtobuf}
@@ -29,7 +31,8 @@ type section struct {
 	routes      func() ([]common.Route, error)
 }
 
-func sectionsOf(served *catalog.Catalog) []section {
+// sectionsOf covers the built-in versions.
+func sectionsOf(served *directory.Snapshot) []section {
 	codeVersion := rootRoute("version", "getCodeVersion", "version", "get the version information for this server", version.Info{})
 	codeVersion.consumes, codeVersion.produces = []string{jsonType}, []string{jsonType}
 	sections := []section{
@@ -37,13 +40,15 @@ func sectionsOf(served *catalog.Catalog) []section {
 		singleRoute(rootRoute("api", "getCoreAPIVersions", "core", "get available API versions", metav1.APIVersions{})),
 		singleRoute(rootRoute("apis", "getAPIVersions", "apis", "get available API versions", metav1.APIGroupList{})),
 	}
-	for _, group := range served.Groups() {
-		if group.Name != "" {
+	for _, group := range served.Groups {
+		if group.Name != "" && slices.ContainsFunc(group.Versions, func(v *directory.Entry) bool { return v.Builtin != nil }) {
 			id := "get" + identifier(group.Name, true) + "APIGroup"
 			sections = append(sections, singleRoute(rootRoute("apis/"+group.Name, id, identifier(group.Name, false), "get information of a group", metav1.APIGroup{})))
 		}
 		for _, v := range group.Versions {
-			sections = append(sections, groupVersionSection(schema.GroupVersion{Group: group.Name, Version: v.Name}, v.Resources))
+			if v.Builtin != nil {
+				sections = append(sections, groupVersionSection(v.GroupVersion, v.Builtin.Resources))
+			}
 		}
 	}
 	return sections

@@ -6,7 +6,10 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/hashicorp/go-hclog"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	crdinstall "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/install"
 	"k8s.io/klog/v2"
+	apiserviceinstall "k8s.io/kube-aggregator/pkg/apis/apiregistration/install"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	"k8s.io/kubernetes/pkg/capabilities"
 
 	// Each group adds its types, defaults, conversions and declarative validation to the scheme.
@@ -39,6 +42,12 @@ import (
 	// Strategies consult the feature gates, which this registers at their defaults.
 	_ "k8s.io/kubernetes/pkg/features"
 )
+
+// These two groups come from modules of their own, which leave the choice of a scheme to the importer.
+func init() {
+	crdinstall.Install(legacyscheme.Scheme)
+	apiserviceinstall.Install(legacyscheme.Scheme)
+}
 
 // Options is the part of the settings that imported rules can only learn through globals.
 type Options struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
 	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
@@ -30,6 +31,8 @@ type api struct {
 	admission *admission.Chain
 	catalog   *catalog.Catalog
 	verbs     *rest.Verbs
+	// directory is where each delegate publishes its group versions, under its own name.
+	directory directory.Directory
 }
 
 // startEndpoints serves the API on the internal socket and, behind the gate, outside.
@@ -115,5 +118,6 @@ func (h *host) buildAPI(keys *pki.Material) (_ *api, err error) {
 		return nil, err
 	}
 	a.metrics.SetCatalog(a.catalog)
+	a.directory.PublishCatalog(builtinDelegate, a.catalog)
 	return a, nil
 }

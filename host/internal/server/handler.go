@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
 	"github.com/bulkhead-project/bulkhead/host/internal/health"
 	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
@@ -19,10 +20,10 @@ import (
 const builtinDelegate = "builtin"
 
 // delegates holds what the delegates setting may name. Each passes the paths of others to next.
-var delegates = map[string]func(h *host, next http.Handler) http.Handler{
-	builtinDelegate: func(h *host, next http.Handler) http.Handler {
-		next = openapi.Handler(h.api.catalog, openapi.Options{Logger: h.logger}, next)
-		next = discovery.Handler(h.api.catalog, discovery.Options{ServerAddress: h.address}, next)
+var delegates = map[string]func(h *host, view *directory.View, next http.Handler) http.Handler{
+	builtinDelegate: func(h *host, view *directory.View, next http.Handler) http.Handler {
+		next = openapi.Handler(view, openapi.Options{Logger: h.logger}, next)
+		next = discovery.Handler(view, discovery.Options{ServerAddress: h.address}, next)
 		return h.api.verbs.Handler(h.api.catalog, next)
 	},
 }
@@ -30,9 +31,10 @@ var delegates = map[string]func(h *host, next http.Handler) http.Handler{
 // buildHandler puts the chain around the router, from settings that checkSettings has passed. It
 // starts and changes nothing, so handlers for different settings can exist side by side.
 func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
+	view := h.api.directory.View(settings.Delegates)
 	delegated := notFoundHandler(h.api.catalog)
 	for _, name := range slices.Backward(settings.Delegates) {
-		delegated = delegates[name](h, delegated)
+		delegated = delegates[name](h, view, delegated)
 	}
 
 	// mux tries its routes one by one, so the API comes first and is looked up by the delegates.

@@ -10,12 +10,14 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	crdclient "k8s.io/apiextensions-apiserver/pkg/client/applyconfiguration"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/client-go/applyconfigurations"
+	apiserviceclient "k8s.io/kube-aggregator/pkg/client/applyconfiguration"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
 )
@@ -28,9 +30,9 @@ type converter struct {
 // New returns a converter for exactly these kinds. Field management drops the managers of any other
 // version, which is what should become of a version that is no longer served.
 func New(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (managedfields.TypeConverter, error) {
-	shipped := applyconfigurations.NewTypeConverter(scheme)
-	// client-go keeps its schema private, but every typed value points to it.
-	sample, err := shipped.ObjectToTyped(&corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}})
+	shipped, blank := shippedFor(scheme, kinds)
+	// A client keeps its schema private, but every typed value points to it.
+	sample, err := shipped.ObjectToTyped(blank)
 	if err != nil {
 		return nil, fmt.Errorf("load the built-in merge schema: %w", err)
 	}
@@ -48,6 +50,24 @@ func New(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (managedfields
 		types[kind] = typed.ParseableType{Schema: known, TypeRef: reference}
 	}
 	return &converter{TypeConverter: shipped, types: types}, nil
+}
+
+// shippedFor picks the client whose schema covers kinds, and an object that it knows.
+func shippedFor(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (managedfields.TypeConverter, runtime.Object) {
+	for _, kind := range kinds {
+		if newConverter := ownClients[kind.Group]; newConverter != nil {
+			blank := &unstructured.Unstructured{}
+			blank.SetGroupVersionKind(kind)
+			return newConverter(scheme), blank
+		}
+	}
+	return applyconfigurations.NewTypeConverter(scheme), &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+}
+
+// ownClients are the groups that client-go lacks.
+var ownClients = map[string]func(*runtime.Scheme) managedfields.TypeConverter{
+	"apiextensions.k8s.io":   crdclient.NewTypeConverter,
+	"apiregistration.k8s.io": apiserviceclient.NewTypeConverter,
 }
 
 func (c *converter) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
