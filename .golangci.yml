@@ -17,9 +17,13 @@ linters:
     generated: strict
     presets: [std-error-handling]
   settings:
+    misspell:
+      ignore-rules: [creater] # Kubernetes' own spelling, as in runtime.ObjectCreater.
     nolintlint:
       require-explanation: true
       require-specific: true
+    staticcheck:
+      checks: [all, -QF1008] # Naming an embedded field is often the clearer way.
     revive:
       rules:
         - name: context-as-argument

@@ -71,8 +71,9 @@ func New(options Options) *Metrics {
 func (m *Metrics) Handler(next http.Handler, extra ...prometheus.Gatherer) http.Handler {
 	all := append(prometheus.Gatherers{prometheus.GathererFunc(m.gather)}, extra...)
 	page := promhttp.HandlerFor(all, promhttp.HandlerOpts{
-		ErrorHandling: promhttp.ContinueOnError,
-		ErrorLog:      m.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ProcessStartTime: legacyregistry.GetProcessStart(),
+		ErrorHandling:    promhttp.ContinueOnError,
+		ErrorLog:         m.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/metrics" {

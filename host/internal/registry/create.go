@@ -72,6 +72,10 @@ func (o *Objects) createNamed(ctx context.Context, target store.Target, template
 			return nil, invalid
 		}
 	}
+	if created, ok := result.Object.(metav1.Object); ok && target.DryRun {
+		// With no revision of its own, a dry run echoes the client's.
+		created.SetResourceVersion(object.(metav1.Object).GetResourceVersion())
+	}
 	return result.Object, err
 }
 

@@ -41,7 +41,7 @@ func (c *call) ask(ctx context.Context, verb string) (attributes authorizer.Attr
 	attributes = authorizer.AttributesRecord{
 		User: user, Verb: verb, ResourceRequest: true, Path: c.r.URL.Path,
 		APIGroup: c.GroupVersion.Group, APIVersion: c.GroupVersion.Version,
-		Resource: c.Resource.Name, Subresource: c.Subresource, Namespace: c.namespace, Name: c.name,
+		Resource: c.Name, Subresource: c.Subresource, Namespace: c.namespace, Name: c.name,
 	}
 	decision, reason, err := c.options.Authorizer.Authorize(ctx, attributes)
 	return attributes, decision == authorizer.DecisionAllow, reason, err

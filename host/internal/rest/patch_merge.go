@@ -43,7 +43,7 @@ func (p *patcher) patchJSON(current runtime.Object) (runtime.Object, error) {
 	return object, nil
 }
 
-// jsonPatchOp is read only to find unknown and repeated members. Its name appears in error messages.
+// jsonPatchOp is read only to find unknown and repeated members.
 type jsonPatchOp struct {
 	Op    string          `json:"op"`
 	Path  string          `json:"path"`

@@ -3,6 +3,7 @@ package rest
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -72,7 +73,7 @@ func deprecationWarning(resource *catalog.Resource) string {
 }
 
 func (t *routes) owns(info *request.RequestInfo) bool {
-	return info.IsResourceRequest && (info.APIPrefix == "api") == (info.APIGroup == "") &&
+	return info.IsResourceRequest && !strings.HasPrefix(info.Path, "//") && (info.APIPrefix == "api") == (info.APIGroup == "") &&
 		t.versions[schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}]
 }
 
@@ -87,12 +88,12 @@ func (t *routes) find(r *http.Request, info *request.RequestInfo) (*endpoint, fu
 	}
 	for _, verb := range verbs {
 		if verb.method == r.Method && verb.name == info.Verb {
-			return t.endpoints[resource], verb.serve, nil
+			return t.endpoints[resource], verb.serve, checkMediaTypes(r, resource, verb.name)
 		}
 	}
 	if !slices.ContainsFunc(verbs, func(v verb) bool { return v.name == "watch" }) && info.Verb == "watch" {
 		if len(info.Parts) == 1 && resource.List != nil {
-			return nil, nil, apierrors.NewMethodNotSupported(resource.GroupVersionResource().GroupResource(), "watch")
+			return t.endpoints[resource], (*call).refuseWatch, nil
 		}
 		return nil, nil, noRoute(http.StatusNotFound)
 	}

@@ -29,13 +29,7 @@ func (c *call) watch() error {
 		return err
 	}
 	if c.media.StreamSerializer == nil {
-		var streamable []string
-		for _, offer := range c.Model.Serializers.SupportedMediaTypes() {
-			if offer.StreamSerializer != nil {
-				streamable = append(streamable, offer.MediaType+";stream=watch")
-			}
-		}
-		return respond.NotAcceptable(streamable)
+		return respond.NotAcceptable(streamTypes(c.Model.Serializers.SupportedMediaTypes()))
 	}
 	c.media.Pretty = false
 
@@ -71,6 +65,10 @@ func (c *call) watch() error {
 		}
 	})
 	return nil
+}
+
+func (c *call) refuseWatch() error {
+	return apierrors.NewMethodNotSupported(c.GroupVersionResource().GroupResource(), "watch")
 }
 
 // watchOptions folds the name in a legacy /watch/ path into the selector.

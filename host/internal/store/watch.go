@@ -66,7 +66,7 @@ func (w *Watch) Start(ctx context.Context, visit func(Entry) error) (int64, erro
 		}
 		w.after = listing.revision
 	}
-	w.cursor.Seek(w.after)
+	w.cursor.PlaceAfter(w.after)
 	return w.after, nil
 }
 

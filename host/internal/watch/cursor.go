@@ -25,8 +25,8 @@ type Cursor struct {
 	history *replay
 }
 
-// Seek places the cursor just after revision.
-func (c *Cursor) Seek(revision int64) { c.revision = revision }
+// PlaceAfter says which revision the watch starts after.
+func (c *Cursor) PlaceAfter(revision int64) { c.revision = revision }
 
 // Step is what one call of Next found.
 type Step struct {

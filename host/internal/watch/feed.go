@@ -73,7 +73,7 @@ func NewFeed(options Options) *Feed {
 	return &Feed{Options: options, queueBytes: defaultQueueBytes, recentBytes: defaultRecentBytes}
 }
 
-// Open returns a cursor, which must be placed with Seek and closed.
+// Open returns a cursor, which must be given a place with PlaceAfter, and closed.
 func (f *Feed) Open(ctx context.Context, filter Filter) (*Cursor, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -91,7 +91,7 @@ func (f *fixture) open(filter Filter, after int64) *Cursor {
 	if err != nil {
 		f.t.Fatal(err)
 	}
-	cursor.Seek(after)
+	cursor.PlaceAfter(after)
 	f.t.Cleanup(cursor.Close)
 	return cursor
 }

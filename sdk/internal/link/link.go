@@ -82,7 +82,7 @@ func (l *Link) Do(ctx context.Context, attempt func(conn *Conn) error) error {
 			return err
 		}
 		err = attempt(conn)
-		_, fromGRPC := err.(interface{ GRPCStatus() *status.Status }) //nolint:errorlint // a wrapped status is the attempt's own result
+		_, fromGRPC := err.(interface{ GRPCStatus() *status.Status }) // A wrapped status is the attempt's own result.
 		switch {
 		case !fromGRPC:
 			conn.Served()
