@@ -14,6 +14,8 @@ func main() {
 		Defaults:  config.Defaults(),
 		Validate:  config.Config.Validate,
 		Exclusive: config.Config.Embedded,
+		Store:     config.Config.Store,
+		Files:     config.Config.Files,
 		Start:     backend.Start,
 	})
 }

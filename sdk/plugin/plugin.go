@@ -35,6 +35,9 @@ type Definition[Config, Service any] struct {
 	// a database's host and name. It holds no secret, and leaves out what only tunes the way there.
 	// A reload that would change it is refused. If it is not set, so is any change to the config.
 	Store func(Config) string
+	// Files, if set, lists the files that Start reads under a valid config, such as certificates.
+	// A reload replaces the plugin if one of them has changed. Empty paths are skipped.
+	Files func(Config) []string
 
 	// Start is called once in a process, with a valid config, and returns when the plugin can
 	// serve. ctx bounds the start alone: it ends when Start returns.
@@ -45,6 +48,10 @@ type Definition[Config, Service any] struct {
 type Instance[Service any] struct {
 	// Service answers the contract's calls.
 	Service Service
+
+	// StoreID, in a storage plugin, is what the store that Start reached calls itself, such as a
+	// cluster's ID. A reload is refused if the new process has reached another than the old.
+	StoreID string
 
 	// Hooks and Loops have names that are unique within the plugin.
 	Hooks []Hook

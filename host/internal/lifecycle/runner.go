@@ -124,6 +124,17 @@ func (r *Runner) Suspend(owner string) {
 	}
 }
 
+// Remove cancels an owner's tasks and forgets them.
+func (r *Runner) Remove(owner string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i := r.index(owner); i >= 0 {
+		r.groups[i].cancel()
+		r.groups = slices.Delete(r.groups, i, i+1)
+		r.announce()
+	}
+}
+
 // Start begins to run tasks, and does not wait for them.
 func (r *Runner) Start() {
 	r.mu.Lock()

@@ -31,6 +31,7 @@ type process struct {
 	lifecycle   bulkheadv1.LifecycleServiceClient
 	description *bulkheadv1.DescribeResponse
 	declared    *bulkheadv1.StartResponse // nil until it has started
+	facts       facts
 
 	watchdog sync.WaitGroup
 	release  sync.Once
@@ -112,6 +113,7 @@ func (p *process) examine(ctx context.Context, spec Spec) (err error) {
 	if p.description, err = p.lifecycle.Describe(ctx, &bulkheadv1.DescribeRequest{Config: spec.Config}); err != nil {
 		return p.explain(ctx, err)
 	}
+	p.facts = describedFacts(p.description)
 	required := spec.Contracts
 	if spec.Name == StorageName {
 		required = append([]string{StorageName}, required...)
@@ -154,14 +156,18 @@ func (p *process) start(ctx context.Context, request *bulkheadv1.StartRequest) (
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, p.timing.start, fmt.Errorf("it took more than %s", p.timing.start))
 	defer cancel()
+	began := time.Now()
 	if p.declared, err = p.lifecycle.Start(ctx, request); err != nil {
 		return fmt.Errorf("failed to start: %w", p.explain(ctx, err))
 	}
+	p.facts.storeID, p.facts.startTook = p.declared.GetStoreId(), time.Since(began)
 	return nil
 }
 
 // retire drains and stops the process, each for a bounded time, and returns when it is gone.
-func (p *process) retire(ctx context.Context) {
+func (p *process) retire(ctx context.Context) { p.retireWithin(ctx, p.timing.drain) }
+
+func (p *process) retireWithin(ctx context.Context, drain time.Duration) {
 	step := func(name string, limit time.Duration, call func(context.Context) error) {
 		if ctx.Err() != nil || p.child.gone() {
 			return
@@ -172,7 +178,7 @@ func (p *process) retire(ctx context.Context) {
 			p.logger.Warn("plugin did not "+name+" cleanly", "error", err)
 		}
 	}
-	step("drain", p.timing.drain, func(ctx context.Context) error {
+	step("drain", drain, func(ctx context.Context) error {
 		_, err := p.lifecycle.Drain(ctx, &bulkheadv1.DrainRequest{})
 		return err
 	})

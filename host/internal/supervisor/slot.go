@@ -9,8 +9,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 )
 
-// slot keeps one process of a release in charge. Only one goroutine at a time changes it: open's
-// caller, then supervise, then close's caller. The mutex is for those who read.
+// slot keeps one process of a release in charge. Only one goroutine at a time changes it: supervise
+// between resume and pause, and otherwise the caller of those. The mutex is for those who read.
 type slot struct {
 	name       string
 	supervisor *Supervisor
@@ -23,6 +23,8 @@ type slot struct {
 	mu      sync.Mutex
 	status  Status
 	process *process // nil while none is in charge
+	// accepted describes the latest process to have been in charge.
+	accepted facts
 }
 
 func newSlot(s *Supervisor, release *release) *slot {
@@ -40,10 +42,24 @@ func (s *slot) open(ctx context.Context) error {
 		return err
 	}
 	s.logger.Debug("plugin started", "path", s.release.executable.path, "version", s.status.Version, "pid", s.status.PID)
-	// Not the supervisor's own context: storage must still be restarted while other plugins drain.
-	ctx, s.stopSupervising = context.WithCancel(context.Background())
-	s.supervising.Go(func() { s.supervise(ctx) })
+	s.resume()
 	return nil
+}
+
+// resume has the slot filled again whenever it is empty or its process ends.
+func (s *slot) resume() {
+	// Not the supervisor's own context: storage must still be restarted while other plugins drain.
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopSupervising = cancel
+	s.supervising.Go(func() { s.supervise(ctx) })
+}
+
+// pause hands the slot to its caller. It may be empty, or hold a process that has ended.
+func (s *slot) pause() {
+	if s.stopSupervising != nil {
+		s.stopSupervising()
+		s.supervising.Wait()
+	}
 }
 
 // fill puts a new process in charge of an empty slot.
@@ -69,6 +85,10 @@ func (s *slot) takeOver(process *process) error {
 	if err := s.supervisor.options.Tasks.Set(s.owner(), process.tasks(s.name)); err != nil {
 		return err
 	}
+	s.record(func(status *Status) {
+		status.Use = s.release.Use
+		s.accepted = process.facts
+	})
 	s.enter(Running, process)
 	return nil
 }
@@ -78,19 +98,27 @@ func (s *slot) supervise(ctx context.Context) {
 	var backoff time.Duration
 	for {
 		process := s.process
-		select {
-		case <-ctx.Done():
-			return
-		case <-process.child.exited:
+		if process != nil {
+			select {
+			case <-ctx.Done():
+				return
+			case <-process.child.exited:
+			}
 		}
 		s.supervisor.options.Tasks.Suspend(s.owner())
 		if time.Since(s.status.Since) >= timing.stable {
 			backoff = 0
 		}
 		s.enter(Restarting, nil)
-		process.kill()
+		var err error
+		if process != nil {
+			process.kill()
+			err = process.child.cause()
+		} else {
+			err = s.fill(ctx)
+		}
 
-		for err := process.child.cause(); err != nil; err = s.fill(ctx) {
+		for ; err != nil; err = s.fill(ctx) {
 			if ctx.Err() != nil {
 				return
 			}
@@ -124,8 +152,7 @@ func (s *slot) wait(ctx context.Context, backoff time.Duration) bool {
 }
 
 func (s *slot) close(ctx context.Context) {
-	s.stopSupervising()
-	s.supervising.Wait()
+	s.pause()
 	s.supervisor.options.Tasks.Suspend(s.owner())
 	if process := s.process; process != nil {
 		s.enter(Stopping, process)

@@ -96,6 +96,8 @@ func (d *socketDir) point(name, target string) error {
 	return os.Rename(next, d.pluginSocket(name))
 }
 
+func (d *socketDir) unlink(name string) { _ = os.Remove(d.pluginSocket(name)) }
+
 func (d *socketDir) close() error {
 	d.sweeping.Wait()
 	defer closeAll(d.lock)

@@ -11,11 +11,13 @@ import (
 // State is how a slot is doing.
 type State string
 
-// A slot is Restarting from the end of one process until the next is in charge.
+// A slot is Restarting from the end of one process until the next is in charge. It is Replacing
+// over the same gap in a reload, which only an exclusive plugin has.
 const (
 	Starting   State = "starting"
 	Running    State = "running"
 	Restarting State = "restarting"
+	Replacing  State = "replacing"
 	Stopping   State = "stopping"
 	Stopped    State = "stopped"
 )
@@ -43,7 +45,7 @@ const restartGrace = 2 * time.Second
 // Down reports whether the slot should count against readiness. A prompt restart does not, since
 // requests wait for it.
 func (s Status) Down() bool {
-	if s.State == Restarting {
+	if s.State == Restarting || s.State == Replacing {
 		return time.Since(s.Since) >= restartGrace
 	}
 	return s.State != Running

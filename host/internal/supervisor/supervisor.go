@@ -3,7 +3,7 @@
 // A slot is a key under `plugins`. It holds a release, which is a Spec with the executable that was
 // accepted for it, and at most one process in charge. A process goes through launch, start and
 // retire, and is put in charge between the last two by pointing the slot's socket at it. First
-// starts, restarts and checks are all made of those steps.
+// starts, restarts, replacements and checks are all made of those steps.
 package supervisor
 
 import (
@@ -60,6 +60,9 @@ type Options struct {
 // timing holds the supervisor's patience.
 type timing struct {
 	launch, start, drain, stop, exit time.Duration
+	// handOver bounds the drain of a process that is replaced, and the start of its successor.
+	// Requests may be waiting for both, so twice this is well within their usual deadline.
+	handOver time.Duration
 	// query bounds a call for details or metrics.
 	query time.Duration
 	// A process is frozen when a ping has gone unanswered for frozenBeats beats.
@@ -72,8 +75,8 @@ type timing struct {
 
 var defaultTiming = timing{
 	launch: 15 * time.Second, start: time.Minute, drain: 5 * time.Second, stop: 10 * time.Second, exit: time.Second,
-	query: 2 * time.Second,
-	beat:  time.Second, frozenBeats: 7,
+	handOver: 20 * time.Second, query: 2 * time.Second,
+	beat: time.Second, frozenBeats: 7,
 	firstBackoff: 50 * time.Millisecond, lastBackoff: 5 * time.Second, stable: 5 * time.Second,
 }
 
@@ -88,6 +91,7 @@ type Supervisor struct {
 	beginStop context.CancelFunc
 	launching sync.WaitGroup
 	stopOnce  sync.Once
+	replacing sync.Mutex
 
 	mu    sync.Mutex
 	slots []*slot // in the order of the calls to Start
@@ -150,12 +154,18 @@ func (s *Supervisor) Check(ctx context.Context, spec Spec) error {
 
 // whileOpen hands a new release to work that Stop cancels and waits for, and names the plugin in
 // its error.
-func (s *Supervisor) whileOpen(ctx context.Context, spec Spec, work func(context.Context, *release) error) (err error) {
-	defer func() {
+func (s *Supervisor) whileOpen(ctx context.Context, spec Spec, work func(context.Context, *release) error) error {
+	return spec.blame(s.unlessStopping(ctx, func(ctx context.Context) error {
+		release, err := openRelease(spec, s.options.PluginDir, s.sockets.path)
 		if err != nil {
-			err = fmt.Errorf("plugin %q (use: %s): %w", spec.Name, spec.Use, err)
+			return err
 		}
-	}()
+		return work(ctx, release)
+	}))
+}
+
+// unlessStopping does work that Stop cancels and waits for.
+func (s *Supervisor) unlessStopping(ctx context.Context, work func(context.Context) error) error {
 	s.mu.Lock()
 	if s.stopping.Err() != nil {
 		s.mu.Unlock()
@@ -168,12 +178,14 @@ func (s *Supervisor) whileOpen(ctx context.Context, spec Spec, work func(context
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
+	return work(ctx)
+}
 
-	release, err := openRelease(spec, s.options.PluginDir, s.sockets.path)
-	if err != nil {
-		return err
+func (s Spec) blame(err error) error {
+	if err == nil {
+		return nil
 	}
-	return work(ctx, release)
+	return fmt.Errorf("plugin %q (use: %s): %w", s.Name, s.Use, err)
 }
 
 // Stop drains and stops the plugins, the last started first, and removes the sockets. Each step is

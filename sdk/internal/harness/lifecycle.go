@@ -74,6 +74,9 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 		if l.definition.Store != nil {
 			response.Store = l.definition.Store(config)
 		}
+		if l.definition.Files != nil {
+			response.Files = l.definition.Files(config)
+		}
 	}
 	return response, nil
 }
@@ -119,7 +122,7 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 }
 
 func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
-	response := &bulkheadv1.StartResponse{}
+	response := &bulkheadv1.StartResponse{StoreId: r.StoreID}
 	for _, hook := range r.Hooks {
 		if err := r.hooks.add(hook.Name, hook.Run); err != nil {
 			return nil, fmt.Errorf("hook %q %w", hook.Name, err)

@@ -3,6 +3,7 @@ package backend
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -25,6 +26,9 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 		Service: service,
 		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "etcd", Value: where}} },
 		Stop:    func(context.Context) error { return etcd.Close() },
+	}
+	if cluster, ok := etcd.(*external.Etcd); ok {
+		instance.StoreID = fmt.Sprintf("etcd cluster %x", cluster.ClusterID())
 	}
 	if interval := time.Duration(settings.CompactionInterval); interval > 0 {
 		compactor := store.NewCompactor(service, interval)

@@ -51,6 +51,20 @@ func Defaults() Config {
 // Embedded reports whether etcd runs inside the plugin.
 func (c Config) Embedded() bool { return len(c.Endpoints) == 0 }
 
+// Store leaves the endpoints out, since a cluster's members come and go. The cluster's ID tells
+// one external etcd from another.
+func (c Config) Store() string {
+	if c.Embedded() {
+		return "the embedded etcd"
+	}
+	return "an external etcd"
+}
+
+// Files lists the files that the config names.
+func (c Config) Files() []string {
+	return []string{c.TLS.CAFile, c.TLS.CertFile, c.TLS.KeyFile, c.PasswordFile}
+}
+
 // Validate checks the config and the files that it names.
 func (c Config) Validate() error {
 	switch {

@@ -75,9 +75,11 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 }
 
 func (e *Etcd) check(ctx context.Context, settings config.Config) error {
-	if _, err := e.Range(ctx, &pb.RangeRequest{Key: []byte(store.CompactionKey), CountOnly: true}); err != nil {
+	read, err := e.Range(ctx, &pb.RangeRequest{Key: []byte(store.CompactionKey), CountOnly: true})
+	if err != nil {
 		return err
 	}
+	e.clusterID = read.GetHeader().GetClusterId()
 	// A server that took its turns at compaction but could not compact would also keep others from
 	// it. No revision is this high, so the request changes nothing.
 	if settings.CompactionInterval > 0 && store.Is(e.Compact(ctx, math.MaxInt64), rpctypes.ErrGRPCPermissionDenied) {

@@ -37,7 +37,12 @@ type Etcd struct {
 	kv      pb.KVClient
 	leases  pb.LeaseClient
 	watches pb.WatchClient
+
+	clusterID uint64
 }
+
+// ClusterID is that of the member which answered when the connection was made.
+func (e *Etcd) ClusterID() uint64 { return e.clusterID }
 
 // Close ends the connection.
 func (e *Etcd) Close() error { return e.client.Close() }

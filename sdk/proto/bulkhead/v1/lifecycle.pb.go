@@ -77,7 +77,10 @@ type DescribeResponse struct {
 	Exclusive bool `protobuf:"varint,4,opt,name=exclusive,proto3" json:"exclusive,omitempty"`
 	// For a storage plugin, which store this config leads to, in words that hold no secret. A reload
 	// that would change it is refused. Empty if the config is not valid.
-	Store         string `protobuf:"bytes,5,opt,name=store,proto3" json:"store,omitempty"`
+	Store string `protobuf:"bytes,5,opt,name=store,proto3" json:"store,omitempty"`
+	// The files that the plugin reads under this config when it starts. A reload replaces the plugin
+	// if one of them has changed.
+	Files         []string `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,6 +148,13 @@ func (x *DescribeResponse) GetStore() string {
 		return x.Store
 	}
 	return ""
+}
+
+func (x *DescribeResponse) GetFiles() []string {
+	if x != nil {
+		return x.Files
+	}
+	return nil
 }
 
 type ValidateRequest struct {
@@ -353,8 +363,10 @@ func (x *StartRequest) GetStoragePrefix() string {
 type StartResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Hooks run in this order.
-	Hooks         []*Hook `protobuf:"bytes,1,rep,name=hooks,proto3" json:"hooks,omitempty"`
-	Loops         []*Loop `protobuf:"bytes,2,rep,name=loops,proto3" json:"loops,omitempty"`
+	Hooks []*Hook `protobuf:"bytes,1,rep,name=hooks,proto3" json:"hooks,omitempty"`
+	Loops []*Loop `protobuf:"bytes,2,rep,name=loops,proto3" json:"loops,omitempty"`
+	// For a storage plugin, what the store that it reached calls itself, if anything.
+	StoreId       string `protobuf:"bytes,3,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +413,13 @@ func (x *StartResponse) GetLoops() []*Loop {
 		return x.Loops
 	}
 	return nil
+}
+
+func (x *StartResponse) GetStoreId() string {
+	if x != nil {
+		return x.StoreId
+	}
+	return ""
 }
 
 type Hook struct {
@@ -1185,13 +1204,14 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\n" +
 	"\x1bbulkhead/v1/lifecycle.proto\x12\vbulkhead.v1\")\n" +
 	"\x0fDescribeRequest\x12\x16\n" +
-	"\x06config\x18\x01 \x01(\fR\x06config\"\x92\x01\n" +
+	"\x06config\x18\x01 \x01(\fR\x06config\"\xa8\x01\n" +
 	"\x10DescribeResponse\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x1c\n" +
 	"\tcontracts\x18\x03 \x03(\tR\tcontracts\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\bR\texclusive\x12\x14\n" +
-	"\x05store\x18\x05 \x01(\tR\x05store\")\n" +
+	"\x05store\x18\x05 \x01(\tR\x05store\x12\x14\n" +
+	"\x05files\x18\x06 \x03(\tR\x05files\")\n" +
 	"\x0fValidateRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\"\x12\n" +
 	"\x10ValidateResponse\"\xb6\x02\n" +
@@ -1207,10 +1227,11 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\ahost_id\x18\b \x01(\tR\x06hostId\x12!\n" +
 	"\fhost_address\x18\t \x01(\tR\vhostAddress\x12%\n" +
 	"\x0estorage_prefix\x18\n" +
-	" \x01(\tR\rstoragePrefix\"a\n" +
+	" \x01(\tR\rstoragePrefix\"|\n" +
 	"\rStartResponse\x12'\n" +
 	"\x05hooks\x18\x01 \x03(\v2\x11.bulkhead.v1.HookR\x05hooks\x12'\n" +
-	"\x05loops\x18\x02 \x03(\v2\x11.bulkhead.v1.LoopR\x05loops\"C\n" +
+	"\x05loops\x18\x02 \x03(\v2\x11.bulkhead.v1.LoopR\x05loops\x12\x19\n" +
+	"\bstore_id\x18\x03 \x01(\tR\astoreId\"C\n" +
 	"\x04Hook\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x0fgates_readiness\x18\x02 \x01(\bR\x0egatesReadiness\"A\n" +

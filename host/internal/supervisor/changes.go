@@ -1,0 +1,94 @@
+package supervisor
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"time"
+
+	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// facts is what a replacement needs to know of a process, which may have ended by then.
+type facts struct {
+	exclusive      bool
+	store, storeID string
+	// files holds the checksum of each file that the config names, taken before the process started.
+	files     map[string][sha256.Size]byte
+	startTook time.Duration
+}
+
+func describedFacts(description *bulkheadv1.DescribeResponse) facts {
+	f := facts{exclusive: description.GetExclusive(), store: description.GetStore(), files: map[string][sha256.Size]byte{}}
+	for _, path := range description.GetFiles() {
+		if path != "" {
+			f.files[path] = checksumOf(path)
+		}
+	}
+	return f
+}
+
+// checksumOf is zero for all but a readable, regular file: what is wrong is the plugin's to say.
+func checksumOf(path string) (sum [sha256.Size]byte) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return sum
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return sum
+	}
+	return sha256.Sum256(content)
+}
+
+func (s *slot) acceptedFacts() facts {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.accepted
+}
+
+// differences names what would change if the slot ran next. It quotes no value of a config.
+func (s *slot) differences(next *release) []string {
+	var changed []string
+	note := func(differs bool, what string) {
+		if differs {
+			changed = append(changed, what)
+		}
+	}
+	old := s.release
+	note(old.Use != next.Use, "use")
+	note(old.Use == next.Use && !old.executable.sameAs(next.executable), "executable")
+	note(old.SHA256 != next.SHA256, "sha256")
+	note(!bytes.Equal(old.Config, next.Config), "config")
+	note(!slices.Equal(old.Contracts, next.Contracts), "role")
+	files := s.acceptedFacts().files
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		note(files[path] != checksumOf(path), path)
+	}
+	return changed
+}
+
+func (e *executable) sameAs(other *executable) bool {
+	return os.SameFile(e.opened, other.opened) && e.opened.Size() == other.opened.Size() && e.opened.ModTime().Equal(other.opened.ModTime())
+}
+
+// keepsStore refuses a successor of the storage plugin that would serve other data: every
+// revision that clients, caches and watches hold would be meaningless there.
+func (s *step) keepsStore() error {
+	if s.slot.name != StorageName || s.old == nil {
+		return nil
+	}
+	const advice = "which store holds the data can't change at a reload; set it back, or restart the server"
+	was, now := s.slot.acceptedFacts(), s.process.facts
+	switch {
+	case was.store != "" && now.store != "" && was.store != now.store:
+		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.store, was.store, advice)
+	case was.storeID != "" && now.storeID != "" && was.storeID != now.storeID:
+		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.storeID, was.storeID, advice)
+	case (was.store == "" || now.store == "") && !bytes.Equal(s.old.Config, s.next.Config):
+		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s", advice)
+	}
+	return nil
+}
