@@ -41,19 +41,12 @@ type Auth struct {
 
 // New reads the token file and builds the authenticator and the authorizer.
 func New(options Options) (*Auth, error) {
-	if options.Now == nil {
-		options.Now = time.Now
-	}
 	if err := ValidateModes(options.Modes); err != nil {
 		return nil, err
 	}
-	if options.Anonymous && slices.Contains(options.Modes, modeAlwaysAllow) {
-		options.Logger.Warn("anonymous requests are refused, because the AlwaysAllow mode would let them do anything")
-		options.Anonymous = false
-	}
 	a := &Auth{RBAC: slices.Contains(options.Modes, modeRBAC)}
 	var err error
-	if a.Authenticator, err = newAuthenticator(options); err != nil {
+	if a.Authenticator, err = NewAuthenticator(options); err != nil {
 		return nil, err
 	}
 	if a.Authorizer, a.RuleResolver, err = newAuthorizer(options.Modes, options.Informers); err != nil {

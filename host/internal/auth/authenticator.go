@@ -3,6 +3,8 @@ package auth
 import (
 	"fmt"
 	"net/http"
+	"slices"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/group"
@@ -14,7 +16,15 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 )
 
-func newAuthenticator(options Options) (authenticator.Request, error) {
+// NewAuthenticator is the part of New that reads files, and needs no informers.
+func NewAuthenticator(options Options) (authenticator.Request, error) {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Anonymous && slices.Contains(options.Modes, modeAlwaysAllow) {
+		options.Logger.Warn("anonymous requests are refused, because the AlwaysAllow mode would let them do anything")
+		options.Anonymous = false
+	}
 	var tokens Tokens
 	if options.TokenFile != "" {
 		var err error

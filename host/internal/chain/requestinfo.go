@@ -55,10 +55,14 @@ func infoOf(r *http.Request) *request.RequestInfo {
 	return info
 }
 
+// ReloadPath is long-running. A reload takes as long as its plugins do, and it must get past flow
+// control when flow control is what needs repair.
+const ReloadPath = "/bulkhead/v1/reload"
+
 // LongRunning reports whether a request may last for as long as its client likes.
 func LongRunning(info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return false
+		return info.Path == ReloadPath
 	}
 	switch info.Subresource {
 	case "attach", "exec", "log", "portforward", "proxy":

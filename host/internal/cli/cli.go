@@ -25,6 +25,7 @@ func Run(arguments []string, process Process) int {
 	root := group("bulkhead", "A Kubernetes API server in watertight compartments",
 		serveCommand(process),
 		statusCommand(process),
+		reloadCommand(process),
 		group("config", "Work with the settings", checkCommand(process)),
 		versionCommand(),
 	)

@@ -2,8 +2,11 @@ package cli
 
 import (
 	"fmt"
+	"os"
+	"os/signal"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -17,15 +20,21 @@ func serveCommand(process Process) *cobra.Command {
 		Use:   "serve",
 		Short: "Run the API server",
 		Long: `Run the API server until SIGINT or SIGTERM. Once it is ready, it prints the line that points kubectl at it.
+SIGHUP makes it read its settings again, as 'bulkhead reload' does.
 
 Settings come from the defaults, then --config, then BULKHEAD_* variables, then the other flags.`,
 		Example: "  bulkhead serve --data-dir /tmp/cluster --listen 127.0.0.1:0 --set log.level=debug",
 	}
-	return withSettings(command, process, func(settings *config.Settings) error {
+	return withSources(command, process, func(sources config.Sources, settings *config.Settings) error {
 		ctx, release := untilSignalled(process.Stderr)
 		defer release()
+		// Never stopped: a SIGHUP in the last moment of a run would otherwise decide its exit status.
+		hangUps := make(chan os.Signal, 1)
+		signal.Notify(hangUps, syscall.SIGHUP)
 		return server.Run(ctx, server.Options{
 			Settings: settings,
+			Sources:  sources,
+			Reloads:  hangUps,
 			Logger:   newLogger(settings.Log, process.Stderr),
 			Ready: func() {
 				_, _ = fmt.Fprintf(process.Stdout, "export KUBECONFIG=%s\n", shellQuote(datadir.Kubeconfig(settings.DataDir)))

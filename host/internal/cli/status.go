@@ -6,15 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/server"
 )
 
@@ -46,53 +42,14 @@ func statusCommand(process Process) *cobra.Command {
 }
 
 func fetchStatus(ctx context.Context, dataDir string) (*server.Status, error) {
-	// The kubeconfig outlives its server, and another program may have that port by now.
-	running, err := datadir.InUse(dataDir)
-	if err != nil {
-		return nil, fmt.Errorf("reading the data directory: %w", err)
+	if err := requireServer(dataDir); err != nil {
+		return nil, err
 	}
-	if !running {
-		return nil, fmt.Errorf("no server is running on data directory %s; start one with 'bulkhead serve', or name its directory with --data-dir", dataDir)
-	}
-	status, err := requestStatus(ctx, datadir.Kubeconfig(dataDir))
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	status, err := askServer[server.Status](ctx, dataDir, http.MethodGet, server.StatusPath, nil)
 	if err != nil {
 		return nil, fmt.Errorf("a server holds data directory %s but gave no status, as happens early in a start or late in a stop: %w", dataDir, err)
 	}
 	return status, nil
-}
-
-func requestStatus(ctx context.Context, kubeconfigPath string) (*server.Status, error) {
-	kubeconfig, err := clientcmd.LoadFromFile(kubeconfigPath)
-	if err != nil {
-		return nil, err
-	}
-	access, err := clientcmd.NewDefaultClientConfig(*kubeconfig, nil).ClientConfig()
-	if err != nil {
-		return nil, err
-	}
-	access.Timeout = statusTimeout
-	access.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // The server is on this machine.
-	client, err := rest.HTTPClientFor(access)
-	if err != nil {
-		return nil, err
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, access.Host+server.StatusPath, nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := client.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		var failure struct{ Message string }
-		_ = json.NewDecoder(response.Body).Decode(&failure) // The code alone will do.
-		return nil, fmt.Errorf("%s: %s", response.Status, failure.Message)
-	}
-	var status server.Status
-	if err := json.NewDecoder(response.Body).Decode(&status); err != nil {
-		return nil, err
-	}
-	return &status, nil
 }

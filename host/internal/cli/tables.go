@@ -42,9 +42,17 @@ func statusTables(status *server.Status, now time.Time) string {
 		}
 		loops = append(loops, []string{loop.Name, string(loop.State), loop.Interval.String(), strconv.Itoa(loop.Passes), strconv.Itoa(loop.Failures), lastPass, loop.LastError})
 	}
-	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s",
+	reloads := table{{"LAST RELOAD", "OUTCOME", "ERROR"}}
+	if last := status.LastReload; last != nil {
+		outcome := "applied"
+		if last.Error != "" {
+			outcome = "rejected"
+		}
+		reloads = append(reloads, []string{duration.HumanDuration(now.Sub(last.Time)) + " ago", outcome, last.Error})
+	}
+	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s",
 		status.Version, status.Kubernetes, status.State, status.Address, status.PID, duration.HumanDuration(now.Sub(status.Started)),
-		plugins, details, hooks, loops)
+		plugins, details, hooks, loops, reloads)
 }
 
 // String aligns the columns below a blank line. A table with only its header is left out.

@@ -96,14 +96,18 @@ func (m *Material) loadLeaf(name string, template *x509.Certificate) (*keyPair, 
 	} else if pair.cert != nil && m.stillFits(pair.cert, template, now) {
 		return pair, nil
 	}
-	template.NotBefore, template.NotAfter = now.Add(-backdate), now.Add(leafLifetime)
-	template.KeyUsage = x509.KeyUsageDigitalSignature
-	template.BasicConstraintsValid = true
+	completeLeaf(template, now)
 	if pair.cert, err = createCertificate(certPath, template, pair.key, m.authority); err != nil {
 		return nil, err
 	}
 	m.options.Logger.Debug("issued a certificate", "file", certPath, "expires", pair.cert.NotAfter)
 	return pair, nil
+}
+
+func completeLeaf(template *x509.Certificate, now time.Time) {
+	template.NotBefore, template.NotAfter = now.Add(-backdate), now.Add(leafLifetime)
+	template.KeyUsage = x509.KeyUsageDigitalSignature
+	template.BasicConstraintsValid = true
 }
 
 func (m *Material) stillFits(cert, template *x509.Certificate, now time.Time) bool {

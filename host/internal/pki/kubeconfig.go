@@ -31,7 +31,7 @@ func (m *Material) WriteKubeconfig(path, address string) error {
 		Clusters: map[string]*clientcmdapi.Cluster{name: {
 			Server:                   server.String(),
 			TLSServerName:            serverName(m.servingCertificate().Leaf, host),
-			CertificateAuthorityData: m.serverTrust,
+			CertificateAuthorityData: m.Trust(),
 		}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{userName: {
 			ClientCertificateData: encodeCertificates(m.admin.cert.Raw),

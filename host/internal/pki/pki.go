@@ -40,11 +40,10 @@ type Material struct {
 	options   Options
 	authority *keyPair
 	admin     *keyPair
-	// serverTrust is the PEM that a client needs to verify the serving certificate.
-	serverTrust []byte
 
-	mu      sync.Mutex
-	serving *tls.Certificate
+	mu          sync.Mutex
+	serving     *tls.Certificate
+	serverTrust []byte
 }
 
 // Load reads the files in options.Dir, and first makes those that are missing or out of date.
@@ -106,23 +105,31 @@ func (m *Material) loadUserFiles() error {
 	if o.CertFile == "" {
 		return nil
 	}
-	chain, err := readCertificates(o.CertFile)
-	if err != nil {
-		return fmt.Errorf("serving certificate: %w", err)
-	}
-	key, err := readKey(o.KeyFile)
-	if err != nil {
-		return fmt.Errorf("serving key: %w", err)
-	}
-	if !belongTogether(chain[0], key) {
-		return fmt.Errorf("%s is not the key of the first certificate in %s", o.KeyFile, o.CertFile)
-	}
-	m.serving = &tls.Certificate{PrivateKey: key, Leaf: chain[0]}
-	for _, cert := range chain {
-		m.serving.Certificate = append(m.serving.Certificate, cert.Raw)
+	var err error
+	if m.serving, err = readServing(o.CertFile, o.KeyFile); err != nil {
+		return err
 	}
 	m.serverTrust = encodeCertificates(m.serving.Certificate...)
 	return nil
+}
+
+func readServing(certFile, keyFile string) (*tls.Certificate, error) {
+	chain, err := readCertificates(certFile)
+	if err != nil {
+		return nil, fmt.Errorf("serving certificate: %w", err)
+	}
+	key, err := readKey(keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("serving key: %w", err)
+	}
+	if !belongTogether(chain[0], key) {
+		return nil, fmt.Errorf("%s is not the key of the first certificate in %s", keyFile, certFile)
+	}
+	serving := &tls.Certificate{PrivateKey: key, Leaf: chain[0]}
+	for _, cert := range chain {
+		serving.Certificate = append(serving.Certificate, cert.Raw)
+	}
+	return serving, nil
 }
 
 func (m *Material) loadServing() error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -36,9 +37,10 @@ type Options struct {
 
 // Verbs is what all resources share.
 type Verbs struct {
-	options   Options
-	admission admitter
-	memo      *render.Memo
+	options         Options
+	admission       admitter
+	memo            *render.Memo
+	minWatchTimeout atomic.Int64
 }
 
 // admitter is the two phases of admission.
@@ -51,8 +53,13 @@ type admitter interface {
 func New(options Options) *Verbs {
 	// The wrapper undoes a mutation that spoils managedFields, and has both phases whatever it wraps.
 	guarded := fieldmanager.NewManagedFieldsValidatingAdmissionController(admission.WithAudit(options.Admission)).(admitter)
-	return &Verbs{options: options, admission: guarded, memo: render.NewMemo(memoBytes, time.Now)}
+	v := &Verbs{options: options, admission: guarded, memo: render.NewMemo(memoBytes, time.Now)}
+	v.SetMinWatchTimeout(options.MinWatchTimeout)
+	return v
 }
+
+// SetMinWatchTimeout changes that option for the watches that begin from now on.
+func (v *Verbs) SetMinWatchTimeout(timeout time.Duration) { v.minWatchTimeout.Store(int64(timeout)) }
 
 // Handler serves the resource requests of served's group versions, and passes all else to next.
 func (v *Verbs) Handler(served *catalog.Catalog, next http.Handler) http.Handler {

@@ -90,7 +90,7 @@ func (c *call) watchTimeout(options *metainternal.ListOptions) time.Duration {
 	if seconds := ptr.Deref(options.TimeoutSeconds, 0); seconds != 0 {
 		return time.Duration(min(max(seconds, 0), math.MaxInt32)) * time.Second
 	}
-	return time.Duration(float64(c.options.MinWatchTimeout) * (1 + rand.Float64()))
+	return time.Duration(float64(c.minWatchTimeout.Load()) * (1 + rand.Float64()))
 }
 
 type watchSession struct {

@@ -3,6 +3,9 @@ package server
 import (
 	"fmt"
 	"net"
+	"net/http"
+
+	"k8s.io/apiserver/pkg/authentication/authenticator"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth"
@@ -10,7 +13,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
@@ -41,20 +43,22 @@ func (h *host) startEndpoints() error {
 	if err != nil {
 		return err
 	}
-	if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {
-		return err
-	}
-	if h.api, err = h.buildAPI(keys); err != nil {
+	if h.api, err = h.buildAPI(); err != nil {
 		return err
 	}
 	defaults := bootstrap.New(bootstrap.Options{Client: h.api.loopback.Client, Informers: h.api.loopback.Factory, RBAC: h.api.auth.RBAC, Logger: h.logger})
 	if err := h.tasks.Set("host", defaults.Tasks()); err != nil {
 		return err
 	}
-	handler, err := h.buildHandler(h.settings)
+	first, err := h.buildGeneration(h.settings, keys)
 	if err != nil {
 		return err
 	}
+	h.activate(first)
+	if err := h.updateKubeconfig(); err != nil {
+		return err
+	}
+	handler := http.HandlerFunc(h.serveCurrent)
 
 	socket, err := net.Listen("unix", h.plugins.APISocket())
 	if err != nil {
@@ -63,30 +67,23 @@ func (h *host) startEndpoints() error {
 	h.internal = newEndpoint(h.tokens.Identify(handler), nil, h.logger)
 	go h.internal.serve(socket, h.fail)
 
-	h.outside = newEndpoint(h.gate.before(handler), keys.TLSConfig(), h.logger)
+	h.outside = newEndpoint(h.gate.before(handler), h.tlsConfig(), h.logger)
 	h.outside.server.ConnContext = auth.ConnContext
 	go h.outside.serve(h.listener, h.fail)
 	return nil
 }
 
 // buildAPI does no I/O on storage: its clients connect when they are first used.
-func (h *host) buildAPI(keys *pki.Material) (_ *api, err error) {
+func (h *host) buildAPI() (_ *api, err error) {
 	settings := h.settings
 	a := &api{metrics: metrics.New(metrics.Options{Version: version.Info(), Logger: h.logger})}
 	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}); err != nil {
 		return nil, err
 	}
-	a.auth, err = auth.New(auth.Options{
-		ClientCAs: keys.ClientCAs,
-		TokenFile: settings.Authentication.TokenFile,
-		Anonymous: settings.Authentication.Anonymous,
-		Modes:     settings.Authorization.Modes,
-		Informers: a.loopback.Factory,
-		Logger:    h.logger,
-	})
-	if err != nil {
+	if a.auth, err = auth.New(auth.Options{Modes: settings.Authorization.Modes, Informers: a.loopback.Factory, Logger: h.logger}); err != nil {
 		return nil, err
 	}
+	a.auth.Authenticator = authenticator.RequestFunc(h.authenticate) // Each generation has its own.
 	a.admission = admission.New(admission.Options{
 		Client:     a.loopback.Client,
 		Dynamic:    a.loopback.Dynamic,

@@ -47,6 +47,7 @@ func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
 	router.Path("/metrics").Handler(h.api.metrics.Handler(delegated, h.plugins))
 	router.Path("/version{slash:/?}").Handler(versionHandler())
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
+	router.Path(ReloadPath).HandlerFunc(h.serveReload)
 	router.Path(`/{page:(?:index\.html)?}`).Handler(indexHandler(h.api.catalog, func() []string {
 		return append(checks.Paths(), "/metrics", "/version", StatusPath)
 	}))

@@ -5,7 +5,10 @@ import (
 	"context"
 	"crypto/rand"
 	"net"
+	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -33,19 +36,35 @@ const (
 // Options configures Run.
 type Options struct {
 	Settings *config.Settings
-	Logger   hclog.Logger
+	// Sources is where Settings came from, and what a reload reads again.
+	Sources config.Sources
+	// Reloads asks for a reload with each signal.
+	Reloads <-chan os.Signal
+	Logger  hclog.Logger
 	// Ready is called once, when the server has first become ready.
 	Ready func()
 }
 
 // host is one run of the server.
 type host struct {
+	// settings are those of the start. For any that a reload can change, ask the generation.
 	settings *config.Settings
+	sources  config.Sources
 	logger   hclog.Logger
 	id       string
 	started  time.Time
-	// fail ends the run, with the first error given.
-	fail context.CancelCauseFunc
+	// running ends when the stop begins. fail ends it, with the first error given.
+	running context.Context
+	fail    context.CancelCauseFunc
+
+	current    atomic.Pointer[generation]
+	reloading  sync.Mutex
+	lastReload atomic.Pointer[LastReload]
+	kubeconfig struct {
+		sync.Mutex
+		// trust is the certificate authority data last written to it.
+		trust []byte
+	}
 
 	dir      *datadir.Dir
 	listener net.Listener
@@ -83,6 +102,8 @@ func Run(ctx context.Context, options Options) error {
 		logger:     logger,
 		id:         "bulkhead-" + rand.Text(),
 		started:    time.Now(),
+		sources:    options.Sources,
+		running:    running,
 		fail:       fail,
 		tasks:      lifecycle.New(lifecycle.Options{Logger: logger}),
 		gate:       newGate(running.Done(), startPatience),
@@ -91,6 +112,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	h.enabled.Update(enabledPlugins(settings))
 	defer h.stop()
+	go h.reloadOn(options.Reloads)
 
 	if err := h.start(running); err != nil {
 		fail(err)
@@ -179,14 +201,18 @@ func (h *host) openWhenReady(ctx context.Context) error {
 
 // stop undoes as much as start has done.
 func (h *host) stop() {
-	finishing, cancel := context.WithTimeout(context.Background(), h.settings.RequestTimeout)
-	defer cancel()
 	h.drain.Begin()
+	// A reload in progress has been cancelled. Requests may be waiting for the plugins that it puts back.
+	h.reloading.Lock()
+	settings := h.liveSettings()
+	h.reloading.Unlock()
+	finishing, cancel := context.WithTimeout(context.Background(), settings.RequestTimeout)
+	defer cancel()
 	if h.drain.Wait(finishing) != nil {
 		h.logger.Warn("cutting off requests that outlasted requestTimeout")
 	}
 	// Only watches are left, unless the chain has no stage that counts requests.
-	if slices.Contains(h.settings.Chain, "drain") || !h.gate.isOpen() {
+	if slices.Contains(settings.Chain, "drain") || !h.gate.isOpen() {
 		finishing, cancel = context.WithTimeout(context.Background(), watchGrace)
 		defer cancel()
 	}

@@ -3,6 +3,8 @@ package server
 import (
 	"context"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
@@ -23,6 +25,8 @@ type Status struct {
 	State   string              `json:"state"`
 	Started time.Time           `json:"started"`
 	Plugins []supervisor.Status `json:"plugins"`
+	// LastReload is nil until there has been one.
+	LastReload *LastReload `json:"lastReload,omitempty"`
 	lifecycle.Status
 }
 
@@ -36,6 +40,11 @@ func (h *host) status(ctx context.Context) Status {
 		Started:    h.started,
 		Plugins:    h.plugins.Status(ctx),
 		Status:     h.tasks.Status(),
+		LastReload: h.lastReload.Load(),
+	}
+	// Storage is first. The others started at once, so their order is chance.
+	if len(status.Plugins) > 1 {
+		slices.SortFunc(status.Plugins[1:], func(a, b supervisor.Status) int { return strings.Compare(a.Name, b.Name) })
 	}
 	switch {
 	case isClosed(h.drain.Draining()):

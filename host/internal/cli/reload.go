@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/server"
+)
+
+// reloadTimeout is for a server that has frozen. One that runs bounds each step of a reload itself.
+const reloadTimeout = 5 * time.Minute
+
+func reloadCommand(process Process) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "reload",
+		Short: "Apply changed settings and plugins to the running server",
+		Long: `Have the server that runs on the data directory read its settings again, as SIGHUP does, and report what changed.
+
+The server reads the file, variables and flags that it was started with. The flags here only say which server is meant.
+A reload that fails changes nothing.`,
+		Example: "  bulkhead reload --config config.yaml\n  bulkhead reload --data-dir /tmp/cluster",
+	}
+	return withSources(command, process, func(sources config.Sources, settings *config.Settings) error {
+		if err := requireServer(settings.DataDir); err != nil {
+			return fmt.Errorf("%w (dataDir can't change at a reload)", err)
+		}
+		reloaded, err := requestReload(command.Context(), settings.DataDir, sources)
+		if refused, ok := errors.AsType[*refusal](err); ok && refused.code == http.StatusUnprocessableEntity {
+			return fmt.Errorf("reload rejected, and nothing has changed: %s", refused.message)
+		} else if err != nil {
+			return fmt.Errorf("the server on data directory %s did not confirm the reload: %w", settings.DataDir, err)
+		}
+		for _, warning := range reloaded.Warnings {
+			_, _ = fmt.Fprintln(process.Stderr, "warning:", warning)
+		}
+		_, err = io.WriteString(process.Stdout, describeReload(reloaded))
+		return err
+	})
+}
+
+func requestReload(ctx context.Context, dataDir string, sources config.Sources) (_ *server.Reloaded, err error) {
+	request := server.ReloadRequest{Sets: sources.Sets}
+	if sources.File != "" {
+		if request.File, err = filepath.Abs(sources.File); err != nil {
+			return nil, err
+		}
+	}
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
+	defer cancel()
+	return askServer[server.Reloaded](ctx, dataDir, http.MethodPost, server.ReloadPath, body)
+}
+
+func describeReload(reloaded *server.Reloaded) string {
+	if len(reloaded.Settings)+len(reloaded.Plugins) == 0 {
+		return "reloaded: no setting or plugin has changed, and the files that the settings name were read again\n"
+	}
+	text := "reloaded:\n"
+	for _, key := range reloaded.Settings {
+		text += "  changed " + key + "\n"
+	}
+	for _, change := range reloaded.Plugins {
+		text += "  " + change.Action + " plugin " + change.Name
+		if len(change.Changed) > 0 {
+			text += " (" + strings.Join(change.Changed, ", ") + " changed)"
+		}
+		if change.PID != 0 {
+			text += fmt.Sprintf(", pid %d", change.PID)
+		}
+		text += "\n"
+	}
+	return text
+}
