@@ -13,8 +13,8 @@ dataDir: ./data
 pluginDir: ""
 
 # The stages that each request passes, in order. An order that would skip authentication or
-# authorization is refused.
-chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, authorize]
+# authorization is refused. Any flow-control plugin can be a stage, under its key in plugins.
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
 
 # What serves the API after the chain. Each passes on the paths that it does not own.
 delegates: [builtin]
@@ -29,6 +29,14 @@ plugins:
     sha256: ""
     # The plugin's own settings: see plugins/storage-etcd/README.md. With none, etcd runs embedded.
     # For an external cluster: {endpoints: ["https://127.0.0.1:2379"]}
+    config: {}
+  flowcontrol:
+    use: flowcontrol
+    # If false, its stage leaves the chain and no request is limited.
+    enabled: true
+    sha256: ""
+    # See plugins/flowcontrol/README.md. With none:
+    # {policy: priority-and-fairness, maxRequestsInFlight: 400, maxMutatingRequestsInFlight: 200}
     config: {}
 
 log:

@@ -79,10 +79,11 @@ const defaults = `
 listen: 127.0.0.1:6443
 dataDir: ./data
 pluginDir: ""
-chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, authorize]
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
 delegates: [builtin]
 plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
+  flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: []}
 authentication: {clientCAFile: "", tokenFile: "", anonymous: true}

@@ -40,6 +40,8 @@ type Options struct {
 	}
 	// Readiness, if set, returns further checks for /readyz alone.
 	Readiness func() []Check
+	// Degraded, if set, names the flow-control plugins that are not answering. /readyz?verbose warns of them.
+	Degraded func() []string
 	// Draining is closed when shutdown begins.
 	Draining <-chan struct{}
 	Logger   hclog.Logger
@@ -55,7 +57,7 @@ func Handler(options Options, next http.Handler) http.Handler {
 		}
 		checks := options.checks(report)
 		if !single {
-			serveReport(w, r, report, checks, options.Logger)
+			options.serveReport(w, r, report, checks)
 			return
 		}
 		i := slices.IndexFunc(checks, func(check Check) bool { return check.Name == name })
@@ -129,7 +131,7 @@ func (o Options) checkShutdown(context.Context) error {
 
 // serveReport withholds the reasons, since anyone may read a report. A check's own path gives
 // its reason, to those who are authorized for that path.
-func serveReport(w http.ResponseWriter, r *http.Request, report string, checks []Check, logger hclog.Logger) {
+func (o Options) serveReport(w http.ResponseWriter, r *http.Request, report string, checks []Check) {
 	query := r.URL.Query()
 	excluded := query["exclude"]
 	var lines strings.Builder
@@ -140,7 +142,7 @@ func serveReport(w http.ResponseWriter, r *http.Request, report string, checks [
 			fmt.Fprintf(&lines, "[+]%s excluded: ok\n", check.Name)
 		} else if err := check.Run(r.Context()); err != nil {
 			healthy = false
-			logger.Debug("a health check failed", "report", report, "check", check.Name, "error", err)
+			o.Logger.Debug("a health check failed", "report", report, "check", check.Name, "error", err)
 			fmt.Fprintf(&lines, "[-]%s failed: reason withheld\n", check.Name)
 		} else {
 			fmt.Fprintf(&lines, "[+]%s ok\n", check.Name)
@@ -153,6 +155,11 @@ func serveReport(w http.ResponseWriter, r *http.Request, report string, checks [
 			excluded[i] = strconv.Quote(name)
 		}
 		fmt.Fprintf(&lines, "warn: some health checks cannot be excluded: no matches for %s\n", strings.Join(excluded, ","))
+	}
+	if report == "readyz" && o.Degraded != nil {
+		for _, name := range o.Degraded() {
+			fmt.Fprintf(&lines, "warn: degraded: plugin %s is not answering, so it limits no request\n", name)
+		}
 	}
 	if !healthy {
 		http.Error(w, lines.String()+report+" check failed", http.StatusInternalServerError)

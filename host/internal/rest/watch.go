@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/utils/ptr"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/render"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
@@ -55,6 +56,7 @@ func (c *call) watch() error {
 
 	session := watchSession{
 		changes:     changes,
+		started:     flow.Starting(ctx),
 		bookmarks:   options.AllowWatchBookmarks,
 		markInitial: options.AllowWatchBookmarks && ptr.Deref(options.SendInitialEvents, false),
 	}
@@ -96,6 +98,8 @@ func (c *call) watchTimeout(options *metainternal.ListOptions) time.Duration {
 type watchSession struct {
 	changes *store.Watch
 	events  *eventWriter
+	// started gives the watch's seats back to flow control.
+	started func()
 	// markInitial ends the initial events with an annotated bookmark.
 	bookmarks, markInitial bool
 }
@@ -106,6 +110,7 @@ func (s *watchSession) run(ctx context.Context) error {
 	if err == nil && s.markInitial {
 		err = s.events.bookmark(revision, true)
 	}
+	s.started()
 	due := make(chan struct{}, 1)
 	timer := time.AfterFunc(math.MaxInt64, func() { due <- struct{}{} })
 	defer timer.Stop()

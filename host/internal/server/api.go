@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
+	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
 	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
@@ -35,6 +36,7 @@ type api struct {
 	verbs     *rest.Verbs
 	// directory is where each delegate publishes its group versions, under its own name.
 	directory directory.Directory
+	flow      *flow.Plugins
 }
 
 // startEndpoints serves the API on the internal socket and, behind the gate, outside.
@@ -116,5 +118,6 @@ func (h *host) buildAPI() (_ *api, err error) {
 	}
 	a.metrics.SetCatalog(a.catalog)
 	a.directory.PublishCatalog(builtinDelegate, a.catalog)
+	a.flow = h.newFlow(a.metrics)
 	return a, nil
 }

@@ -48,7 +48,7 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 
 // checkSettings is the part of Check that launches nothing. Run does it before it touches anything.
 func checkSettings(settings *config.Settings, logger hclog.Logger) error {
-	if err := chain.Validate(settings.Chain); err != nil {
+	if err := chain.Validate(settings.Chain, flowPlugins(settings)...); err != nil {
 		return err
 	}
 	if len(settings.CORS.AllowedOrigins) > 0 && !slices.Contains(settings.Chain, "cors") {

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
+	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/health"
 	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
 )
@@ -45,6 +46,7 @@ func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
 		router.PathPrefix(path).Handler(health.Handler(checks, delegated))
 	}
 	router.Path("/metrics").Handler(h.api.metrics.Handler(delegated, h.plugins))
+	router.PathPrefix(flow.DumpPrefix).Handler(h.api.flow.Dumps(flowPlugins(settings), delegated))
 	router.Path("/version{slash:/?}").Handler(versionHandler())
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
 	router.Path(ReloadPath).HandlerFunc(h.serveReload)
@@ -59,6 +61,7 @@ func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
 	}
 	return chain.New(chain.Options{
 		Names:          settings.Chain,
+		Extra:          h.flowStages(settings),
 		Authenticator:  h.api.auth.Authenticator,
 		Authorizer:     authorize,
 		Drain:          h.drain,
@@ -75,6 +78,7 @@ func (h *host) healthOptions() health.Options {
 		Informers: h.api.admission.Check,
 		Lifecycle: h.tasks,
 		Readiness: func() []health.Check { return []health.Check{{Name: "plugins", Run: h.checkPlugins}} },
+		Degraded:  h.api.flow.Degraded,
 		Draining:  h.drain.Draining(),
 		Logger:    h.logger,
 	}
@@ -82,7 +86,7 @@ func (h *host) healthOptions() health.Options {
 
 func (h *host) checkPlugins(context.Context) error {
 	for _, plugin := range h.plugins.States() {
-		if plugin.Down() {
+		if plugin.Down() && !h.api.flow.Governs(plugin.Name) {
 			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
 		}
 	}

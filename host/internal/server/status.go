@@ -21,12 +21,14 @@ type Status struct {
 	Kubernetes string `json:"kubernetes"`
 	PID        int    `json:"pid"`
 	Address    string `json:"address"`
-	// State is starting, ready, unready or stopping.
+	// State is starting, ready, degraded, unready or stopping.
 	State   string              `json:"state"`
 	Started time.Time           `json:"started"`
 	Plugins []supervisor.Status `json:"plugins"`
 	// LastReload is nil until there has been one.
 	LastReload *LastReload `json:"lastReload,omitempty"`
+	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
+	Degraded []string `json:"degraded,omitempty"`
 	lifecycle.Status
 }
 
@@ -39,6 +41,7 @@ func (h *host) status(ctx context.Context) Status {
 		State:      "ready",
 		Started:    h.started,
 		Plugins:    h.plugins.Status(ctx),
+		Degraded:   h.api.flow.Degraded(),
 		Status:     h.tasks.Status(),
 		LastReload: h.lastReload.Load(),
 	}
@@ -53,6 +56,8 @@ func (h *host) status(ctx context.Context) Status {
 		status.State = "starting"
 	case !h.tasks.Ready() || h.checkPlugins(ctx) != nil:
 		status.State = "unready"
+	case len(status.Degraded) > 0:
+		status.State = "degraded"
 	}
 	return status
 }

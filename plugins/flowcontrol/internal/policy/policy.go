@@ -1,0 +1,43 @@
+// Package policy starts the policy that the config chooses.
+package policy
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/config"
+	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/inflight"
+	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/objects"
+	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/priority"
+	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+)
+
+const repairInterval = 10 * time.Second
+
+// Start implements plugin.Definition's Start.
+func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[flowcontrol.Controller], error) {
+	instance := plugin.Instance[flowcontrol.Controller]{Details: func(context.Context) []plugin.Detail {
+		return []plugin.Detail{
+			{Name: "policy", Value: settings.Policy},
+			{Name: "maxRequestsInFlight", Value: strconv.Itoa(settings.MaxRequestsInFlight)},
+			{Name: "maxMutatingRequestsInFlight", Value: strconv.Itoa(settings.MaxMutatingRequestsInFlight)},
+		}
+	}}
+	if settings.Policy == config.MaxInFlight {
+		instance.Service = inflight.New(settings.MaxRequestsInFlight, settings.MaxMutatingRequestsInFlight, env.Metrics)
+		return instance, nil
+	}
+
+	controller := priority.New(settings.Seats(), env.Metrics)
+	keeper := objects.New(env.API, env.Logger, controller.Configure)
+	instance.Service = controller
+	instance.Hooks = []plugin.Hook{{Name: "priority-and-fairness-config-producer", GatesReadiness: true, Run: keeper.Bootstrap}}
+	instance.Loops = []plugin.Loop{{Name: "priority-and-fairness-config-repair", Interval: repairInterval, Run: keeper.Repair}}
+	instance.Stop = func(context.Context) error {
+		keeper.Close()
+		return nil
+	}
+	return instance, keeper.Load(ctx)
+}

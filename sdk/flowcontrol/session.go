@@ -1,0 +1,131 @@
+package flowcontrol
+
+import (
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// session is the client's side of one stream to one process.
+type session struct {
+	stream pb.FlowControlService_GovernClient
+	cancel context.CancelFunc
+	wake   chan struct{}
+	delay  *time.Timer
+
+	// Client.mu guards these.
+	reports []*pb.FlowReport
+	probe   bool // one is to be sent
+	owed    bool // the plugin has not spoken since the last ask or probe
+	sending bool
+}
+
+// hurry has the writer send what is pending. Whoever is sending calls it again afterwards.
+func (s *session) hurry() {
+	if !s.sending && (len(s.reports) > 0 || s.probe) {
+		signal(s.wake)
+	}
+}
+
+func (c *Client) stayConnected() {
+	attempt := func(conn *link.Conn) error {
+		c.converse(conn)
+		conn.Retire()
+		return nil
+	}
+	for {
+		if c.link.Do(context.Background(), attempt) != nil {
+			return // The client is closed.
+		}
+	}
+}
+
+// converse returns when the stream ends. Why it did makes no difference to what comes next.
+func (c *Client) converse(conn *link.Conn) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	stream, err := pb.NewFlowControlServiceClient(conn).Govern(ctx)
+	if err == nil {
+		_, err = stream.Recv()
+	}
+	if err != nil {
+		return
+	}
+	conn.Served()
+	s := &session{stream: stream, cancel: cancel, wake: make(chan struct{}, 1)}
+	s.delay = time.AfterFunc(math.MaxInt64, func() { signal(s.wake) })
+	defer s.delay.Stop()
+	c.handOver(s)
+	c.stopped.Go(func() { c.write(ctx, s) })
+
+	for err == nil {
+		var message *pb.GovernResponse
+		message, err = stream.Recv()
+		c.mu.Lock()
+		if err != nil {
+			c.session = nil
+			c.watch()
+		} else if c.session == s {
+			c.silence, s.owed = 0, false
+			for _, decision := range message.GetDecisions() {
+				c.decide(c.tickets[decision.GetId()], decisionFromWire(decision))
+			}
+		}
+		c.mu.Unlock()
+	}
+}
+
+// handOver opens a session with the running requests, and then the waiting ones in their order.
+func (c *Client) handOver(s *session) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var asks []*pb.FlowReport
+	for _, id := range slices.Sorted(maps.Keys(c.tickets)) {
+		if t := c.tickets[id]; t.waiting {
+			asks = append(asks, t.report())
+		} else if t.Decision.Admit {
+			s.reports = append(s.reports, t.report())
+		}
+	}
+	s.reports = append(s.reports, asks...)
+	c.session, c.silence = s, 0
+	c.setDegraded(false)
+	s.hurry()
+}
+
+func (c *Client) write(ctx context.Context, s *session) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+		}
+		c.mu.Lock()
+		for !s.sending && (len(s.reports) > 0 || s.probe) {
+			c.send(s)
+		}
+		c.mu.Unlock()
+	}
+}
+
+// send sends one message from the head of the reports. It lets go of c.mu meanwhile.
+func (c *Client) send(s *session) {
+	count := 0
+	for size := 0; count < len(s.reports) && size < link.BatchBytes; count++ {
+		size += proto.Size(s.reports[count])
+	}
+	message := &pb.GovernRequest{Reports: s.reports[:count], Probe: s.probe}
+	s.reports, s.probe, s.sending = s.reports[count:], false, true
+	s.delay.Stop()
+	c.mu.Unlock()
+	_ = s.stream.Send(message) // A broken stream shows in Recv.
+	c.mu.Lock()
+	s.sending = false
+}
