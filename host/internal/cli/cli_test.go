@@ -121,6 +121,9 @@ func heldStart(t *testing.T) (held *process, access *rest.Config, release func()
 	must(t, syscall.Mkfifo(latch, 0o600))
 	script := fmt.Sprintf("#!/bin/sh\nread line < %s\nexec %s\n", shellQuote(latch), shellQuote(filepath.Join(pluginDir, "bulkhead-storage-etcd")))
 	must(t, os.WriteFile(filepath.Join(folder, "bulkhead-storage-etcd"), []byte(script), 0o700))
+	for _, name := range defaultPlugins[1:] {
+		must(t, os.Symlink(filepath.Join(pluginDir, "bulkhead-"+name), filepath.Join(folder, "bulkhead-"+name)))
+	}
 	held = launch(t, filepath.Join(folder, "data"), "serve", "--set", "pluginDir="+folder)
 	eventually(t, "the kubeconfig exists", func() bool { return exists(datadir.Kubeconfig(held.dataDir)) })
 	access, err := clientcmd.BuildConfigFromFlags("", datadir.Kubeconfig(held.dataDir))

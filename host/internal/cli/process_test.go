@@ -21,7 +21,10 @@ import (
 // asBulkhead makes the test executable act as the program, which saves linking it a second time.
 const asBulkhead = "TEST_AS_BULKHEAD"
 
-// pluginDir holds a real storage plugin.
+// defaultPlugins are those that the default settings run, storage first.
+var defaultPlugins = []string{"storage-etcd", "flowcontrol"}
+
+// pluginDir holds the real defaultPlugins.
 var pluginDir string
 
 func TestMain(m *testing.M) {
@@ -39,9 +42,11 @@ func runWithPlugin(m *testing.M) (err error) {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(pluginDir) }()
-	build := exec.Command("go", "build", "-o", filepath.Join(pluginDir, "bulkhead-storage-etcd"), "../../../plugins/storage-etcd")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("building the storage plugin: %w\n%s", err, output)
+	for _, name := range defaultPlugins {
+		build := exec.Command("go", "build", "-o", filepath.Join(pluginDir, "bulkhead-"+name), "../../../plugins/"+name)
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("building the %s plugin: %w\n%s", name, err, output)
+		}
 	}
 	m.Run()
 	return nil

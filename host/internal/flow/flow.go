@@ -59,13 +59,12 @@ func (p *Plugins) client(name string) *flowcontrol.Client {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.clients[name] == nil {
-		gauge := p.degraded.WithLabelValues(name)
 		p.clients[name] = flowcontrol.Dial(p.options.Socket(name), func(degraded bool) {
 			if degraded {
-				gauge.Set(1)
+				p.degraded.WithLabelValues(name).Set(1)
 				p.options.Logger.Error("flow control is degraded: its plugin is not answering, so every request is admitted", "plugin", name)
 			} else {
-				gauge.Set(0)
+				p.degraded.WithLabelValues(name).Set(0)
 				p.options.Logger.Info("flow control has recovered", "plugin", name)
 			}
 		})
@@ -73,24 +72,20 @@ func (p *Plugins) client(name string) *flowcontrol.Client {
 	return p.clients[name]
 }
 
-// KeepOnly closes the clients of all other plugins, which admits the requests that wait for them.
-func (p *Plugins) KeepOnly(names ...string) {
+// Use names the plugins of the chain that is now in charge. It closes the clients of all others,
+// which admits the requests that wait for them.
+func (p *Plugins) Use(names ...string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name, client := range p.clients {
-		if !slices.Contains(names, name) {
+		if slices.Contains(names, name) {
+			p.degraded.WithLabelValues(name) // The series is there before it is needed.
+		} else {
 			client.Close()
 			p.degraded.DeleteLabelValues(name)
 			delete(p.clients, name)
 		}
 	}
-}
-
-// Governs reports whether a chain names the plugin. Requests are served even while it is down.
-func (p *Plugins) Governs(name string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.clients[name] != nil
 }
 
 // Degraded lists the plugins whose stages admit every request for want of an answer.

@@ -11,6 +11,9 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
 )
 
+// defaultFlowPlugin may run outside the chain, so that a chain that omits it needs no other change.
+const defaultFlowPlugin = "flowcontrol"
+
 func (h *host) newFlow(instruments *metrics.Metrics) *flow.Plugins {
 	return flow.New(flow.Options{
 		Socket: h.plugins.Socket,
@@ -26,6 +29,13 @@ func (h *host) newFlow(instruments *metrics.Metrics) *flow.Plugins {
 // flowPlugins lists the plugins that the chain names, in its order.
 func flowPlugins(settings *config.Settings) []string {
 	return slices.DeleteFunc(slices.Clone(settings.Chain), func(name string) bool { return !settings.Plugins[name].Enabled })
+}
+
+func (h *host) useFlowPlugins(settings *config.Settings) {
+	h.api.flow.Use(flowPlugins(settings)...)
+	if settings.Plugins[defaultFlowPlugin].Enabled && !slices.Contains(settings.Chain, defaultFlowPlugin) {
+		h.logger.Warn("the flowcontrol plugin limits no request, since chain does not name it; add it there, or set enabled: false")
+	}
 }
 
 func (h *host) flowStages(settings *config.Settings) map[string]chain.Stage {

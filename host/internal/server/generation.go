@@ -54,6 +54,7 @@ func (h *host) activate(g *generation) {
 	h.enabled.Update(enabledPlugins(g.settings))
 	h.api.verbs.SetMinWatchTimeout(g.settings.MinWatchTimeout)
 	h.current.Store(g)
+	h.useFlowPlugins(g.settings)
 
 	const owner = "tls"
 	if g.settings.TLS.CertFile == "" {

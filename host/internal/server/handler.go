@@ -84,9 +84,10 @@ func (h *host) healthOptions() health.Options {
 	}
 }
 
+// checkPlugins passes over flow control, since requests are served without it.
 func (h *host) checkPlugins(context.Context) error {
 	for _, plugin := range h.plugins.States() {
-		if plugin.Down() && !h.api.flow.Governs(plugin.Name) {
+		if plugin.Down() && !slices.Contains(h.liveSettings().Chain, plugin.Name) {
 			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 var roles = map[string]string{
 	config.StoragePlugin: "storage",
 	"cacher":             "cache",
+	defaultFlowPlugin:    "flowcontrol",
 	"allocator":          "allocator",
 }
 
@@ -34,7 +35,7 @@ func contractsOf(settings *config.Settings, name string) []string {
 	if slices.Contains(settings.Delegates, name) {
 		contracts = append(contracts, "delegate")
 	}
-	return contracts
+	return slices.Compact(contracts)
 }
 
 // enabledPlugins lists storage first, and then the others by name.

@@ -226,7 +226,7 @@ func (h *host) stop() {
 		h.outside.stop(finishing)
 	}
 	if h.api != nil {
-		h.api.flow.KeepOnly()
+		h.api.flow.Use()
 		h.api.loopback.Close()
 	}
 	if h.internal != nil {
