@@ -3,6 +3,7 @@ package embedded
 import (
 	"context"
 	"errors"
+	"expvar"
 	"fmt"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
 )
@@ -27,6 +29,9 @@ const electionNudge = time.Millisecond
 // SetProcessDefaults sets what etcd keeps in package variables. Start calls it.
 var SetProcessDefaults = sync.OnceFunc(func() { wal.SegmentSizeBytes = walSegmentBytes })
 
+// starting makes the member that is starting the one whose raft status etcd publishes.
+var starting sync.Mutex
+
 // member is one run of etcd, from its start to its stop.
 type member struct {
 	*embed.Etcd
@@ -36,6 +41,8 @@ type member struct {
 
 func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, error) {
 	SetProcessDefaults()
+	starting.Lock()
+	defer starting.Unlock()
 	etcd, err := embed.StartEtcd(memberConfig(dir, logger))
 	if err != nil {
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
@@ -49,13 +56,13 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 
 // elect tells the member to stand for election at once, and waits until it is ready. Left alone it
 // would wait out an election timeout, and ticks short enough to hide that cost CPU for as long as
-// it runs. Raft ignores the message until the member has read its own membership from the log.
+// it runs.
 func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 	self := uint64(server.MemberID())
 	again := time.NewTicker(electionNudge)
 	defer again.Stop()
 	for {
-		if server.Lead() != self {
+		if server.Lead() != self && replayed() {
 			// Should this fail, the election timeout still comes.
 			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
 		}
@@ -69,6 +76,13 @@ func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 		case <-again.C:
 		}
 	}
+}
+
+// replayed reports whether raft knows that its log has been applied. etcd trims the log just before
+// it tells raft so, and raft panics if it is asked to campaign in between.
+func replayed() bool {
+	status := expvar.Get("raft.status").(expvar.Func).Value().(raft.Status)
+	return status.Applied >= status.GetCommit()
 }
 
 // get reads one key. It shares etcd's buffer of recent writes, which a range would first copy.
