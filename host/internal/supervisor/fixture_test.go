@@ -41,8 +41,10 @@ func TestMain(m *testing.M) {
 // probeConfig steers the test plugin. It writes each step of its life to Journal, and misbehaves
 // while Journal has a sibling file named for the fault.
 type probeConfig struct {
-	Journal string          `json:"journal"`
-	Every   plugin.Duration `json:"every"`
+	Journal   string          `json:"journal"`
+	Every     plugin.Duration `json:"every"`
+	Exclusive bool            `json:"exclusive"`
+	File      string          `json:"file"`
 }
 
 func serveProbe() {
@@ -56,7 +58,9 @@ func serveProbe() {
 			}
 			return nil
 		},
-		Start: startProbe,
+		Exclusive: func(config probeConfig) bool { return config.Exclusive },
+		Files:     func(config probeConfig) []string { return []string{config.File} },
+		Start:     startProbe,
 	})
 }
 
