@@ -1,0 +1,93 @@
+package allocator
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"google.golang.org/grpc"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+var contract = harness.Contract[Allocator]{
+	Name: "allocator",
+	Register: func(registrar grpc.ServiceRegistrar, slot *harness.Slot[Allocator]) {
+		pb.RegisterAllocatorServiceServer(registrar, &server{slot: slot})
+	},
+}
+
+// Serve runs an allocator plugin until the host ends it, and never returns. It is all that the
+// plugin's main function calls.
+func Serve[Config any](definition plugin.Definition[Config, Allocator]) {
+	harness.Serve(definition, contract)
+}
+
+// ServeListener serves an allocator to Dial's clients from this process, as a test may want to. When
+// ctx ends it breaks off their calls, as a killed plugin does, closes the listener and returns.
+func ServeListener(ctx context.Context, listener net.Listener, allocator Allocator) error {
+	server, _ := harness.NewTestServer(contract, allocator)
+	defer context.AfterFunc(ctx, server.Stop)()
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+type server struct {
+	pb.UnimplementedAllocatorServiceServer
+	slot *harness.Slot[Allocator]
+}
+
+func (s *server) Exchange(stream pb.AllocatorService_ExchangeServer) error {
+	return calls.Serve(s.slot.Draining(), exchangeServer{stream}, func(ctx context.Context, call *pb.AllocatorCall) (*pb.AllocatorAnswer, int) {
+		answer, err := s.answer(ctx, call)
+		if err != nil {
+			answer = &pb.AllocatorAnswer{Error: errorToWire(err)}
+		}
+		answer.Id = call.GetId()
+		return answer, len(answer.GetValues()) * valueBytes
+	})
+}
+
+func (s *server) answer(ctx context.Context, call *pb.AllocatorCall) (*pb.AllocatorAnswer, error) {
+	allocator := s.slot.Service()
+	switch call.GetMethod() {
+	case pb.AllocatorCall_METHOD_RANGES:
+		ranges, err := allocator.Ranges(ctx)
+		answer := &pb.AllocatorAnswer{}
+		for _, r := range ranges {
+			answer.Ranges = append(answer.Ranges, &pb.AllocatorRange{Name: r.Name, Extent: r.Extent})
+		}
+		return answer, err
+	case pb.AllocatorCall_METHOD_ALLOCATE:
+		if len(call.GetValues()) == 0 {
+			return nil, errors.New("an allocation must ask for at least one value")
+		}
+		grant, err := allocator.Allocate(ctx, Request{Values: valuesFromWire(call.GetValues()), DryRun: call.GetDryRun()})
+		return &pb.AllocatorAnswer{Values: valuesToWire(grant.Values), FenceKey: []byte(grant.Fence.Key), Epoch: grant.Fence.Revision}, err
+	case pb.AllocatorCall_METHOD_FENCE:
+		fence, err := allocator.Fence(ctx)
+		return &pb.AllocatorAnswer{FenceKey: []byte(fence.Key), Epoch: fence.Revision}, err
+	case pb.AllocatorCall_METHOD_RELEASE:
+		return &pb.AllocatorAnswer{}, allocator.Release(ctx, call.GetEpoch(), valuesFromWire(call.GetValues()))
+	default:
+		return nil, errors.New("the allocator plugin does not know this call; upgrade it")
+	}
+}
+
+type exchangeServer struct {
+	pb.AllocatorService_ExchangeServer
+}
+
+func (e exchangeServer) Recv() ([]*pb.AllocatorCall, []uint64, error) {
+	request, err := e.AllocatorService_ExchangeServer.Recv()
+	return request.GetCalls(), request.GetCancel(), err
+}
+
+func (e exchangeServer) Send(answers []*pb.AllocatorAnswer, draining bool) error {
+	return e.SendMsg(&pb.AllocatorServiceExchangeResponse{Answers: answers, Draining: draining})
+}
