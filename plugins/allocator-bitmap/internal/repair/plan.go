@@ -1,0 +1,96 @@
+package repair
+
+import (
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/sdk/allocator"
+)
+
+// passesBeforeFreeing is how many passes in a row must find a value unused. The fence makes any
+// number safe; this one keeps the fence from falling on writes that are merely in progress.
+const passesBeforeFreeing = 3
+
+// Fault is what is wrong with a value.
+type Fault string
+
+// The faults, named as in kube-apiserver's metrics. All but Leak belong to a Service.
+const (
+	Unrecorded Fault = "repair"
+	Duplicate  Fault = "duplicate"
+	OutOfRange Fault = "outOfRange"
+	// Full is a value out of range whose Service could not be made again.
+	Full Fault = "full"
+	// Invalid is an address that is malformed, or of a family that has no range.
+	Invalid Fault = "invalid"
+	Leak    Fault = "leak"
+)
+
+// Finding is one fault of one value.
+type Finding struct {
+	Fault   Fault
+	Value   allocator.Value
+	Service stored.Service
+	// Extent is that of the value's range, if it has one.
+	Extent string
+}
+
+// plan is the difference between a bitmap and the Services of the same revision.
+type plan struct {
+	record, free []uint64
+	findings     []Finding
+	// unused counts, for each value that is recorded and not held, the passes in a row that found it so.
+	unused map[uint64]int
+	// shared is the values that several Services hold.
+	shared map[uint64]bool
+}
+
+// compare makes a pass's plan, given the unused of the pass before.
+func compare(recorded *bitmap.Bitmap, services []stored.Service, before map[uint64]int) plan {
+	space := recorded.Space()
+	p := plan{unused: map[uint64]int{}, shared: map[uint64]bool{}}
+	held := bitmap.New(space)
+	var outside []Finding
+	for _, service := range services {
+		for _, value := range service.Values {
+			if value.Range != space.Name {
+				continue
+			}
+			finding := Finding{Value: value, Service: service, Extent: space.Extent}
+			offset, ok := space.Offset(value.Text)
+			switch {
+			case !ok:
+				outside = append(outside, finding)
+				continue
+			case held.Has(offset):
+				p.shared[offset] = true
+				p.add(Duplicate, finding)
+			case !recorded.Has(offset):
+				p.record = append(p.record, offset)
+				p.add(Unrecorded, finding)
+			}
+			held.Set(offset, true)
+		}
+	}
+	_, room := held.Count()
+	for _, finding := range outside {
+		if p.add(OutOfRange, finding); room == 0 {
+			p.add(Full, finding)
+		}
+	}
+	for offset := range recorded.All() {
+		switch passes := before[offset] + 1; {
+		case held.Has(offset):
+		case passes < passesBeforeFreeing:
+			p.unused[offset] = passes
+		default:
+			p.free = append(p.free, offset)
+			p.add(Leak, Finding{Value: allocator.Value{Range: space.Name, Text: space.Text(offset)}, Extent: space.Extent})
+		}
+	}
+	return p
+}
+
+func (p *plan) add(fault Fault, finding Finding) {
+	finding.Fault = fault
+	p.findings = append(p.findings, finding)
+}

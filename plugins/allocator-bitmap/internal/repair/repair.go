@@ -1,0 +1,213 @@
+// Package repair brings the bitmaps in line with the Services.
+//
+// A pass compares the bitmaps with the Services at one revision, and mostly finds nothing to change.
+// Otherwise it raises the epoch, and compares again at the very revision of the raise. No write that
+// was then in flight can commit any more, so the Services of that revision are all the holders that
+// the values recorded by then will ever have. The pass then saves the difference, guarded by the new
+// epoch, which voids it if another pass has begun to change anything.
+//
+// The order matters. Freeing first would leave a gap in which a frozen host stores the value.
+// Trusting the first comparison would miss a Service written between it and the raise. Comparing
+// at any later revision would mistake values allocated since the raise for leaks. A pass that dies
+// after the raise has only made some writes start over.
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/pool"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const (
+	// tries bounds how often one pass starts over because another host got in between.
+	tries = 8
+	// firstPause, which doubles, keeps two hosts from voiding each other's passes in turn.
+	firstPause = 4 * time.Millisecond
+)
+
+var errOvertaken = errors.New("other hosts kept repairing at the same time; check that all have the same ranges")
+
+// Range is a pool with what repair knows about it.
+type Range struct {
+	*pool.Pool
+	// checked is false until this process has compared the bitmap with the Services, since a program
+	// that keeps no bitmap may have written some. It is false again once the bitmap is found unsound.
+	checked atomic.Bool
+	shared  atomic.Pointer[map[uint64]bool]
+	unused  map[uint64]int
+}
+
+// Shared reports whether the last pass found several Services with that value. One of them going does not free it.
+func (r *Range) Shared(offset uint64) bool {
+	shared := r.shared.Load()
+	return shared != nil && (*shared)[offset]
+}
+
+// Options configures a Repairer.
+type Options struct {
+	Store storage.Store
+	// ServicePrefix begins the key of every Service.
+	ServicePrefix, FenceKey string
+	// Ranges has the primary CIDR first.
+	Ranges []*Range
+	// Report must not block.
+	Report func(Finding)
+	Logger hclog.Logger
+}
+
+// Repairer runs one pass at a time.
+type Repairer struct {
+	options Options
+	turn    chan struct{}
+}
+
+// New returns a Repairer. It does no I/O.
+func New(options Options) *Repairer { return &Repairer{options: options, turn: make(chan struct{}, 1)} }
+
+// Use runs work, which uses target's pool, once that is fit for use. It runs it again after ErrUnsound.
+func (r *Repairer) Use(ctx context.Context, target *Range, work func() error) error {
+	for {
+		if !target.checked.Load() {
+			if err := r.Pass(ctx); err != nil {
+				return err
+			}
+		}
+		if err := work(); !errors.Is(err, pool.ErrUnsound) {
+			return err
+		}
+		target.checked.Store(false)
+	}
+}
+
+// Pass repairs the ranges that are due. It also makes any other fit for use, and frees nothing there.
+func (r *Repairer) Pass(ctx context.Context, due ...*Range) error {
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	var tasks []*task
+	for _, target := range r.options.Ranges {
+		if isDue := slices.Contains(due, target); isDue || !target.checked.Load() {
+			tasks = append(tasks, &task{Range: target, due: isDue})
+		}
+	}
+	for try := 0; len(tasks) > 0; try++ {
+		if try == tries {
+			return errOvertaken
+		}
+		if try > 0 {
+			time.Sleep(rand.N(firstPause << (try - 1)))
+		}
+		if err := r.try(ctx, tasks); err != nil {
+			return err
+		}
+		tasks = slices.DeleteFunc(tasks, func(t *task) bool { return t.done })
+	}
+	return nil
+}
+
+// task is one range's part in a pass.
+type task struct {
+	*Range
+	due, done bool
+
+	revision int64
+	// recorded is as much of the stored bitmap as can be read and lies in the range.
+	recorded *bitmap.Bitmap
+	sound    bool
+	plan     plan
+}
+
+func (t *task) changes() bool { return !t.sound || len(t.plan.record)+len(t.plan.free) > 0 }
+
+// try marks the tasks that no other host got in the way of as done.
+func (r *Repairer) try(ctx context.Context, tasks []*task) error {
+	fence, revision, err := r.options.Store.Get(ctx, r.options.FenceKey)
+	if err != nil {
+		return fmt.Errorf("reading the epoch: %w", err)
+	}
+	epoch := fence.Revision
+	if epoch != 0 {
+		if err := r.survey(ctx, tasks, revision); err != nil {
+			return err
+		}
+	}
+	if epoch == 0 || slices.ContainsFunc(tasks, (*task).changes) {
+		raised, err := r.options.Store.Commit(ctx, storage.Write{Key: r.options.FenceKey, IfRevision: epoch, Value: []byte("epoch")})
+		if err != nil {
+			return fmt.Errorf("raising the epoch: %w", err)
+		}
+		if !raised.Committed {
+			return nil
+		}
+		epoch = raised.Revision
+		if err := r.survey(ctx, tasks, epoch); err != nil {
+			return err
+		}
+	}
+	var saves errgroup.Group
+	for _, t := range tasks {
+		saves.Go(func() (err error) {
+			if t.done, err = r.save(ctx, t, epoch); t.done {
+				r.finish(t)
+			}
+			return err
+		})
+	}
+	return saves.Wait()
+}
+
+func (r *Repairer) save(ctx context.Context, t *task, epoch int64) (bool, error) {
+	if !t.changes() {
+		return true, nil
+	}
+	if t.sound {
+		// Allocations made since the raise touch other values, so the difference still holds beside them.
+		saved, err := t.Amend(ctx, epoch, t.plan.free, t.plan.record)
+		if errors.Is(err, pool.ErrUnsound) {
+			return false, nil
+		}
+		return saved, err
+	}
+	for _, offset := range t.plan.free {
+		t.recorded.Set(offset, false)
+	}
+	for _, offset := range t.plan.record {
+		t.recorded.Set(offset, true)
+	}
+	outcome, err := r.options.Store.Commit(ctx, storage.Write{
+		Key: t.Key, IfRevision: t.revision, Value: stored.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.FenceKey, Revision: epoch},
+	})
+	if err != nil {
+		return false, fmt.Errorf("saving %s: %w", t.Key, err)
+	}
+	if outcome.Committed && t.revision != 0 {
+		r.options.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program", "key", t.Key, "range", t.Space.Extent)
+	}
+	return outcome.Committed, nil
+}
+
+func (r *Repairer) finish(t *task) {
+	if t.due {
+		t.unused = t.plan.unused
+	}
+	t.shared.Store(new(t.plan.shared))
+	t.checked.Store(true)
+	for _, finding := range t.plan.findings {
+		r.options.Report(finding)
+	}
+}

@@ -1,0 +1,80 @@
+package repair
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/sdk/allocator"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// survey gives each task its plan, from its bitmap and the Services as they were at revision.
+func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) error {
+	for _, t := range tasks {
+		t.revision, t.recorded, t.sound = 0, bitmap.New(t.Space), false
+		err := r.read(ctx, storage.Single(t.Key), revision, func(item storage.Item) {
+			t.revision = item.Revision
+			if taken, intact, err := stored.DecodeAllocation(item.Value); err == nil {
+				t.recorded, t.sound = taken.Within(t.Space), intact && taken.Space() == t.Space
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+
+	var services []stored.Service
+	complete := true
+	err := r.read(ctx, storage.Prefix(r.options.ServicePrefix), revision, func(item storage.Item) {
+		service, err := stored.DecodeService(item.Value)
+		if err != nil {
+			complete = false
+			r.options.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted", "key", item.Key, "error", err)
+			return
+		}
+		services = append(services, service)
+	})
+	if err != nil {
+		return err
+	}
+
+	for _, t := range tasks {
+		var before map[uint64]int
+		if t.due && complete {
+			before = t.unused
+		}
+		if t.plan = compare(t.recorded, services, before); t.Range == r.options.Ranges[0] {
+			r.findRangeless(&t.plan, services)
+		}
+	}
+	return nil
+}
+
+func (r *Repairer) findRangeless(p *plan, services []stored.Service) {
+	ranged := func(value allocator.Value) bool {
+		return slices.ContainsFunc(r.options.Ranges, func(known *Range) bool { return known.Space.Name == value.Range })
+	}
+	for _, service := range services {
+		for _, value := range service.Values {
+			if !ranged(value) {
+				p.add(Invalid, Finding{Value: value, Service: service})
+			}
+		}
+	}
+}
+
+func (r *Repairer) read(ctx context.Context, span storage.Span, revision int64, each func(storage.Item)) error {
+	err := r.options.Store.Range(ctx, storage.RangeRequest{Span: span, Revision: revision}, func(page storage.Page) error {
+		for _, item := range page.Items {
+			each(item)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("reading %s: %w", span.Start, err)
+	}
+	return nil
+}
