@@ -38,6 +38,15 @@ plugins:
     # See plugins/flowcontrol/README.md. With none:
     # {policy: priority-and-fairness, maxRequestsInFlight: 400, maxMutatingRequestsInFlight: 200}
     config: {}
+  # Gives Services their cluster IPs and node ports. Without it, only headless and ExternalName
+  # Services can be created.
+  allocator:
+    use: allocator-bitmap
+    enabled: true
+    sha256: ""
+    # See plugins/allocator-bitmap/README.md. Its defaults are:
+    # {serviceCIDRs: [10.96.0.0/16], nodePorts: 30000-32767, repairInterval: 3m}
+    config: {}
 
 log:
   # trace, debug, info, warn or error.

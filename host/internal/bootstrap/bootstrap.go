@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	namespacesHook    = "start-system-namespaces-controller"
+	// NamespacesHook names the hook that makes the system namespaces.
+	NamespacesHook    = "start-system-namespaces-controller"
 	namespaceInterval = time.Minute
 )
 
@@ -73,13 +74,13 @@ func New(options Options) *Bootstrap {
 // Tasks returns the post-start hooks, under kube-apiserver's names, and the loop that keeps the
 // system namespaces.
 func (b *Bootstrap) Tasks() lifecycle.Tasks {
-	hooks := []lifecycle.Hook{{Name: namespacesHook, GatesReadiness: true, Run: b.startNamespaces}}
+	hooks := []lifecycle.Hook{{Name: NamespacesHook, GatesReadiness: true, Run: b.startNamespaces}}
 	if b.rbac != nil {
 		hooks = append(hooks, lifecycle.Hook{Name: "rbac/bootstrap-roles", GatesReadiness: true, Run: b.ensurePolicy})
 	}
 	hooks = append(hooks, lifecycle.Hook{Name: "scheduling/bootstrap-system-priority-classes", GatesReadiness: true, Run: b.ensurePriorityClasses})
 	return lifecycle.Tasks{Hooks: hooks, Loops: []lifecycle.Loop{{
-		Name: "system-namespaces", Interval: namespaceInterval, After: []string{namespacesHook}, Run: b.keepNamespaces,
+		Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook}, Run: b.keepNamespaces,
 	}}}
 }
 

@@ -84,6 +84,7 @@ delegates: [builtin]
 plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
   flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}
+  allocator: {use: allocator-bitmap, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: []}
 authentication: {clientCAFile: "", tokenFile: "", anonymous: true}

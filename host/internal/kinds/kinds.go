@@ -12,9 +12,9 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/kubernetes/pkg/apis/core"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds/service"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	_ "github.com/bulkhead-project/bulkhead/host/internal/rules" // Fills the scheme that the rows name their kinds in.
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
@@ -34,8 +34,8 @@ type Dependencies struct {
 	Client kubernetes.Interface
 	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.
 	EventTTL time.Duration
-	// ServiceFamilies lists the IP families that Services may use, the primary first. Empty means IPv4.
-	ServiceFamilies []core.IPFamily
+	// Addresses gives Services their cluster IPs and node ports. Nil means that there is no allocator.
+	Addresses *service.Addresses
 }
 
 // group is an API group. Every version serves every row.

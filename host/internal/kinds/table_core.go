@@ -1,6 +1,8 @@
 package kinds
 
 import (
+	"cmp"
+
 	"k8s.io/kubernetes/pkg/registry/core/configmap"
 	"k8s.io/kubernetes/pkg/registry/core/endpoint"
 	"k8s.io/kubernetes/pkg/registry/core/event"
@@ -23,7 +25,7 @@ import (
 )
 
 func (b *builder) core() []row {
-	addresses := servicekind.NewAddresses(b.ServiceFamilies)
+	addresses := cmp.Or(b.Addresses, servicekind.NewAddresses(servicekind.Options{}))
 	return []row{
 		{plural: "configmaps", kind: "ConfigMap", short: "cm", strategy: configmap.Strategy, attrs: configmap.GetAttrs},
 		{plural: "endpoints", kind: "Endpoints", short: "ep", strategy: endpoint.Strategy, prefix: "services/endpoints"},

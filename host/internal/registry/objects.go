@@ -27,7 +27,8 @@ type Rules struct {
 	ReturnsDeleted bool
 	// Removable, if set, can keep an object whose metadata finalizers are all gone.
 	Removable func(runtime.Object) bool
-	// Claim, if set, takes part in every create, update and removal.
+	// Claim, if set, takes part in every create, update and removal. An update through a subresource
+	// makes no claim, since its strategy throws away the fields that a claim is about.
 	Claim ClaimFunc
 }
 
@@ -71,7 +72,7 @@ func target(ctx context.Context, name string, dryRun []string) store.Target {
 }
 
 func (o *Objects) claim(ctx context.Context, next, previous runtime.Object, dryRun bool) (store.Claim, error) {
-	if o.Claim == nil {
+	if o.Claim == nil || o.subresource && next != nil {
 		return store.Claim{}, nil
 	}
 	return o.Claim(ctx, next, previous, dryRun)

@@ -37,6 +37,7 @@ type api struct {
 	// directory is where each delegate publishes its group versions, under its own name.
 	directory directory.Directory
 	flow      *flow.Plugins
+	services  *services
 }
 
 // startEndpoints serves the API on the internal socket and, behind the gate, outside.
@@ -49,7 +50,7 @@ func (h *host) startEndpoints() error {
 		return err
 	}
 	defaults := bootstrap.New(bootstrap.Options{Client: h.api.loopback.Client, Informers: h.api.loopback.Factory, RBAC: h.api.auth.RBAC, Logger: h.logger})
-	if err := h.tasks.Set("host", defaults.Tasks()); err != nil {
+	if err := h.tasks.Set("host", h.api.services.keeper.AddTasks(defaults.Tasks(), bootstrap.NamespacesHook)); err != nil {
 		return err
 	}
 	first, err := h.buildGeneration(h.settings, keys)
@@ -104,6 +105,10 @@ func (h *host) buildAPI() (_ *api, err error) {
 	if a.storage, err = storage.Dial(h.plugins.Socket(config.StoragePlugin)); err != nil {
 		return nil, err
 	}
+	if a.services, err = h.buildServices(a); err != nil {
+		_ = a.storage.Close() // It has never connected.
+		return nil, err
+	}
 	a.catalog, err = kinds.Build(kinds.Dependencies{
 		Store:         store.New(store.Options{Backend: a.metrics.Storage(a.storage), Prefix: settings.StoragePrefix, Logger: h.logger}),
 		Authorizer:    a.auth.Authorizer,
@@ -111,6 +116,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Authenticator: a.auth.Authenticator,
 		Client:        a.loopback.Client,
 		EventTTL:      settings.EventTTL,
+		Addresses:     a.services.addresses,
 	})
 	if err != nil {
 		_ = a.storage.Close() // It has never connected.

@@ -208,6 +208,9 @@ func (h *host) stop() {
 	h.reloading.Unlock()
 	finishing, cancel := context.WithTimeout(context.Background(), settings.RequestTimeout)
 	defer cancel()
+	if h.api != nil {
+		h.api.services.keeper.Withdraw(finishing)
+	}
 	if h.drain.Wait(finishing) != nil {
 		h.logger.Warn("cutting off requests that outlasted requestTimeout")
 	}
@@ -233,6 +236,7 @@ func (h *host) stop() {
 		h.internal.stop(finishing)
 	}
 	if h.api != nil {
+		_ = h.api.services.allocator.Close()
 		_ = h.api.storage.Close() // Nothing uses it any more.
 	}
 	if h.plugins != nil {

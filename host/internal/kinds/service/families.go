@@ -11,7 +11,7 @@ import (
 
 // chooseFamilies completes ipFamilyPolicy and ipFamilies. Each stage reports all that it finds
 // wrong, and the next runs only if it found nothing.
-func (a *Addresses) chooseFamilies(service, old *core.Service) field.ErrorList {
+func (n *network) chooseFamilies(service, old *core.Service) field.ErrorList {
 	spec := &service.Spec
 	if spec.Type == core.ServiceTypeExternalName || old != nil && stillPrefersDualStack(spec, &old.Spec) {
 		return nil
@@ -28,13 +28,13 @@ func (a *Addresses) chooseFamilies(service, old *core.Service) field.ErrorList {
 		problems = dropSecondary(spec, &old.Spec)
 	}
 	problems = append(problems, checkSingleStack(spec)...)
-	if problems = append(problems, a.inferFamilies(spec)...); len(problems) > 0 {
+	if problems = append(problems, n.inferFamilies(spec)...); len(problems) > 0 {
 		return problems
 	}
 
-	available := a.families
+	available := n.families
 	if unmanaged(spec) {
-		available = []core.IPFamily{a.families[0], opposite(a.families[0])}
+		available = []core.IPFamily{n.families[0], opposite(n.families[0])}
 	}
 	if problems := checkAvailable(spec, available); len(problems) > 0 {
 		return problems
@@ -105,14 +105,14 @@ func checkSingleStack(spec *core.ServiceSpec) field.ErrorList {
 }
 
 // inferFamilies adds the family of each requested address that ipFamilies does not reach.
-func (a *Addresses) inferFamilies(spec *core.ServiceSpec) field.ErrorList {
+func (n *network) inferFamilies(spec *core.ServiceSpec) field.ErrorList {
 	var problems field.ErrorList
 	for i, ip := range spec.ClusterIPs {
 		switch family := familyOf(ip); {
 		case ip == core.ClusterIPNone:
 			return problems
 		case i < len(spec.IPFamilies):
-		case slices.Contains(a.families, family):
+		case slices.Contains(n.families, family):
 			spec.IPFamilies = append(spec.IPFamilies, family)
 		default:
 			problems = append(problems, field.Invalid(field.NewPath("spec", "clusterIPs").Index(i), spec.ClusterIPs,

@@ -1,34 +1,50 @@
 // Package service settles a Service's addresses before its strategy sees it: which IP families it
-// has, which cluster IPs and node ports it keeps, and which it still needs.
+// has, which cluster IPs and node ports it keeps, and which it takes from or gives back to the allocator.
 package service
 
 import (
-	"context"
-	"fmt"
-	"slices"
+	"sync/atomic"
 
+	"github.com/hashicorp/go-hclog"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	serviceutil "k8s.io/kubernetes/pkg/api/service"
 	"k8s.io/kubernetes/pkg/apis/core"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/presence"
+	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
-// Addresses holds the cluster's IP families, the primary first.
-type Addresses struct{ families []core.IPFamily }
+// Options says how to reach the allocator plugin. The zero value is a server without one.
+type Options struct {
+	Allocator allocator.Allocator
+	Presence  *presence.Plugin
+	// Process identifies the plugin's process in charge, and is 0 while there is none.
+	Process func() int
+	Logger  hclog.Logger
+}
 
-// NewAddresses takes one family or both. None means IPv4.
-func NewAddresses(families []core.IPFamily) *Addresses {
-	if len(families) == 0 {
-		families = []core.IPFamily{core.IPv4Protocol}
+// Addresses gives Services their cluster IPs and node ports.
+type Addresses struct {
+	options Options
+	known   atomic.Pointer[network]
+}
+
+// NewAddresses does no I/O. Until an allocator has said otherwise, the cluster's one family is IPv4.
+func NewAddresses(options Options) *Addresses {
+	if options.Presence == nil {
+		options.Presence = new(presence.Set).Plugin("")
 	}
-	return &Addresses{families}
+	a := &Addresses{options: options}
+	a.known.Store(&network{families: []core.IPFamily{core.IPv4Protocol}})
+	return a
 }
 
 // OnRead fills in what a Service lacks if it was stored before dual stack existed.
 func (a *Addresses) OnRead(object runtime.Object) {
-	spec := &object.(*core.Service).Spec
+	a.known.Load().complete(&object.(*core.Service).Spec)
+}
+
+func (n *network) complete(spec *core.ServiceSpec) {
 	listClusterIP(spec)
 	if spec.Type == core.ServiceTypeExternalName {
 		spec.InternalTrafficPolicy = nil
@@ -37,7 +53,7 @@ func (a *Addresses) OnRead(object runtime.Object) {
 	if len(spec.IPFamilies) > 0 {
 		return
 	}
-	switch primary := a.families[0]; {
+	switch primary := n.families[0]; {
 	case unmanaged(spec):
 		spec.IPFamilies = []core.IPFamily{primary, opposite(primary)}
 	case headless(spec):
@@ -55,63 +71,19 @@ func (a *Addresses) OnRead(object runtime.Object) {
 	}
 }
 
-// Claim is the Service's registry.ClaimFunc. It refuses a write that needs a value allocated.
-func (a *Addresses) Claim(_ context.Context, next, previous runtime.Object, _ bool) (store.Claim, error) {
-	if next == nil {
-		return store.Claim{}, nil
-	}
-	service := next.(*core.Service)
-	old, _ := previous.(*core.Service)
-	if err := a.settle(service, old); err != nil {
-		return store.Claim{}, err
-	}
-	if need := firstNeed(service, old); need != "" {
-		return store.Claim{}, apierrors.NewServiceUnavailable(fmt.Sprintf(
-			"Service %q needs %s, and the allocator plugin is not running; headless and ExternalName Services work without it", service.Name, need))
-	}
-	return store.Claim{}, nil
-}
-
 // settle fills in everything that needs no allocator. old is nil for a create.
-func (a *Addresses) settle(service, old *core.Service) error {
+func (n *network) settle(service, old *core.Service) error {
 	if old == nil {
 		listClusterIP(&service.Spec)
 	} else {
-		a.OnRead(old)
+		n.complete(&old.Spec)
 		keepAllocated(service, old)
 		followClusterIP(&service.Spec, &old.Spec)
 	}
-	if problems := a.chooseFamilies(service, old); len(problems) > 0 {
+	if problems := n.chooseFamilies(service, old); len(problems) > 0 {
 		return apierrors.NewInvalid(core.Kind("Service"), service.Name, problems)
 	}
 	return nil
-}
-
-// firstNeed names something that the settled service must be given and old does not hold, if there is any.
-func firstNeed(service, old *core.Service) string {
-	if old == nil {
-		old = &core.Service{Spec: core.ServiceSpec{Type: core.ServiceTypeExternalName}}
-	}
-	spec := &service.Spec
-	// An address that was held can't change, and validation says so: only further ones count.
-	if spec.Type != core.ServiceTypeExternalName && !headless(spec) && !headless(&old.Spec) && len(spec.IPFamilies) > len(old.Spec.ClusterIPs) {
-		return "a cluster IP"
-	}
-	if spec.Type == core.ServiceTypeNodePort || spec.Type == core.ServiceTypeLoadBalancer {
-		needsOne := func(port core.ServicePort) bool {
-			if port.NodePort == 0 {
-				return assignsNodePorts(spec)
-			}
-			return !usesNodePort(&old.Spec, port.NodePort)
-		}
-		if slices.ContainsFunc(spec.Ports, needsOne) {
-			return "a node port"
-		}
-	}
-	if serviceutil.NeedsHealthCheck(service) && !serviceutil.NeedsHealthCheck(old) {
-		return "a health check node port"
-	}
-	return ""
 }
 
 func headless(spec *core.ServiceSpec) bool { return spec.ClusterIP == core.ClusterIPNone }

@@ -99,7 +99,11 @@ func TestClaim(t *testing.T) {
 				old = parse(t, c.old)
 			}
 			next := parse(t, c.next)
-			_, err := NewAddresses(c.families).Claim(t.Context(), next, old, false)
+			addresses := NewAddresses(Options{})
+			if c.families != nil {
+				addresses.known.Store(&network{families: c.families})
+			}
+			_, err := addresses.Claim(t.Context(), next, old, false)
 			switch {
 			case c.invalid != "":
 				if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), c.invalid) {
@@ -126,7 +130,7 @@ func TestOnRead(t *testing.T) {
 		`'type':'ExternalName','internalTrafficPolicy':'Cluster'`:                 "[] []",
 	} {
 		service := parse(t, stored)
-		NewAddresses(nil).OnRead(service)
+		NewAddresses(Options{}).OnRead(service)
 		if got := summary(service.Spec); got != want {
 			t.Errorf("%s: got %s, want %s", stored, got, want)
 		}
