@@ -66,6 +66,11 @@ func (a *Addresses) provide(ctx context.Context, service, old *core.Service, dry
 	if err := n.settle(service, old); err != nil {
 		return allocator.Grant{}, err
 	}
+	if old != nil && hasNodePorts(&service.Spec) {
+		if err := checkRepeatedPorts(service.Spec.Ports); err != nil {
+			return allocator.Grant{}, err
+		}
+	}
 	needs := needsOf(service, old)
 	switch {
 	case len(needs) == 0:

@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,6 +42,19 @@ func (n *network) explain(err error, service *core.Service, needs []need) error 
 	}
 	number, _ := strconv.Atoi(refused.Text) // It was made from a number.
 	return invalid(service, field.Invalid(field.NewPath("spec", "ports").Index(refused.places[0]).Child("nodePort"), number, reason))
+}
+
+// checkRepeatedPorts comes before an update's validation, and gives a bare 500, as in kube-apiserver.
+func checkRepeatedPorts(ports []core.ServicePort) error {
+	for i, port := range ports {
+		same := func(other core.ServicePort) bool {
+			return other.NodePort == port.NodePort && other.Protocol == port.Protocol
+		}
+		if port.NodePort != 0 && slices.ContainsFunc(ports[:i], same) {
+			return fmt.Errorf("duplicate nodePort: {%s %d}", port.Protocol, port.NodePort)
+		}
+	}
+	return nil
 }
 
 // badAddress shows a blank for each address that was still to be picked.
