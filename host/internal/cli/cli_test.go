@@ -38,7 +38,7 @@ func TestServeStatusStopAndRestart(t *testing.T) {
 
 	var status server.Status
 	must(t, json.Unmarshal([]byte(succeeds(t, dataDir, "status", "-o", "json")), &status))
-	if status.State != "ready" || status.PID != first.Process.Pid || len(status.Plugins) != 1 {
+	if status.State != "ready" || status.PID != first.Process.Pid || len(status.Plugins) != len(defaultPlugins) {
 		t.Fatalf("status is %+v", status)
 	}
 	tables := succeeds(t, dataDir, "status")
