@@ -12,6 +12,9 @@ KUBE_STAMP := $(foreach package,k8s.io/component-base/version k8s.io/client-go/p
 GOLANGCI_LINT_VERSION := v2.15.0
 BUF_VERSION := v1.75.0
 
+# A lazier collector makes the compiler and the linker faster, and so does leaving out DWARF (-w).
+# Stack traces and profiles need none.
+GO_BUILD := GOGC=300 go build
 # `make vet` runs the whole of go vet, so the tests skip their part of it.
 GO_TEST := go test -vet=off -timeout 15m
 # The concurrent packages. None links k8s.io/kubernetes, which takes minutes to build for the detector.
@@ -21,8 +24,8 @@ RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) 
 .PHONY: build run install tools test test-unit test-race test-e2e record test-reference lint vet proto
 
 build:
-	go build -o bin/bulkhead ./host/cmd/bulkhead
-	$(foreach plugin,$(PLUGINS),go build -o bin/bulkhead-$(plugin) ./plugins/$(plugin) &&) true
+	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
+	$(foreach plugin,$(PLUGINS),$(GO_BUILD) -ldflags -w -o bin/bulkhead-$(plugin) ./plugins/$(plugin) &&) true
 
 run: build
 	bin/bulkhead serve --config config.yaml $(ARGS)
@@ -33,8 +36,8 @@ install: build
 
 # The real programs that the tests compare with and drive.
 tools:
-	go build -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kubectl
-	go build -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
+	$(GO_BUILD) -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kubectl
+	$(GO_BUILD) -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
 
 test: test-unit test-e2e
 
