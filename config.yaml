@@ -68,10 +68,46 @@ authentication:
   tokenFile: ""
   # Whether a request with no credentials goes on to authorization, as system:anonymous.
   anonymous: true
+  # An AuthenticationConfiguration: OIDC issuers, and the paths open to anonymous requests.
+  configFile: ""
+  # Whether the bootstrap tokens in kube-system's Secrets are accepted.
+  bootstrapTokens: false
+  serviceAccounts:
+    # Tokens of all these issuers are accepted. New tokens name the first.
+    issuers: ["https://kubernetes.default.svc"]
+    # The names that this server answers to in a token. Empty means the issuers.
+    audiences: []
+    # An RSA or ECDSA key in PEM. Without it, the server makes pki/service-account.key.
+    signingKeyFile: ""
+    # Further keys or certificates that verify tokens, such as the key before a rotation.
+    keyFiles: []
+    # Where the discovery document says that the keys are. Empty means this server.
+    jwksURI: ""
+    # The longest life that a TokenRequest is granted. 0s means no limit.
+    maxExpiration: 0s
+    # Whether the token mounted in a Pod works for a year, for programs that read it only once.
+    extendExpiration: true
+    # Whether a token from a Secret works only while that Secret holds it.
+    lookup: true
+  # A server that is asked about tokens which nothing else knows.
+  webhook:
+    kubeconfig: ""
+    # The version of TokenReview that it takes: v1 or v1beta1.
+    version: v1
+    cacheTTL: 2m
 
 authorization:
-  # Asked in order: RBAC, AlwaysAllow or AlwaysDeny.
+  # Asked in order: Node, RBAC, Webhook, AlwaysAllow or AlwaysDeny.
   modes: [RBAC]
+  # An AuthorizationConfiguration, in the place of modes and webhook.
+  configFile: ""
+  # The server that the Webhook mode asks.
+  webhook:
+    kubeconfig: ""
+    # The version of SubjectAccessReview that it takes: v1 or v1beta1.
+    version: v1
+    authorizedTTL: 5m
+    unauthorizedTTL: 30s
 
 cors:
   # Regular expressions for the origins that browsers may call from: ['^https://ui\.example\.com$']

@@ -1,9 +1,9 @@
 package auth
 
 import (
+	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
@@ -12,37 +12,68 @@ import (
 	"k8s.io/apiserver/pkg/authentication/request/bearertoken"
 	"k8s.io/apiserver/pkg/authentication/request/union"
 	"k8s.io/apiserver/pkg/authentication/request/websocket"
+	tokencache "k8s.io/apiserver/pkg/authentication/token/cache"
+	tokenunion "k8s.io/apiserver/pkg/authentication/token/union"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 )
 
-// NewAuthenticator is the part of New that reads files, and needs no informers.
-func NewAuthenticator(options Options) (authenticator.Request, error) {
-	if options.Now == nil {
-		options.Now = time.Now
-	}
-	if options.Anonymous && slices.Contains(options.Modes, modeAlwaysAllow) {
-		options.Logger.Warn("anonymous requests are refused, because the AlwaysAllow mode would let them do anything")
-		options.Anonymous = false
-	}
-	var tokens Tokens
-	if options.TokenFile != "" {
-		var err error
-		if tokens, err = ReadTokenFile(options.TokenFile); err != nil {
-			return nil, err
-		}
-	}
+// acceptedFor is how long a good token is not checked again, and so how long one can outlive its
+// expiry or the object that it is bound to. It is kube-apiserver's figure.
+const acceptedFor = 10 * time.Second
+
+func (a *Auth) newAuthenticator(config *Config, keys Keys, tokens authenticator.Token) authenticator.Request {
 	var ways []authenticator.Request
-	if options.ClientCAs != nil {
-		ways = append(ways, &certificates{roots: options.ClientCAs, now: options.Now})
+	if keys.ClientCAs != nil {
+		ways = append(ways, &certificates{roots: keys.ClientCAs, now: a.options.Now})
 	}
-	// These are asked even with no token file: an unknown token is a failure, not anonymity.
-	ways = append(ways, bearertoken.New(tokens), websocket.NewProtocolAuthenticator(tokens))
+	for _, known := range []authenticator.Token{authenticator.WrapAudienceAgnosticToken(keys.Issuer.Audiences(), config.tokens), tokens} {
+		ways = append(ways, bearertoken.New(known), websocket.NewProtocolAuthenticator(known))
+	}
 	outside := group.NewAuthenticatedGroupAdder(union.New(ways...))
-	if options.Anonymous {
-		outside = union.NewFailOnError(outside, anonymous.NewAuthenticator(nil))
+	if config.anonymous.Enabled {
+		// A credential that fails is an error, not anonymity.
+		outside = union.NewFailOnError(outside, anonymous.NewAuthenticator(config.anonymous.Conditions))
 	}
-	return withInternalIdentities(outside), nil
+	return withInternalIdentities(outside)
+}
+
+// newTokenAuthenticator covers all but static tokens. It asks the webhook last, so that it is
+// sent no token which is good otherwise.
+func (a *Auth) newTokenAuthenticator(config *Config, issuer *accounts.Issuer) (authenticator.Token, providers, error) {
+	audiences := issuer.Audiences()
+	signed, err := issuer.Authenticator(a.bound)
+	if err != nil {
+		return nil, nil, err
+	}
+	costly := []authenticator.Token{signed}
+	if config.settings.BootstrapTokens {
+		costly = append(costly, authenticator.WrapAudienceAgnosticToken(audiences, bootstrapTokens(a.options.Client)))
+	}
+	var known providers
+	if previous := a.current.Load(); previous != nil {
+		known = previous.providers
+	}
+	external, used, err := newOIDC(config.issuers, known, a.options.Now)
+	if err != nil {
+		return nil, nil, fmt.Errorf("authentication config %s: %w", config.settings.ConfigFile, err)
+	}
+	costly = append(costly, authenticator.WrapAudienceAgnosticToken(audiences, external))
+	if config.tokenHook != nil {
+		costly = append(costly, config.tokenHook)
+	}
+	return forAudiences(audiences, tokencache.New(tokenunion.New(costly...), false, acceptedFor, 0)), used, nil
+}
+
+// forAudiences asks for a token that is meant for this server, unless a TokenReview has named others.
+func forAudiences(audiences authenticator.Audiences, tokens authenticator.Token) authenticator.Token {
+	return authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+		if _, named := authenticator.AudiencesFrom(ctx); !named {
+			ctx = authenticator.WithAudiences(ctx, audiences)
+		}
+		return tokens.AuthenticateToken(ctx, token)
+	})
 }
 
 // withInternalIdentities accepts an identity that the internal socket has established, and denies

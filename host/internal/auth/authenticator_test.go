@@ -18,8 +18,11 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"k8s.io/client-go/informers"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 func must(t *testing.T, err error) {
@@ -72,14 +75,33 @@ func tokenFile(t *testing.T, content string) string {
 	return path
 }
 
-func newAuth(t *testing.T, options Options) *Auth {
+// setup is how a test differs from a server with no ways in and no rights.
+type setup struct {
+	ClientCAs *x509.CertPool
+	TokenFile string
+	Anonymous bool
+	Modes     []string
+	Informers informers.SharedInformerFactory
+	Now       func() time.Time
+}
+
+func newAuth(t *testing.T, options setup) *Auth {
 	t.Helper()
-	options.Logger = hclog.NewNullLogger()
 	if options.Modes == nil {
 		options.Modes = []string{"AlwaysDeny"}
 	}
-	a, err := New(options)
+	if options.Informers == nil {
+		options.Informers = informers.NewSharedInformerFactory(nil, 0)
+	}
+	settings := config.Authentication{TokenFile: options.TokenFile, Anonymous: options.Anonymous, ServiceAccounts: config.ServiceAccounts{Issuers: []string{"test"}}}
+	read, err := Read(settings, config.Authorization{Modes: options.Modes})
 	must(t, err)
+	issuer, err := accounts.Load(settings.ServiceAccounts, t.TempDir())
+	must(t, err)
+	a := New(Options{Config: read, Informers: options.Informers, Logger: hclog.NewNullLogger(), Now: options.Now})
+	checks, err := a.Prepare(read, Keys{ClientCAs: options.ClientCAs, Issuer: issuer})
+	must(t, err)
+	a.Use(checks)
 	return a
 }
 
@@ -108,7 +130,7 @@ func TestAuthenticate(t *testing.T) {
 	stranger, _ := newAuthority(t)
 	server := subject("server")
 	server.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
-	a := newAuth(t, Options{ClientCAs: pool, Anonymous: true, TokenFile: tokenFile(t, "secret,bob,1,ops")})
+	a := newAuth(t, setup{ClientCAs: pool, Anonymous: true, TokenFile: tokenFile(t, "secret,bob,1,ops")})
 	ctx := t.Context()
 	for name, c := range map[string]struct {
 		r    *http.Request
@@ -133,12 +155,12 @@ func TestAuthenticate(t *testing.T) {
 
 func TestNoAnonymity(t *testing.T) {
 	for name, c := range map[string]struct {
-		options Options
+		options setup
 		token   string
 	}{
-		"switched off":              {Options{}, ""},
-		"with AlwaysAllow":          {Options{Anonymous: true, Modes: []string{"AlwaysAllow"}}, ""},
-		"a token but no token file": {Options{Anonymous: true}, "secret"},
+		"switched off":              {setup{}, ""},
+		"with AlwaysAllow":          {setup{Anonymous: true, Modes: []string{"AlwaysAllow"}}, ""},
+		"a token but no token file": {setup{Anonymous: true}, "secret"},
 	} {
 		if got := who(newAuth(t, c.options), newRequest(t.Context(), c.token)); got != "nobody" {
 			t.Errorf("%s: got %s", name, got)
@@ -168,7 +190,7 @@ func TestConnectionIsVerifiedOnceUntilItsChainExpires(t *testing.T) {
 }
 
 func TestInternalTokensWorkOnlyOnTheInternalSocket(t *testing.T) {
-	a := newAuth(t, Options{})
+	a := newAuth(t, setup{})
 	var tokens identity.Tokens
 	host, plugin := tokens.Issue(identity.Host()), tokens.Issue(identity.Plugin("cacher"))
 	if tokens.Issue(identity.Host()) != host {

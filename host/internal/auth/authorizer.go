@@ -6,39 +6,49 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apiserver/pkg/apis/apiserver"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/authorization/union"
 	"k8s.io/client-go/informers"
+	"k8s.io/kubernetes/pkg/auth/nodeidentifier"
+	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/node"
 	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac"
+	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
 )
 
 const (
+	modeNode        = "Node"
 	modeRBAC        = "RBAC"
+	modeWebhook     = "Webhook"
 	modeAlwaysAllow = "AlwaysAllow"
 	modeAlwaysDeny  = "AlwaysDeny"
 )
+
+var modes = []string{modeNode, modeRBAC, modeWebhook, modeAlwaysAllow, modeAlwaysDeny}
 
 type mode interface {
 	authorizer.Authorizer
 	authorizer.RuleResolver
 }
 
-var modes = map[string]func(informers.SharedInformerFactory) mode{
-	modeRBAC:        newRBAC,
-	modeAlwaysAllow: func(informers.SharedInformerFactory) mode { return authorizerfactory.NewAlwaysAllowAuthorizer() },
-	modeAlwaysDeny:  func(informers.SharedInformerFactory) mode { return authorizerfactory.NewAlwaysDenyAuthorizer() },
+// cachedModes read informers, so they are built at the start or never.
+var cachedModes = map[string]func(informers.SharedInformerFactory) mode{modeNode: newNode, modeRBAC: newRBAC}
+
+type configuredAuthorizer struct {
+	mode, name string
+	// built is nil for the cachedModes.
+	built mode
 }
 
-// ValidateModes refuses an empty list, and any mode that is unsupported or repeated.
-func ValidateModes(names []string) error {
-	const choices = "choose from RBAC, AlwaysAllow and AlwaysDeny"
+func validateModes(names []string) error {
+	choices := "choose from " + strings.Join(modes, ", ")
 	if len(names) == 0 {
 		return errors.New("no authorization mode is set: " + choices)
 	}
 	for i, name := range names {
-		if modes[name] == nil {
+		if !slices.Contains(modes, name) {
 			return fmt.Errorf("authorization mode %q is not supported: %s", name, choices)
 		}
 		if slices.Contains(names[:i], name) {
@@ -48,18 +58,45 @@ func ValidateModes(names []string) error {
 	return nil
 }
 
+func configure(listed []apiserver.AuthorizerConfiguration) ([]configuredAuthorizer, error) {
+	configured := make([]configuredAuthorizer, len(listed))
+	for i, entry := range listed {
+		one := configuredAuthorizer{mode: string(entry.Type), name: entry.Name}
+		switch one.mode {
+		case modeAlwaysAllow:
+			one.built = authorizerfactory.NewAlwaysAllowAuthorizer()
+		case modeAlwaysDeny:
+			one.built = authorizerfactory.NewAlwaysDenyAuthorizer()
+		case modeWebhook:
+			var err error
+			if one.built, err = newAccessHook(entry.Name, *entry.Webhook); err != nil {
+				return nil, fmt.Errorf("authorizer %q: %w", entry.Name, err)
+			}
+		}
+		configured[i] = one
+	}
+	return configured, nil
+}
+
 // newAuthorizer asks about system:masters first. Internal identities are in that group, so no
 // configured mode can lock the host out.
-func newAuthorizer(names []string, factory informers.SharedInformerFactory) (authorizer.Authorizer, authorizer.RuleResolver, error) {
+func (a *Auth) newAuthorizer(config *Config) (authorizer.Authorizer, authorizer.RuleResolver, error) {
+	for name := range cachedModes {
+		if config.uses(name) != (a.cached[name] != nil) {
+			return nil, nil, fmt.Errorf("the authorization mode %s can't be added or removed at a reload; set it back, or restart the server", name)
+		}
+	}
 	authorizers := []union.NamedAuthorizer{{
 		AuthorizerName: "kubernetes.io/system-privileged-group",
 		Authorizer:     authorizerfactory.NewPrivilegedGroups(user.SystemPrivilegedGroup),
 	}}
 	var resolvers []authorizer.RuleResolver
-	for _, name := range names {
-		built := modes[name](factory)
-		authorizers = append(authorizers, union.NamedAuthorizer{AuthorizerName: strings.ToLower(name), Authorizer: built})
-		resolvers = append(resolvers, built)
+	for _, one := range config.authorizers {
+		if one.built == nil {
+			one.built = a.cached[one.mode]
+		}
+		authorizers = append(authorizers, union.NamedAuthorizer{AuthorizerName: one.name, Authorizer: one.built})
+		resolvers = append(resolvers, one.built)
 	}
 	all, err := union.New(authorizers...)
 	if err != nil {
@@ -76,4 +113,11 @@ func newRBAC(factory informers.SharedInformerFactory) mode {
 		&rbac.ClusterRoleGetter{Lister: kinds.ClusterRoles().Lister()},
 		&rbac.ClusterRoleBindingLister{Lister: kinds.ClusterRoleBindings().Lister()},
 	)
+}
+
+func newNode(factory informers.SharedInformerFactory) mode {
+	graph, core := node.NewGraph(), factory.Core().V1()
+	node.AddGraphEventHandlers(graph, core.Nodes(), core.Pods(), core.PersistentVolumes(), factory.Storage().V1().VolumeAttachments(),
+		factory.Resource().V1().ResourceSlices(), factory.Certificates().V1().PodCertificateRequests())
+	return node.NewAuthorizer(graph, nodeidentifier.NewDefaultNodeIdentifier(), bootstrappolicy.NodeRules())
 }

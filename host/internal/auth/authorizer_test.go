@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 // podReader returns caches in which ann may get pods.
@@ -42,7 +43,7 @@ func TestModes(t *testing.T) {
 		"AlwaysDeny RBAC":  {true, false, true, true, true},
 		"RBAC AlwaysAllow": {true, true, true, true, true},
 	} {
-		a := newAuth(t, Options{Modes: strings.Fields(names), Informers: podReader(t)})
+		a := newAuth(t, setup{Modes: strings.Fields(names), Informers: podReader(t)})
 		var got []bool
 		for _, who := range users {
 			decision, _, err := a.Authorizer.Authorize(t.Context(), authorizer.AttributesRecord{User: who, Verb: "get", Resource: "pods", ResourceRequest: true})
@@ -56,7 +57,7 @@ func TestModes(t *testing.T) {
 }
 
 func TestRuleResolver(t *testing.T) {
-	a := newAuth(t, Options{Modes: []string{"RBAC"}, Informers: podReader(t)})
+	a := newAuth(t, setup{Modes: []string{"RBAC"}, Informers: podReader(t)})
 	rules, _, _, err := a.RuleResolver.RulesFor(t.Context(), &user.DefaultInfo{Name: "ann"}, "default")
 	must(t, err)
 	if len(rules) != 1 || !slices.Equal(rules[0].GetResources(), []string{"pods"}) {
@@ -66,9 +67,9 @@ func TestRuleResolver(t *testing.T) {
 
 func TestBadModes(t *testing.T) {
 	for names, want := range map[string]string{
-		"": "no authorization mode", "Node RBAC": `"Node" is not supported`, "rbac": `"rbac" is not supported`, "RBAC RBAC": `"RBAC" is listed twice`,
+		"": "no authorization mode", "ABAC RBAC": `"ABAC" is not supported`, "rbac": `"rbac" is not supported`, "RBAC RBAC": `"RBAC" is listed twice`,
 	} {
-		if _, err := New(Options{Modes: strings.Fields(names)}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Read(config.Authentication{}, config.Authorization{Modes: strings.Fields(names)}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("[%s]: got %v, want %q", names, err, want)
 		}
 	}

@@ -82,7 +82,7 @@ func (d *decoder) decode(node *yaml.Node, want shape, key []string) (any, error)
 	case reflect.Struct, reflect.Map:
 		return d.decodeMap(node, want, key)
 	case reflect.Slice:
-		return d.decodeList(node, shape{Type: want.Elem()}, key)
+		return d.decodeList(node, shape{Type: want.Elem(), isPath: want.isPath}, key)
 	case reflect.String:
 		return d.decodeText(node, want, key)
 	case reflect.Bool:

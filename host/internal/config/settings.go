@@ -62,11 +62,19 @@ type Authentication struct {
 	ClientCAFile string `koanf:"clientCAFile" path:"true"`
 	TokenFile    string `koanf:"tokenFile" path:"true"`
 	Anonymous    bool   `koanf:"anonymous"`
+	// ConfigFile is an AuthenticationConfiguration: OIDC issuers, and where anonymous requests may go.
+	ConfigFile      string          `koanf:"configFile" path:"true"`
+	BootstrapTokens bool            `koanf:"bootstrapTokens"`
+	ServiceAccounts ServiceAccounts `koanf:"serviceAccounts"`
+	Webhook         TokenWebhook    `koanf:"webhook"`
 }
 
 // Authorization lists the authorizers in the order they are asked.
 type Authorization struct {
 	Modes []string `koanf:"modes"`
+	// ConfigFile is an AuthorizationConfiguration, which takes the place of Modes and Webhook.
+	ConfigFile string        `koanf:"configFile" path:"true"`
+	Webhook    AccessWebhook `koanf:"webhook"`
 }
 
 // CORS holds regular expressions for the origins that browsers may call from.
@@ -87,8 +95,19 @@ plugins:
   allocator: {use: allocator-bitmap, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: []}
-authentication: {clientCAFile: "", tokenFile: "", anonymous: true}
-authorization: {modes: [RBAC]}
+authentication:
+  clientCAFile: ""
+  tokenFile: ""
+  anonymous: true
+  configFile: ""
+  bootstrapTokens: false
+  serviceAccounts: {issuers: ["https://kubernetes.default.svc"], audiences: [], signingKeyFile: "", keyFiles: [], jwksURI: "",
+    maxExpiration: 0s, extendExpiration: true, lookup: true}
+  webhook: {kubeconfig: "", version: v1, cacheTTL: 2m}
+authorization:
+  modes: [RBAC]
+  configFile: ""
+  webhook: {kubeconfig: "", version: v1, authorizedTTL: 5m, unauthorizedTTL: 30s}
 cors: {allowedOrigins: []}
 requestTimeout: 1m
 minWatchTimeout: 30m

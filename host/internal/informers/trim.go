@@ -48,13 +48,14 @@ func trimNode(node *corev1.Node) {
 	}}
 }
 
-// trimPod serves PodSecurity, which checks a namespace's pods when its level changes, and the
-// quota on resource claims, which takes off what the owning pod is already charged.
+// trimPod serves PodSecurity, which checks a namespace's pods when its level changes; the quota on
+// resource claims, which takes off what the owning pod is already charged; and the Node authorizer
+// and NodeRestriction, which give a node what its pods refer to.
 func trimPod(pod *corev1.Pod) {
 	meta := identityOf(&pod.ObjectMeta)
 	meta.OwnerReferences = pod.OwnerReferences
 	for key, value := range pod.Annotations {
-		if strings.Contains(key, ".security.") {
+		if strings.Contains(key, ".security.") || key == corev1.MirrorPodAnnotationKey {
 			metav1.SetMetaDataAnnotation(&meta, key, value)
 		}
 	}
@@ -62,10 +63,10 @@ func trimPod(pod *corev1.Pod) {
 
 	spec := &pod.Spec
 	spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, spec.NodeSelector = nil, nil, nil, nil
-	spec.HostAliases, spec.DNSConfig, spec.ImagePullSecrets, spec.ReadinessGates = nil, nil, nil, nil
+	spec.HostAliases, spec.DNSConfig, spec.ReadinessGates = nil, nil, nil
 	for i := range spec.Volumes {
-		if spec.Volumes[i].Projected != nil {
-			spec.Volumes[i].Projected = &corev1.ProjectedVolumeSource{}
+		if projected := spec.Volumes[i].Projected; projected != nil {
+			*projected = corev1.ProjectedVolumeSource{Sources: projectedReferences(projected.Sources, spec.NodeName != "")}
 		}
 	}
 	for i := range spec.InitContainers {
@@ -92,15 +93,44 @@ func trimPod(pod *corev1.Pod) {
 		AllocatedResources:          status.AllocatedResources,
 		InitContainerStatuses:       trimStatuses(status.InitContainerStatuses),
 		ContainerStatuses:           trimStatuses(status.ContainerStatuses),
+		ResourceClaimStatuses:       status.ResourceClaimStatuses,
 		ExtendedResourceClaimStatus: status.ExtendedResourceClaimStatus,
 
 		NodeAllocatableResourceClaimStatuses: status.NodeAllocatableResourceClaimStatuses,
 	}
 }
 
+// projectedReferences keeps what a pod's node may be asked to fetch. Until it has one, that is nothing.
+func projectedReferences(sources []corev1.VolumeProjection, scheduled bool) (kept []corev1.VolumeProjection) {
+	for _, source := range sources {
+		if !scheduled || source.DownwardAPI != nil {
+			continue
+		}
+		if source.ConfigMap != nil {
+			source.ConfigMap.Items = nil
+		}
+		if source.Secret != nil {
+			source.Secret.Items = nil
+		}
+		kept = append(kept, source)
+	}
+	return kept
+}
+
+func variableReferences(variables []corev1.EnvVar) (kept []corev1.EnvVar) {
+	for _, variable := range variables {
+		if from := variable.ValueFrom; from != nil && (from.SecretKeyRef != nil || from.ConfigMapKeyRef != nil) {
+			kept = append(kept, corev1.EnvVar{ValueFrom: from})
+		}
+	}
+	return kept
+}
+
 func trimContainer(c *corev1.Container) {
 	*c = corev1.Container{
 		Name:            c.Name,
+		Env:             variableReferences(c.Env),
+		EnvFrom:         c.EnvFrom,
 		Ports:           c.Ports,
 		Resources:       c.Resources,
 		RestartPolicy:   c.RestartPolicy,

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds/service"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
@@ -27,9 +28,10 @@ type Dependencies struct {
 	Authorizer authorizer.UnconditionalAuthorizer
 	// RuleResolver answers SelfSubjectRulesReviews.
 	RuleResolver authorizer.RuleResolver
-	// Authenticator answers TokenReviews, for APIAudiences unless a review names its own.
+	// Authenticator answers TokenReviews.
 	Authenticator authenticator.Request
-	APIAudiences  authenticator.Audiences
+	// Issuer returns what signs ServiceAccount tokens now.
+	Issuer func() *accounts.Issuer
 	// Client reaches this server under its own identity.
 	Client kubernetes.Interface
 	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.

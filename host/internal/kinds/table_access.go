@@ -3,7 +3,6 @@ package kinds
 import (
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 	"k8s.io/kubernetes/pkg/registry/authentication/selfsubjectreview"
-	"k8s.io/kubernetes/pkg/registry/authentication/tokenreview"
 	"k8s.io/kubernetes/pkg/registry/authorization/localsubjectaccessreview"
 	"k8s.io/kubernetes/pkg/registry/authorization/selfsubjectaccessreview"
 	"k8s.io/kubernetes/pkg/registry/authorization/selfsubjectrulesreview"
@@ -25,7 +24,7 @@ import (
 func (b *builder) authentication() []computed {
 	return []computed{
 		{plural: "selfsubjectreviews", kind: "SelfSubjectReview", create: selfsubjectreview.NewREST()},
-		{plural: "tokenreviews", kind: "TokenReview", create: tokenreview.NewREST(b.Authenticator, b.APIAudiences)},
+		{plural: "tokenreviews", kind: "TokenReview", create: tokenReviews{b}},
 	}
 }
 

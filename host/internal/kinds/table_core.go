@@ -66,7 +66,7 @@ func (b *builder) core() []row {
 			strategy: resourcequota.Strategy, status: resourcequota.StatusStrategy, returnsDeleted: true,
 		},
 		{plural: "secrets", kind: "Secret", strategy: secret.Strategy, attrs: secret.GetAttrs},
-		{plural: "serviceaccounts", kind: "ServiceAccount", short: "sa", strategy: serviceaccount.Strategy, returnsDeleted: true},
+		{plural: "serviceaccounts", kind: "ServiceAccount", short: "sa", strategy: serviceaccount.Strategy, returnsDeleted: true, special: b.issueTokens},
 		{
 			plural: "services", kind: "Service", short: "svc", category: "all", prefix: "services/specs",
 			strategy: service.Strategy, status: service.StatusStrategy,

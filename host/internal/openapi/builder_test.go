@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/kube-openapi/pkg/spec3"
@@ -38,6 +39,9 @@ func TestOperations(t *testing.T) {
 		"DELETE " + root + deployments + "/{name}":    "deleteAppsV1NamespacedDeployment Deployment",
 		"GET " + root + deployments + "/{name}/scale": "readAppsV1NamespacedDeploymentScale Scale",
 
+		"GET /.well-known/openid-configuration/": "getServiceAccountIssuerOpenIDConfiguration ",
+		"GET /openid/v1/jwks/":                   "getServiceAccountIssuerOpenIDKeyset ",
+
 		"GET " + root + "watch/deployments":                "watchAppsV1DeploymentListForAllNamespaces WatchEvent",
 		"GET " + root + "watch/" + deployments:             "watchAppsV1NamespacedDeploymentList WatchEvent",
 		"GET " + root + "watch/" + deployments + "/{name}": "watchAppsV1NamespacedDeployment WatchEvent",
@@ -48,7 +52,7 @@ func TestOperations(t *testing.T) {
 		for method, op := range map[string]*spec.Operation{"GET": item.Get, "PUT": item.Put, "POST": item.Post, "PATCH": item.Patch, "DELETE": item.Delete} {
 			if op != nil {
 				answer := op.Responses.StatusCodeResponses[http.StatusOK].Schema.Ref.String()
-				got[method+" "+url] = op.ID + " " + path.Ext(answer)[1:]
+				got[method+" "+url] = op.ID + " " + strings.TrimPrefix(path.Ext(answer), ".")
 			}
 		}
 	}

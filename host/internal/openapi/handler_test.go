@@ -126,7 +126,7 @@ func TestOnlyABodyCausesABuild(t *testing.T) {
 func TestEveryIndexEntryIsServed(t *testing.T) {
 	handler, _ := testHandler(testGroups())
 	urls := hashedURLs(t, handler)
-	want := []string{"api", "api/v1", "apis", "apis/apps", "apis/apps/v1", "version"}
+	want := []string{".well-known/openid-configuration", "api", "api/v1", "apis", "apis/apps", "apis/apps/v1", "openid/v1/jwks", "version"}
 	if len(urls) != len(want) {
 		t.Fatalf("the index is %v, want entries for %v", urls, want)
 	}

@@ -1,6 +1,8 @@
 package openapi
 
 import (
+	"net/http"
+
 	"k8s.io/kube-openapi/pkg/common"
 )
 
@@ -63,6 +65,13 @@ type response struct {
 func (r response) Code() int       { return r.code }
 func (r response) Message() string { return r.message }
 func (r response) Model() any      { return r.model }
+
+// textResponse is a success whose body has no definition.
+type textResponse struct{}
+
+func (textResponse) Code() int       { return http.StatusOK }
+func (textResponse) Message() string { return http.StatusText(http.StatusOK) }
+func (textResponse) Model() any      { return "" }
 
 type parameter struct {
 	name, description string

@@ -39,6 +39,8 @@ func sectionsOf(served *directory.Snapshot) []section {
 		singleRoute(codeVersion),
 		singleRoute(rootRoute("api", "getCoreAPIVersions", "core", "get available API versions", metav1.APIVersions{})),
 		singleRoute(rootRoute("apis", "getAPIVersions", "apis", "get available API versions", metav1.APIGroupList{})),
+		singleRoute(issuerRoute(".well-known/openid-configuration", "Configuration", "WellKnown", jsonType, "configuration, also known as the 'OIDC discovery doc'")),
+		singleRoute(issuerRoute("openid/v1/jwks", "Keyset", "openid", "application/jwk-set+json", "JSON Web Key Set (contains public token verification keys)")),
 	}
 	for _, group := range served.Groups {
 		if group.Name != "" && slices.ContainsFunc(group.Versions, func(v *directory.Entry) bool { return v.Builtin != nil }) {
@@ -64,6 +66,15 @@ func rootRoute(path, id, tag, description string, answer util.OpenAPIModelNamer)
 		id: id, tag: tag, description: description,
 		consumes: objectTypes, produces: objectTypes,
 		responses: responses(modelOf(answer), http.StatusOK),
+	}
+}
+
+func issuerRoute(path, id, tag, mediaType, subject string) *route {
+	return &route{
+		method: http.MethodGet, path: "/" + path + "/",
+		id: "getServiceAccountIssuerOpenID" + id, tag: tag, description: "get service account issuer OpenID " + subject,
+		produces:  []string{mediaType},
+		responses: []common.StatusCodeResponse{textResponse{}},
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"net"
 	"net/http"
 
-	"k8s.io/apiserver/pkg/authentication/authenticator"
-
 	"github.com/bulkhead-project/bulkhead/host/internal/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
@@ -83,10 +81,11 @@ func (h *host) buildAPI() (_ *api, err error) {
 	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}); err != nil {
 		return nil, err
 	}
-	if a.auth, err = auth.New(auth.Options{Modes: settings.Authorization.Modes, Informers: a.loopback.Factory, Logger: h.logger}); err != nil {
+	access, err := auth.Read(settings.Authentication, settings.Authorization)
+	if err != nil {
 		return nil, err
 	}
-	a.auth.Authenticator = authenticator.RequestFunc(h.authenticate) // Each generation has its own.
+	a.auth = auth.New(auth.Options{Config: access, Client: a.loopback.Client.CoreV1(), Informers: a.loopback.Factory, Logger: h.logger})
 	a.admission = admission.New(admission.Options{
 		Client:     a.loopback.Client,
 		Dynamic:    a.loopback.Dynamic,
@@ -114,6 +113,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Authorizer:    a.auth.Authorizer,
 		RuleResolver:  a.auth.RuleResolver,
 		Authenticator: a.auth.Authenticator,
+		Issuer:        a.auth.Issuer,
 		Client:        a.loopback.Client,
 		EventTTL:      settings.EventTTL,
 		Addresses:     a.services.addresses,

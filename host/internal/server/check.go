@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
@@ -60,13 +59,8 @@ func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 	if err := checkDelegates(settings.Delegates); err != nil {
 		return err
 	}
-	if err := auth.ValidateModes(settings.Authorization.Modes); err != nil {
+	if err := checkAccess(settings); err != nil {
 		return err
-	}
-	if file := settings.Authentication.TokenFile; file != "" {
-		if _, err := auth.ReadTokenFile(file); err != nil {
-			return err
-		}
 	}
 	if folder := settings.PluginDir; folder != "" {
 		if info, err := os.Stat(folder); err != nil || !info.IsDir() {

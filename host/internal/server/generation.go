@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"k8s.io/apiserver/pkg/authentication/authenticator"
-
 	"github.com/bulkhead-project/bulkhead/host/internal/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
@@ -22,28 +20,21 @@ const certificateInterval = time.Second
 // generation is all that the host builds from one reading of the settings and the files that they
 // name. A reload builds another beside it, and swaps the two in one step.
 type generation struct {
-	settings      *config.Settings
-	keys          *pki.Material
-	tls           *tls.Config
-	authenticator authenticator.Request
-	handler       http.Handler
+	settings *config.Settings
+	keys     *pki.Material
+	tls      *tls.Config
+	checks   *auth.Checks
+	handler  http.Handler
 }
 
 // buildGeneration is the place for whatever a reload must read again, and reject if it is bad. It
 // starts and changes nothing, so a generation that is not used needs no cleaning up.
 func (h *host) buildGeneration(settings *config.Settings, keys *pki.Material) (_ *generation, err error) {
 	g := &generation{settings: settings, keys: keys, tls: keys.TLSConfig()}
-	g.authenticator, err = auth.NewAuthenticator(auth.Options{
-		ClientCAs: keys.ClientCAs,
-		TokenFile: settings.Authentication.TokenFile,
-		Anonymous: settings.Authentication.Anonymous,
-		Modes:     settings.Authorization.Modes,
-		Logger:    h.logger,
-	})
-	if err != nil {
+	if g.checks, err = h.prepareChecks(settings, keys); err != nil {
 		return nil, err
 	}
-	if g.handler, err = h.buildHandler(settings); err != nil {
+	if g.handler, err = h.buildHandler(g); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -53,6 +44,7 @@ func (h *host) buildGeneration(settings *config.Settings, keys *pki.Material) (_
 func (h *host) activate(g *generation) {
 	h.enabled.Update(enabledPlugins(g.settings))
 	h.api.verbs.SetMinWatchTimeout(g.settings.MinWatchTimeout)
+	h.api.auth.Use(g.checks)
 	h.current.Store(g)
 	h.useFlowPlugins(g.settings)
 
@@ -73,13 +65,9 @@ func (h *host) liveSettings() *config.Settings {
 	return h.settings
 }
 
-// serveCurrent, authenticate and tlsConfig lead to whichever generation is in charge.
+// serveCurrent and tlsConfig lead to whichever generation is in charge.
 func (h *host) serveCurrent(w http.ResponseWriter, r *http.Request) {
 	h.current.Load().handler.ServeHTTP(w, r)
-}
-
-func (h *host) authenticate(r *http.Request) (*authenticator.Response, bool, error) {
-	return h.current.Load().authenticator.AuthenticateRequest(r)
 }
 
 func (h *host) tlsConfig() *tls.Config {

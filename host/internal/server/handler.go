@@ -10,7 +10,6 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
-	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
@@ -31,7 +30,8 @@ var delegates = map[string]func(h *host, view *directory.View, next http.Handler
 
 // buildHandler puts the chain around the router, from settings that checkSettings has passed. It
 // starts and changes nothing, so handlers for different settings can exist side by side.
-func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
+func (h *host) buildHandler(g *generation) (http.Handler, error) {
+	settings := g.settings
 	view := h.api.directory.View(settings.Delegates)
 	delegated := notFoundHandler(h.api.catalog)
 	for _, name := range slices.Backward(settings.Delegates) {
@@ -50,8 +50,9 @@ func (h *host) buildHandler(settings *config.Settings) (http.Handler, error) {
 	router.Path("/version{slash:/?}").Handler(versionHandler())
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
 	router.Path(ReloadPath).HandlerFunc(h.serveReload)
+	optional := h.routeIssuer(router, g.checks.Issuer)
 	router.Path(`/{page:(?:index\.html)?}`).Handler(indexHandler(h.api.catalog, func() []string {
-		return append(checks.Paths(), "/metrics", "/version", StatusPath)
+		return append(slices.Concat(checks.Paths(), optional), "/metrics", "/version", StatusPath)
 	}))
 	router.NotFoundHandler = delegated
 

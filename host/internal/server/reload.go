@@ -21,8 +21,14 @@ var liveKeys = []string{
 	"pluginDir", "plugins", "chain", "delegates",
 	"log.level",
 	"tls.certFile", "tls.keyFile", "tls.hosts",
-	"authentication.clientCAFile", "authentication.tokenFile", "authentication.anonymous",
+	"authentication", "authorization",
 	"cors.allowedOrigins", "requestTimeout", "minWatchTimeout",
+}
+
+// isLive holds for a key that is listed, or whose whole section is.
+func isLive(key string) bool {
+	section, _, _ := strings.Cut(key, ".")
+	return slices.Contains(liveKeys, key) || slices.Contains(liveKeys, section)
 }
 
 var errStopping = errors.New("the server is stopping")
@@ -140,7 +146,7 @@ func (h *host) readSettings(old *config.Settings) (*config.Settings, []string, e
 		return nil, nil, err
 	}
 	changed := config.Differences(old, settings)
-	fixed := slices.DeleteFunc(slices.Clone(changed), func(key string) bool { return slices.Contains(liveKeys, key) })
+	fixed := slices.DeleteFunc(slices.Clone(changed), isLive)
 	if len(fixed) > 0 {
 		return nil, nil, fmt.Errorf("%s can't change at a reload; set it back, or restart the server", strings.Join(fixed, " and "))
 	}

@@ -1,0 +1,144 @@
+package auth
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/apis/apiserver"
+	"k8s.io/apiserver/pkg/apis/apiserver/install"
+	"k8s.io/apiserver/pkg/apis/apiserver/validation"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	authenticationcel "k8s.io/apiserver/pkg/authentication/cel"
+	authorizationcel "k8s.io/apiserver/pkg/authorization/cel"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+)
+
+// Config is one reading of the settings and of the files that they name.
+type Config struct {
+	settings    config.Authentication
+	tokens      Tokens
+	anonymous   apiserver.AnonymousAuthConfig
+	issuers     []apiserver.JWTAuthenticator
+	tokenHook   authenticator.Token
+	authorizers []configuredAuthorizer
+	// anonymousOverruled is set if the anonymous setting is true, and does not hold.
+	anonymousOverruled bool
+}
+
+// Read checks all the files. It connects to nothing and starts nothing.
+func Read(authentication config.Authentication, authorization config.Authorization) (c *Config, err error) {
+	c = &Config{settings: authentication}
+	if c.authorizers, err = readAuthorizers(authorization); err != nil {
+		return nil, err
+	}
+	c.anonymousOverruled = authentication.Anonymous && c.uses(modeAlwaysAllow)
+	c.anonymous.Enabled = authentication.Anonymous && !c.anonymousOverruled
+	if authentication.TokenFile != "" {
+		if c.tokens, err = ReadTokenFile(authentication.TokenFile); err != nil {
+			return nil, err
+		}
+	}
+	if path := authentication.ConfigFile; path != "" {
+		if err := c.readAuthenticationFile(path); err != nil {
+			return nil, fmt.Errorf("authentication config %s: %w", path, err)
+		}
+	}
+	if path := authentication.Webhook.Kubeconfig; path != "" {
+		if c.tokenHook, err = newTokenHook(authentication); err != nil {
+			return nil, fmt.Errorf("token webhook kubeconfig %s: %w", path, err)
+		}
+	}
+	return c, nil
+}
+
+func (c *Config) uses(mode string) bool {
+	return slices.ContainsFunc(c.authorizers, func(a configuredAuthorizer) bool { return a.mode == mode })
+}
+
+func (c *Config) readAuthenticationFile(path string) error {
+	file, err := decodeFile[*apiserver.AuthenticationConfiguration](path, "AuthenticationConfiguration")
+	if err != nil {
+		return err
+	}
+	if problems := validation.ValidateAuthenticationConfiguration(authenticationcel.NewDefaultCompiler(), file, c.settings.ServiceAccounts.Issuers); len(problems) > 0 {
+		return problems.ToAggregate()
+	}
+	for i, jwt := range file.JWT {
+		if jwt.Issuer.EgressSelectorType != "" {
+			return fmt.Errorf("jwt[%d].issuer.egressSelectorType is not supported: remove it", i)
+		}
+	}
+	c.issuers = file.JWT
+	if file.Anonymous != nil {
+		if file.Anonymous.Enabled && !c.settings.Anonymous {
+			return errors.New("it enables anonymous requests, but authentication.anonymous is false: change one of them")
+		}
+		c.anonymous, c.anonymousOverruled = *file.Anonymous, false
+	}
+	return nil
+}
+
+func readAuthorizers(settings config.Authorization) ([]configuredAuthorizer, error) {
+	if settings.ConfigFile != "" {
+		authorizers, err := readAuthorizationFile(settings.ConfigFile)
+		if err != nil {
+			return nil, fmt.Errorf("authorization config %s: %w", settings.ConfigFile, err)
+		}
+		return authorizers, nil
+	}
+	if err := validateModes(settings.Modes); err != nil {
+		return nil, err
+	}
+	var listed []apiserver.AuthorizerConfiguration
+	for _, mode := range settings.Modes {
+		entry := apiserver.AuthorizerConfiguration{Type: apiserver.AuthorizerType(mode), Name: strings.ToLower(mode)}
+		if hook := settings.Webhook; mode == modeWebhook {
+			entry.Webhook = &apiserver.WebhookConfiguration{
+				AuthorizedTTL: metav1.Duration{Duration: hook.AuthorizedTTL}, CacheAuthorizedRequests: true,
+				UnauthorizedTTL: metav1.Duration{Duration: hook.UnauthorizedTTL}, CacheUnauthorizedRequests: true,
+				SubjectAccessReviewVersion: hook.Version,
+				ConnectionInfo:             apiserver.WebhookConnectionInfo{KubeConfigFile: &hook.Kubeconfig},
+			}
+		}
+		listed = append(listed, entry)
+	}
+	return configure(listed)
+}
+
+func readAuthorizationFile(path string) ([]configuredAuthorizer, error) {
+	file, err := decodeFile[*apiserver.AuthorizationConfiguration](path, "AuthorizationConfiguration")
+	if err != nil {
+		return nil, err
+	}
+	if problems := validation.ValidateAuthorizationConfiguration(authorizationcel.NewDefaultCompiler(), nil, file, sets.New(modes...), sets.New(modeWebhook)); len(problems) > 0 {
+		return nil, problems.ToAggregate()
+	}
+	return configure(file.Authorizers)
+}
+
+// decodeFile refuses an unknown field: a misspelt rule would otherwise not be enforced.
+func decodeFile[File runtime.Object](path, kind string) (file File, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return file, err
+	}
+	scheme := runtime.NewScheme()
+	install.Install(scheme)
+	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder()
+	decoded, err := runtime.Decode(decoder, bytes.TrimPrefix(data, []byte("\ufeff")))
+	file, ok := decoded.(File)
+	// These errors quote the whole file, which may be a secret one that was named by mistake.
+	if err == nil && !ok || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) {
+		err = fmt.Errorf("it must have apiVersion: apiserver.config.k8s.io/v1 and kind: %s", kind)
+	}
+	return file, err
+}

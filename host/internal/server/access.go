@@ -1,0 +1,29 @@
+package server
+
+import (
+	"github.com/bulkhead-project/bulkhead/host/internal/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+)
+
+// checkAccess reads the user's policy and key files, and writes nothing.
+func checkAccess(settings *config.Settings) error {
+	if _, err := auth.Read(settings.Authentication, settings.Authorization); err != nil {
+		return err
+	}
+	return accounts.Check(settings.Authentication.ServiceAccounts)
+}
+
+func (h *host) prepareChecks(settings *config.Settings, keys *pki.Material) (*auth.Checks, error) {
+	access, err := auth.Read(settings.Authentication, settings.Authorization)
+	if err != nil {
+		return nil, err
+	}
+	issuer, err := accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
+	if err != nil {
+		return nil, err
+	}
+	return h.api.auth.Prepare(access, auth.Keys{ClientCAs: keys.ClientCAs, Issuer: issuer})
+}
