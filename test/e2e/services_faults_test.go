@@ -111,3 +111,33 @@ func TestTwoHostsNeverGiveAnAddressTwice(t *testing.T) {
 	})
 	t.Logf("%d Services were created among the faults", created.Load())
 }
+
+func TestOnlyNewValuesNeedTheAllocator(t *testing.T) {
+	t.Parallel()
+	ctx := bounded(t)
+	r := startReloadable(t, "plugins: {allocator: {config: {serviceCIDRs: [10.0.0.0/24]}}}")
+	services := r.Client(harness.Admin).CoreV1().Services(namespace)
+	_, err := services.Create(ctx, nodePortService("a", "", 0), metav1.CreateOptions{})
+	check(t, err)
+
+	pid := r.plugins()["allocator"].PID
+	check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	waited := make(chan error, 1)
+	go func() {
+		_, err := services.Create(ctx, nodePortService("b", "", 0), metav1.CreateOptions{})
+		waited <- err
+	}()
+	kept := nodePortService("a", "", 0)
+	kept.Labels = map[string]string{"changed": "true"}
+	_, err = services.Update(ctx, kept, metav1.UpdateOptions{})
+	check(t, err)
+	if !harness.Alive(pid) {
+		t.Error("an update that kept its values waited for a new allocator")
+	}
+	kill(t, pid)
+	check(t, <-waited)
+
+	r.reload(`plugins: {allocator: {config: {serviceCIDRs: [10.0.0.0/24, "fd00::/112"]}}}`)
+	_, err = services.Create(ctx, nodePortService("c", "fd00::9", 0), metav1.CreateOptions{})
+	check(t, err)
+}
