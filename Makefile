@@ -42,7 +42,7 @@ tools:
 test: test-unit test-e2e
 
 test-unit:
-	$(GO_TEST) ./sdk/... ./host/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...)
+	$(GO_TEST) ./sdk/... ./host/... ./examples/ratelimit/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...)
 
 test-race:
 	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)

@@ -88,6 +88,9 @@ func (c *Client) Degraded() bool {
 // Admit waits for a decision. The caller must End the ticket, even a refused one. The only error is
 // ctx's, after which the request holds nothing.
 func (c *Client) Admit(ctx context.Context, request Request) (*Ticket, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	if request.Received.IsZero() {
 		request.Received = time.Now()
 	}
