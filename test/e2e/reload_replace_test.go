@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"regexp"
 	"slices"
@@ -146,5 +147,25 @@ func TestReloadKeepsToTheSameEtcdCluster(t *testing.T) {
 	for _, endpoint := range []string{strings.Replace(etcd.URL, "127.0.0.1", "localhost", 1), etcd.URL} {
 		wantContains(t, r.reload(on(endpoint)), "replaced plugin storage (config changed)")
 		traffic.advance()
+	}
+}
+
+func TestEveryOptionalPluginIsDisabledAndEnabledUnderLoad(t *testing.T) {
+	r := startReloadable(t, "")
+	plugins := r.plugins()
+	traffic := startTraffic(r, false) // Services can't be made while the allocator is away.
+	for name := range plugins {
+		if name == "storage" {
+			continue
+		}
+		wantContains(t, r.reload("plugins: {"+name+": {enabled: false}}"), "stopped plugin "+name)
+		traffic.advance()
+		r.wantCode(harness.Admin, "GET", "/readyz", http.StatusOK)
+		wantContains(t, r.reload(""), "started plugin "+name)
+		traffic.advance()
+		r.wantCode(harness.Admin, "GET", "/readyz", http.StatusOK)
+	}
+	if !harness.Alive(plugins["storage"].PID) {
+		t.Error("storage was replaced")
 	}
 }

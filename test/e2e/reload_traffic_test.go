@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -48,13 +49,29 @@ func (s strictTransport) RoundTrip(request *http.Request) (*http.Response, error
 	return response, err
 }
 
-// startSteadyTraffic runs until the test ends, and then checks that the watches saw every write.
+// startSteadyTraffic makes Services as well, if there is an allocator.
 func startSteadyTraffic(r *reloadable) *steadyTraffic {
+	_, services := r.plugins()["allocator"]
+	return startTraffic(r, services)
+}
+
+// startTraffic runs until the test ends, and then checks that the watches saw every write.
+func startTraffic(r *reloadable, services bool) *steadyTraffic {
 	t := r.t
-	config := r.Config(harness.Admin)
+	// Not as the administrator, whom flow control lets through.
+	_, err := r.Client(harness.Admin).RbacV1().ClusterRoleBindings().Create(bounded(t), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named("steady"),
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: string(harness.Alice)}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+	}, metav1.CreateOptions{})
+	check(t, err)
+	config := r.Config(harness.Alice)
+	eventually(t, "the role is in force", func() bool {
+		code, _, _ := exchange(t, config, "GET", "/api/v1/secrets")
+		return code == http.StatusOK
+	})
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return strictTransport{t, next} })
-	s := &steadyTraffic{t: t, client: kubernetes.NewForConfigOrDie(config)}
-	_, s.services = r.plugins()["allocator"]
+	s := &steadyTraffic{t: t, client: kubernetes.NewForConfigOrDie(config), services: services}
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var watchers sync.WaitGroup
