@@ -62,9 +62,16 @@ type process struct {
 
 func launch(t *testing.T, dataDir string, arguments ...string) *process {
 	t.Helper()
+	p := launchWith(t, []string{"BULKHEAD_DATA_DIR=" + dataDir, "BULKHEAD_PLUGIN_DIR=" + pluginDir, "BULKHEAD_LISTEN=127.0.0.1:0"}, arguments...)
+	p.dataDir = dataDir
+	return p
+}
+
+func launchWith(t *testing.T, variables []string, arguments ...string) *process {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
-	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], arguments...), dataDir: dataDir}
-	p.Env = []string{asBulkhead + "=1", "BULKHEAD_DATA_DIR=" + dataDir, "BULKHEAD_PLUGIN_DIR=" + pluginDir, "BULKHEAD_LISTEN=127.0.0.1:0"}
+	p := &process{Cmd: exec.CommandContext(ctx, os.Args[0], arguments...)}
+	p.Env = append([]string{asBulkhead + "=1"}, variables...)
 	p.Stderr = &p.stderr
 	stdout, err := p.StdoutPipe()
 	must(t, err)
