@@ -47,6 +47,13 @@ plugins:
     # See plugins/allocator-bitmap/README.md. Its defaults are:
     # {serviceCIDRs: [10.96.0.0/16], nodePorts: 30000-32767, repairInterval: 3m}
     config: {}
+  # Serves lists and watches from memory. Without it, they read storage.
+  cacher:
+    use: cacher
+    enabled: true
+    sha256: ""
+    # Window sizes, and resources to leave uncached: see plugins/cacher/README.md.
+    config: {}
 
 log:
   # trace, debug, info, warn or error.

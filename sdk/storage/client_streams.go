@@ -61,7 +61,7 @@ type watchClient struct {
 func (w watchClient) Recv() (feed.Piece[Event], error) {
 	response, err := w.stream.Recv()
 	return feed.Piece[Event]{
-		Events: eventsFromWire(response.GetEvents()), Revision: response.GetRevision(), Err: errorFromWire(response.GetError()),
+		Events: feed.EventsFromWire[Event](response.GetEvents()), Revision: response.GetRevision(), Err: errorFromWire(response.GetError()),
 	}, err
 }
 

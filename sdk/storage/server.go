@@ -86,23 +86,18 @@ func (s *server) watch(ctx context.Context, request WatchRequest, stream pb.Stor
 		return err
 	}
 	defer watcher.Close()
-	go func() {
-		for request, err := stream.Recv(); err == nil; request, err = stream.Recv() {
-			for _, revision := range request.GetProgress() {
-				watcher.RequestProgress(revision)
-			}
-		}
-	}()
-	send := func(piece feed.Piece[Event]) error {
-		return stream.Send(&pb.WatchResponse{Events: eventsToWire(piece.Events), Revision: piece.Revision})
-	}
-	for err = send(feed.Piece[Event]{}); err == nil; {
-		var batch Batch
-		if batch, err = watcher.Next(); err == nil {
-			err = feed.SendBatch(batch.Events, batch.Revision, eventSize, eventRevision, send)
-		}
-	}
-	return err
+	return feed.Relay(feed.Source[Event]{
+		Next: func() ([]Event, int64, error) {
+			batch, err := watcher.Next()
+			return batch.Events, batch.Revision, err
+		},
+		RequestProgress: watcher.RequestProgress,
+	}, func() ([]int64, error) {
+		request, err := stream.Recv()
+		return request.GetProgress(), err
+	}, func(events []*pb.StorageEvent, revision int64) error {
+		return stream.Send(&pb.WatchResponse{Events: events, Revision: revision})
+	})
 }
 
 func (s *server) Compact(ctx context.Context, request *pb.CompactRequest) (*pb.CompactResponse, error) {

@@ -118,29 +118,3 @@ func itemsFromWire(wire []*pb.StorageItem) []Item {
 	}
 	return items
 }
-
-func eventSize(event Event) int { return len(event.Key) + len(event.Value) + len(event.Previous) }
-
-func eventRevision(event Event) int64 { return event.Revision }
-
-func eventsToWire(events []Event) []*pb.StorageEvent {
-	block, wire := make([]pb.StorageEvent, len(events)), make([]*pb.StorageEvent, len(events))
-	for i, event := range events {
-		w := &block[i]
-		w.Key, w.Revision, w.Deleted, w.Value = []byte(event.Key), event.Revision, event.Deleted, event.Value
-		w.Previous, w.PreviousRevision = event.Previous, event.PreviousRevision
-		wire[i] = w
-	}
-	return wire
-}
-
-func eventsFromWire(wire []*pb.StorageEvent) []Event {
-	events := make([]Event, len(wire))
-	for i, w := range wire {
-		events[i] = Event{
-			Key: string(w.GetKey()), Revision: w.GetRevision(), Deleted: w.GetDeleted(), Value: w.GetValue(),
-			Previous: w.GetPrevious(), PreviousRevision: w.GetPreviousRevision(),
-		}
-	}
-	return events
-}

@@ -26,6 +26,9 @@ var configurations = []struct {
 	options func(*testing.T) harness.Options
 }{
 	{"default", func(*testing.T) harness.Options { return harness.Options{Set: []string{"allowPrivileged=true"}} }},
+	{"no-cacher", func(*testing.T) harness.Options {
+		return harness.Options{Set: []string{"allowPrivileged=true", "plugins.cacher.enabled=false"}}
+	}},
 }
 
 // judge decides about one step, given its answer and whatever went wrong in getting it.

@@ -30,8 +30,9 @@ type Options struct {
 type Chain struct {
 	options Options
 	// ready is closed once plugins is set.
-	ready   chan struct{}
-	plugins plugins
+	ready        chan struct{}
+	plugins      plugins
+	restrictions restrictions
 }
 
 type plugins interface {
@@ -48,11 +49,10 @@ func New(options Options) *Chain {
 // ends. It returns when all have synced. Call it once, when the API can serve reads.
 func (c *Chain) Start(ctx context.Context) error {
 	// A policy plugin that is built before its caches are filled polls for them, 100 ms at a time.
-	policies := c.options.Informers.Admissionregistration().V1()
-	policies.ValidatingAdmissionPolicies().Informer()
-	policies.ValidatingAdmissionPolicyBindings().Informer()
-	policies.MutatingAdmissionPolicies().Informer()
-	policies.MutatingAdmissionPolicyBindings().Informer()
+	var err error
+	if c.restrictions, err = watchRestrictions(c.options.Informers); err != nil {
+		return err
+	}
 	if err := informers.Sync(ctx, c.options.Informers); err != nil {
 		return err
 	}
@@ -95,6 +95,9 @@ func (c *Chain) Admit(ctx context.Context, request admission.Attributes, objects
 // Validate implements admission.ValidationInterface.
 func (c *Chain) Validate(ctx context.Context, request admission.Attributes, objects admission.ObjectInterfaces) error {
 	if err := c.await(ctx); err != nil {
+		return err
+	}
+	if err := c.restrictions.check(request); err != nil {
 		return err
 	}
 	return c.plugins.Validate(ctx, request, objects)

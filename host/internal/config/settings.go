@@ -93,6 +93,7 @@ plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
   flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}
   allocator: {use: allocator-bitmap, enabled: true, sha256: "", config: {}}
+  cacher: {use: cacher, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: []}
 authentication:

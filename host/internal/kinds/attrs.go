@@ -5,7 +5,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kubernetes/pkg/apis/certificates"
+
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
 )
+
+// Each kubelet lists the Pods of its own node.
+var podIndexes = map[string]cache.Path{"spec.nodeName": {Names: []string{"spec", "nodeName"}, Numbers: []int32{2, 10}}}
 
 // The strategies of these two kinds do not export what can be selected.
 

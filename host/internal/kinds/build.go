@@ -103,13 +103,15 @@ func (b *builder) open(g group, r row) *registry.Objects {
 		codec.wire = jsonWire
 	}
 	collection := b.Store.Collection(store.Kind{
-		Resource:   schema.GroupResource{Group: g.name, Resource: r.plural},
-		Prefix:     r.storagePrefix(),
-		Namespaced: r.strategy.NamespaceScoped(),
-		Codec:      codec,
-		TTL:        r.ttl,
-		OnRead:     r.onRead,
-		Attrs:      r.attrs,
+		Resource:       schema.GroupResource{Group: g.name, Resource: r.plural},
+		Prefix:         r.storagePrefix(),
+		Namespaced:     r.strategy.NamespaceScoped(),
+		Codec:          codec,
+		TTL:            r.ttl,
+		OnRead:         r.onRead,
+		Attrs:          r.attrs,
+		Indexed:        r.indexed,
+		DefaultsLabels: r.defaultsLabels,
 	})
 	return registry.New(collection, registry.Rules{
 		New:            newObject,

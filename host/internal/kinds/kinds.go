@@ -19,6 +19,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	_ "github.com/bulkhead-project/bulkhead/host/internal/rules" // Fills the scheme that the rows name their kinds in.
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
 )
 
 // Dependencies is what the built-in kinds need from the rest of the server. Build calls none of it.
@@ -80,6 +81,8 @@ type row struct {
 	ttl          time.Duration
 
 	attrs          store.AttrFunc
+	indexed        map[string]cache.Path
+	defaultsLabels bool
 	returnsDeleted bool
 	// plainTable prints only name and age.
 	plainTable bool

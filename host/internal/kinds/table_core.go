@@ -32,7 +32,7 @@ func (b *builder) core() []row {
 		b.events(),
 		{plural: "limitranges", kind: "LimitRange", short: "limits", strategy: limitrange.Strategy, plainTable: true},
 		{
-			plural: "namespaces", kind: "Namespace", short: "ns", strategy: namespace.Strategy, status: namespace.StatusStrategy,
+			plural: "namespaces", kind: "Namespace", short: "ns", strategy: namespace.Strategy, status: namespace.StatusStrategy, defaultsLabels: true,
 			views: []view{{name: "finalize", strategy: namespace.FinalizeStrategy, writeOnly: true}},
 			attrs: namespace.GetAttrs, returnsDeleted: true, removable: namespacekind.Finalized, special: terminateFirst,
 		},
@@ -48,7 +48,7 @@ func (b *builder) core() []row {
 			attrs: persistentvolume.GetAttrs, returnsDeleted: true,
 		},
 		{
-			plural: "pods", kind: "Pod", short: "po", category: "all", strategy: pod.Strategy, status: pod.StatusStrategy,
+			plural: "pods", kind: "Pod", short: "po", category: "all", strategy: pod.Strategy, status: pod.StatusStrategy, indexed: podIndexes,
 			views: []view{
 				{name: "ephemeralcontainers", strategy: pod.EphemeralContainersStrategy, resetsNothing: true},
 				{name: "resize", strategy: pod.ResizeStrategy, resetsNothing: true},
@@ -57,7 +57,7 @@ func (b *builder) core() []row {
 		},
 		{plural: "podtemplates", kind: "PodTemplate", strategy: podtemplate.Strategy, returnsDeleted: true},
 		{
-			plural: "replicationcontrollers", kind: "ReplicationController", short: "rc", category: "all", prefix: "controllers",
+			plural: "replicationcontrollers", kind: "ReplicationController", short: "rc", category: "all", prefix: "controllers", defaultsLabels: true,
 			strategy: replicationcontroller.Strategy, status: replicationcontroller.StatusStrategy,
 			attrs: replicationcontroller.GetAttrs, special: b.scalable(scale.ReplicationController),
 		},

@@ -45,7 +45,7 @@ func autoscaling() []row {
 func batch() []row {
 	return []row{
 		{plural: "cronjobs", kind: "CronJob", short: "cj", category: "all", strategy: cronjob.Strategy, status: cronjob.StatusStrategy},
-		{plural: "jobs", kind: "Job", category: "all", strategy: job.Strategy, status: job.StatusStrategy, attrs: job.GetAttrs, special: warnOfOrphans},
+		{plural: "jobs", kind: "Job", category: "all", strategy: job.Strategy, status: job.StatusStrategy, attrs: job.GetAttrs, defaultsLabels: true, special: warnOfOrphans},
 	}
 }
 

@@ -37,6 +37,7 @@ type Metrics struct {
 	served         atomic.Pointer[served]
 	requests       requestMetrics
 	storage        storageMetrics
+	watchEvents    *prometheus.CounterVec
 	authentication attempts
 	authorization  attempts
 }
@@ -60,6 +61,7 @@ func New(options Options) *Metrics {
 		logger:         options.Logger,
 		requests:       newRequestMetrics(factory),
 		storage:        newStorageMetrics(factory),
+		watchEvents:    newWatchEvents(factory),
 		authentication: newAttempts(factory, "authentication", "authentication_attempts"),
 		authorization:  newAttempts(factory, "authorization", "authorization_attempts_total"),
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager"
@@ -33,6 +34,8 @@ type Options struct {
 	MinWatchTimeout time.Duration
 	// Draining is closed to end all watches.
 	Draining <-chan struct{}
+	// WatchEvents, if set, returns the function that counts an event of a resource.
+	WatchEvents func(schema.GroupVersionResource) func()
 }
 
 // Verbs is what all resources share.

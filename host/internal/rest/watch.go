@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	"k8s.io/apimachinery/pkg/fields"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
@@ -62,6 +63,9 @@ func (c *call) watch() error {
 	}
 	c.streamEvents(ctx, session.markInitial, func(ctx context.Context, sink eventSink) {
 		session.events = &eventWriter{call: c, form: c.form(c.media, render.MetadataKind), sink: sink}
+		if c.options.WatchEvents != nil {
+			session.events.count = c.options.WatchEvents(c.GroupVersionResource())
+		}
 		if err := session.run(ctx); ctx.Err() == nil {
 			session.events.fail(err)
 		}
@@ -106,7 +110,9 @@ type watchSession struct {
 
 // run sends events until ctx ends or something fails.
 func (s *watchSession) run(ctx context.Context) error {
-	revision, err := s.changes.Start(ctx, s.events.initial)
+	revision, err := s.changes.Start(ctx, func(entry store.Entry) error {
+		return s.events.tolerate(apiwatch.Added, s.events.initial(entry))
+	})
 	if err == nil && s.markInitial {
 		err = s.events.bookmark(revision, true)
 	}
@@ -132,7 +138,7 @@ func (s *watchSession) forward(ctx context.Context, due <-chan struct{}, timer *
 		return err
 	}
 	for _, change := range step.Changes {
-		if err := s.events.change(change.Type, change.Object); err != nil {
+		if err := s.events.tolerate(change.Type, s.events.change(change.Type, change.Object)); err != nil {
 			return err
 		}
 	}

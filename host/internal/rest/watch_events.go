@@ -19,8 +19,9 @@ import (
 type eventWriter struct {
 	*call
 	// form is nil for Tables, which are made for each watcher.
-	form *render.Form
-	sink eventSink
+	form  *render.Form
+	sink  eventSink
+	count func()
 	// Scratch space, so that an event costs each watcher no allocation.
 	object, frame [][]byte
 }
@@ -96,6 +97,9 @@ func (e *eventWriter) sendWhole(kind apiwatch.EventType, object runtime.Object) 
 
 func (e *eventWriter) send(kind apiwatch.EventType) error {
 	e.frame = render.AppendEvent(e.frame[:0], !e.media.EncodesAsText, kind, e.object)
+	if e.count != nil {
+		e.count()
+	}
 	err := e.sink.send(e.frame)
 	clear(e.object) // An idle watch must not pin its last object.
 	clear(e.frame)

@@ -27,6 +27,7 @@ import (
 type api struct {
 	metrics   *metrics.Metrics
 	storage   *storage.Client
+	stopCache func()
 	loopback  *informers.Loopback
 	auth      *auth.Auth
 	admission *admission.Chain
@@ -99,6 +100,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Logger:          h.logger,
 		MinWatchTimeout: settings.MinWatchTimeout,
 		Draining:        h.endWatches,
+		WatchEvents:     a.metrics.WatchEvents,
 	})
 
 	if a.storage, err = storage.Dial(h.plugins.Socket(config.StoragePlugin)); err != nil {
@@ -108,8 +110,9 @@ func (h *host) buildAPI() (_ *api, err error) {
 		_ = a.storage.Close() // It has never connected.
 		return nil, err
 	}
+	objects := store.New(store.Options{Backend: a.metrics.Storage(a.storage), Prefix: settings.StoragePrefix, Logger: h.logger})
 	a.catalog, err = kinds.Build(kinds.Dependencies{
-		Store:         store.New(store.Options{Backend: a.metrics.Storage(a.storage), Prefix: settings.StoragePrefix, Logger: h.logger}),
+		Store:         objects,
 		Authorizer:    a.auth.Authorizer,
 		RuleResolver:  a.auth.RuleResolver,
 		Authenticator: a.auth.Authenticator,
@@ -118,6 +121,9 @@ func (h *host) buildAPI() (_ *api, err error) {
 		EventTTL:      settings.EventTTL,
 		Addresses:     a.services.addresses,
 	})
+	if err == nil {
+		a.stopCache, err = h.useCache(objects.Reads())
+	}
 	if err != nil {
 		_ = a.storage.Close() // It has never connected.
 		return nil, err

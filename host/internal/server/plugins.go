@@ -18,8 +18,8 @@ import (
 // roles holds the keys under plugins that the host looks for, each with the contract it calls.
 var roles = map[string]string{
 	config.StoragePlugin: "storage",
-	"cacher":             "cache",
 	defaultFlowPlugin:    "flowcontrol",
+	cachePlugin:          "cache",
 	"allocator":          "allocator",
 }
 

@@ -16,7 +16,15 @@ func (c *Collection) Get(ctx context.Context, namespace, name, resourceVersion s
 	if err != nil {
 		return storage.Item{}, err
 	}
-	item, revision, err := c.backend.Get(ctx, key)
+	var (
+		item     storage.Item
+		revision int64
+	)
+	if resourceVersion == "" {
+		item, revision, err = c.backend.Get(ctx, key)
+	} else {
+		item, revision, err = c.backend.GetStale(ctx, c.prefix, key, atLeast)
+	}
 	if err == nil && revision < atLeast {
 		if err := c.await(ctx, atLeast); err != nil {
 			return storage.Item{}, err

@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/cached"
 	"github.com/bulkhead-project/bulkhead/host/internal/watch"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -47,6 +49,8 @@ type Listing struct {
 	revision, atLeast int64
 	limit             int64
 	continued         bool
+	// stale is true where the client allows a revision before the current one.
+	stale bool
 	// counts is false where a count of the remaining keys would not be one of the remaining items.
 	counts bool
 }
@@ -79,6 +83,7 @@ func (c *Collection) List(query Query) (*Listing, error) {
 	} else {
 		l.atLeast = revision
 	}
+	l.stale = query.ResourceVersion != ""
 	if query.ResourceVersion == "0" {
 		// Informers send a limit with "0", and count on getting the whole list all the same.
 		l.limit = 0
@@ -114,15 +119,17 @@ func (l *Listing) Tail(key string, count int64) *Listing {
 var errPageFull = errors.New("the page is full")
 
 func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.ListMeta, error) {
-	request := storage.RangeRequest{Span: l.span, Revision: l.revision}
-	if !l.filter.NeedsValues() {
+	request, delegated := l.collection.delegate(&l.filter)
+	request.Span, request.Revision, request.Exact = l.span, max(l.revision, l.atLeast), l.revision != 0
+	if delegated {
 		request.Limit = l.limit
 	}
+	query := cached.Query{RangeRequest: request, Current: !l.stale && !request.Exact}
 	var (
 		selected, remaining int64
 		lastKey             string
 	)
-	err := l.collection.backend.Range(ctx, request, func(page storage.Page) error {
+	err := l.collection.backend.Select(ctx, query, func(page cache.Page) error {
 		if page.Revision < l.atLeast {
 			return storage.ErrFutureRevision
 		}
@@ -131,7 +138,7 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 			if l.limit > 0 && selected == l.limit {
 				return errPageFull
 			}
-			entry, ok, err := l.pick(item)
+			entry, ok, err := l.pick(item.Item, delegated && !item.Undecided)
 			if ok {
 				selected, lastKey = selected+1, item.Key
 				err = visit(entry)
@@ -156,8 +163,8 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	return metadata, err
 }
 
-func (l *Listing) pick(item storage.Item) (Entry, bool, error) {
-	if !l.filter.NeedsValues() {
+func (l *Listing) pick(item storage.Item, selected bool) (Entry, bool, error) {
+	if selected {
 		return Entry{Item: item}, true, nil
 	}
 	object, err := l.collection.Decode(item)

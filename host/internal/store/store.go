@@ -16,7 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/cached"
 	"github.com/bulkhead-project/bulkhead/host/internal/watch"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -30,15 +32,18 @@ type Options struct {
 
 // Store is all the objects under one key prefix.
 type Store struct {
-	backend storage.Store
+	backend *cached.Store
 	prefix  string
 	logger  hclog.Logger
 }
 
 // New returns a store. It does no I/O.
 func New(options Options) *Store {
-	return &Store{backend: options.Backend, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", logger: options.Logger}
+	return &Store{backend: cached.New(options.Backend), prefix: strings.TrimSuffix(options.Prefix, "/") + "/", logger: options.Logger}
 }
+
+// Reads returns the layer that chooses between storage and a cache, so that it can be given one.
+func (s *Store) Reads() *cached.Store { return s.backend }
 
 // Codec translates between an object's hub form and its stored bytes.
 type Codec interface {
@@ -60,12 +65,16 @@ type Kind struct {
 	OnRead func(runtime.Object)
 	// Attrs is nil where only the name, the namespace and labels can be selected.
 	Attrs AttrFunc
+	// Indexed says where fields of Attrs lie in stored values. Decoding must leave them as they are.
+	Indexed map[string]cache.Path
+	// DefaultsLabels marks a kind whose decoding can add labels, so that stored bytes don't decide a selector.
+	DefaultsLabels bool
 }
 
 // Collection is the stored objects of one kind.
 type Collection struct {
 	kind    Kind
-	backend storage.Store
+	backend *cached.Store
 	// prefix ends with a slash, so that "pods" does not cover "podtemplates".
 	prefix string
 	feed   *watch.Feed
@@ -75,7 +84,8 @@ type Collection struct {
 func (s *Store) Collection(kind Kind) *Collection {
 	c := &Collection{kind: kind, backend: s.backend, prefix: s.prefix + strings.Trim(kind.Prefix, "/") + "/"}
 	c.feed = watch.NewFeed(watch.Options{
-		Source:   s.backend,
+		Source:   cached.Source{Store: s.backend, Resource: c.prefix},
+		History:  cached.Source{Store: s.backend, Resource: c.prefix, History: true},
 		Span:     storage.Prefix(c.prefix),
 		Describe: c.describe,
 		Logger:   s.logger.With("resource", kind.Resource.String()),

@@ -57,7 +57,7 @@ func (c *Cursor) Next(ctx context.Context, wake <-chan struct{}) (Step, error) {
 		var replayed <-chan replayed
 		if floor != 0 {
 			if c.history == nil {
-				c.history = startReplay(c.feed.Source, storage.WatchRequest{Span: c.filter.Span(), After: revision})
+				c.history = startReplay(c.feed.History, storage.WatchRequest{Span: c.filter.Span(), After: revision})
 			}
 			replayed = c.history.next(floor)
 		}

@@ -41,6 +41,8 @@ type Source interface {
 // Options configures a Feed.
 type Options struct {
 	Source Source
+	// History, if set, takes the place of Source for cursors that are catching up.
+	History Source
 	// Span is all the keys of the resource; it must be a prefix's.
 	Span     storage.Span
 	Describe Describe
@@ -70,6 +72,9 @@ type run struct {
 
 // NewFeed returns an idle feed.
 func NewFeed(options Options) *Feed {
+	if options.History == nil {
+		options.History = options.Source
+	}
 	return &Feed{Options: options, queueBytes: defaultQueueBytes, recentBytes: defaultRecentBytes}
 }
 

@@ -47,6 +47,8 @@ type Link struct {
 	path  string
 	ctx   context.Context
 	close context.CancelFunc
+	// impatient links fail an attempt that others would repeat.
+	impatient bool
 
 	mu      sync.Mutex
 	current *Conn
@@ -59,6 +61,14 @@ type Link struct {
 func New(path string) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &Link{path: path, ctx: ctx, close: cancel, open: map[*Conn]struct{}{}}
+}
+
+// NewImpatient returns a link whose Do fails with ErrUnreachable instead of trying again, for
+// callers that have somewhere else to turn.
+func NewImpatient(path string) *Link {
+	l := New(path)
+	l.impatient = true
+	return l
 }
 
 // Close breaks every connection and fails all who wait for one.
@@ -90,6 +100,9 @@ func (l *Link) Do(ctx context.Context, attempt func(conn *Conn) error) error {
 			err = l.GaveUp(ctx)
 		case status.Code(err) == codes.DeadlineExceeded: // the server's timer beat ours
 			err = fmt.Errorf("%w: %w", ErrUnreachable, context.DeadlineExceeded)
+		case processGone(err) && l.impatient:
+			conn.Retire()
+			err = fmt.Errorf("%w at %s: %s", ErrUnreachable, l.path, err.Error())
 		case processGone(err):
 			conn.Retire()
 			conn.Release()

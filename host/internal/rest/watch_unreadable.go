@@ -1,0 +1,51 @@
+package rest
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/informers"
+	"github.com/bulkhead-project/bulkhead/host/internal/store"
+)
+
+// tolerate lets the host's own informers go on past a value that can't be decoded. It returns any
+// other error, and that one to any other watcher.
+func (e *eventWriter) tolerate(kind apiwatch.EventType, err error) error {
+	if err == nil {
+		return nil
+	}
+	var unreadable *store.UnreadableError
+	who, internal := identity.From(e.ctx)
+	treatment := informers.TreatmentOf(e.GroupVersionResource())
+	if !errors.As(err, &unreadable) || !internal || who.GetName() != identity.Host().GetName() || treatment == informers.Fail {
+		return err
+	}
+	if kind != apiwatch.Deleted {
+		e.options.Logger.Error("a stored value is damaged; delete it with ignoreStoreReadErrorWithClusterBreakingPotential", "error", err)
+	}
+	if treatment == informers.Omit {
+		if kind != apiwatch.Modified {
+			return nil
+		}
+		kind = apiwatch.Deleted // Its last readable form must not stay in force.
+	}
+	object := e.New()
+	metadata, err := meta.Accessor(object)
+	if err != nil {
+		return err
+	}
+	name := strings.TrimPrefix(unreadable.Key, e.Stored.Collection().KeyPrefix())
+	if namespace, rest, ok := strings.Cut(name, "/"); ok && e.Namespaced {
+		metadata.SetNamespace(namespace)
+		name = rest
+	}
+	metadata.SetName(name)
+	metadata.SetResourceVersion(strconv.FormatInt(unreadable.Revision, 10))
+	informers.MarkUnreadable(metadata, unreadable)
+	return e.sendWhole(kind, object)
+}

@@ -1,0 +1,45 @@
+package cacher
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/config"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// Start returns at once, and warms in the background.
+func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[cache.Cache], error) {
+	store, err := storage.Dial(env.StorageSocket)
+	if err != nil {
+		return plugin.Instance[cache.Cache]{}, err
+	}
+	c := New(Options{Store: store, Prefix: env.StoragePrefix, Config: settings, Logger: env.Logger})
+	env.Metrics.MustRegister(c)
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	go c.Run(running)
+	return plugin.Instance[cache.Cache]{
+		Service: c,
+		Details: c.details,
+		Stop: func(context.Context) error {
+			stop()
+			return store.Close()
+		},
+	}, nil
+}
+
+func (c *Cacher) details(context.Context) []plugin.Detail {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	summary := "warming"
+	if c.state != nil {
+		objects := 0
+		for held := range c.allHeld {
+			objects += held.Objects()
+		}
+		summary = fmt.Sprintf("%d objects at revision %d", objects, c.state.revision)
+	}
+	return []plugin.Detail{{Name: "cache", Value: summary}}
+}

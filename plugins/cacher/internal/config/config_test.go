@@ -1,0 +1,49 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+func load(t *testing.T, text string) Config {
+	config := Defaults()
+	if err := json.Unmarshal([]byte(text), &config); err != nil {
+		t.Fatal(err)
+	}
+	return config
+}
+
+func TestResourcesOverrideTheDefaults(t *testing.T) {
+	config := load(t, `{"windowBytes": 5, "resources": {"deployments.apps": {"windowDuration": "1h"}, "gateways.gateway.networking.k8s.io": {"windowBytes": 7}}}`)
+	if err := config.Validate(); err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]Policy{
+		"pods": {true, 75 * time.Second, 5}, "events": {false, 75 * time.Second, 5},
+		"deployments.apps": {true, time.Hour, 5}, "gateways.gateway.networking.k8s.io": {true, 75 * time.Second, 7},
+	} {
+		if got := config.For(name); got != want {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"windowDuration": "0s"}`:                                       "windowDuration: must be positive",
+		`{"resources": {"pods": {"windowBytes": -1}}}`:                   "resources.pods.windowBytes: must be positive",
+		`{"resources": {"pods": {"cached": false, "windowBytes": 9}}}`:   "resources.pods: an uncached resource has no window",
+		`{"resources": {"deployments": {}}}`:                             "write deployments.apps",
+		`{"resources": {"events.events.k8s.io": {}}}`:                    "write events",
+		`{"resources": {"pod": {}}}`:                                     `"pod" is no resource`,
+		`{"resources": {"": {}}}`:                                        `"" is no resource`,
+		`{"resources": {"ingress.networking.k8s.io": {"cached": true}}}`: "write ingresses.networking.k8s.io",
+	} {
+		if got := fmt.Sprint(load(t, text).Validate()); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package resource
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/metadata"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// object is one version of one key. Trees, snapshots and the window share it.
+type object struct {
+	storage.Item
+
+	// Labels are read when a selector first asks, so a resource that none does costs no parsing.
+	read     sync.Once
+	labels   metadata.Labels
+	readable bool
+}
+
+func (o *object) readLabels() (metadata.Labels, bool) {
+	o.read.Do(func() { o.labels, o.readable = metadata.ReadLabels(o.Value) })
+	return o.labels, o.readable
+}
+
+// selectedBy selects, as undecided, an object that can't be judged.
+func (o *object) selectedBy(request *cache.RangeRequest) (selected, undecided bool) {
+	selected = true
+	for _, requirement := range request.Labels {
+		labels, ok := o.readLabels()
+		if !ok {
+			return true, true
+		}
+		value, has := labels.Get(requirement.Key)
+		if has && len(requirement.Values) > 0 {
+			has = slices.Contains(requirement.Values, string(value))
+		}
+		selected = selected && has != requirement.Negated
+	}
+	for _, requirement := range request.Fields {
+		value, ok := metadata.ReadField(o.Value, requirement.Path)
+		if !ok {
+			return true, true
+		}
+		selected = selected && string(value) == requirement.Value
+	}
+	return selected, false
+}

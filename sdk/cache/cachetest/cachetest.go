@@ -1,0 +1,131 @@
+// Package cachetest checks that a cache keeps the contract of package cache.
+package cachetest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+)
+
+// Prefix is the storage prefix that the cache under test must follow.
+const Prefix = "/registry"
+
+const (
+	pods    = Prefix + "/pods/"
+	secrets = Prefix + "/secrets/"
+	// patience bounds each test. Only one that fails spends it.
+	patience = time.Minute
+)
+
+// Run tests caches that open returns: each new, following store until its test ends, and keeping
+// at least a minute and 16 MiB of the events of Pods and of Secrets. Calls cross a real socket.
+func Run(t *testing.T, open func(t *testing.T, store storage.Store) cache.Cache) {
+	for name, test := range map[string]func(*session){
+		"AgreesWithStorage":   agreesWithStorage,
+		"Undecided":           undecided,
+		"RangeIsASnapshot":    rangeIsASnapshot,
+		"QuietResource":       quietResource,
+		"DeclinesTheFuture":   declinesTheFuture,
+		"UnreadWatcherIsKept": unreadWatcher,
+	} {
+		t.Run(name, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			defer cancel()
+			s := &session{T: t, ctx: ctx, store: memory.New()}
+			s.put(pods+"a/first", pod{}.json())
+			s.cache = Connect(t, open(t, s.store))
+			s.start = s.caughtUp()
+			test(s)
+		})
+	}
+}
+
+// Connect serves a cache on a socket until the test ends, and returns a client of it.
+func Connect(t testing.TB, served cache.Cache) *cache.Client {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "cachetest") // t.TempDir can be too long for a socket
+	must(t, err)
+	path := filepath.Join(dir, "socket")
+	listener, err := net.Listen("unix", path)
+	must(t, err)
+	client, err := cache.Dial(path)
+	must(t, err)
+	ended := make(chan error, 1)
+	go func() { ended <- cache.ServeListener(t.Context(), listener, served) }()
+	t.Cleanup(func() { must(t, errors.Join(client.Close(), <-ended, os.RemoveAll(dir))) })
+	return client
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type session struct {
+	*testing.T
+	ctx   context.Context
+	store storage.Store
+	cache cache.Cache
+	// start is the revision at which the cache was first warm.
+	start int64
+}
+
+// put removes the key if value is nil.
+func (s *session) put(key string, value []byte) {
+	item, _, err := s.store.Get(s.ctx, key)
+	if must(s, err); value != nil || item.Revision != 0 {
+		_, err = s.store.Commit(s.ctx, storage.Write{Key: key, IfRevision: item.Revision, Value: value, Delete: value == nil})
+		must(s, err)
+	}
+}
+
+// caughtUp returns storage's revision once the cache no longer declines it.
+func (s *session) caughtUp() int64 {
+	revision, err := s.store.Revision(s.ctx)
+	must(s, err)
+	for {
+		_, _, err := s.cache.Get(s.ctx, pods, pods+"a/first", revision)
+		if !errors.Is(err, cache.ErrNotHeld) {
+			must(s, err)
+			return revision
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// read joins a range's pages.
+func (s *session) read(request cache.RangeRequest) (all cache.Page) {
+	s.Helper()
+	must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
+		all = cache.Page{Revision: page.Revision, Items: append(all.Items, page.Items...), Remaining: page.Remaining}
+		return nil
+	}))
+	return all
+}
+
+// until returns a watcher's events up to revision, and closes it.
+func (s *session) until(revision int64, watcher storage.Watcher, err error) (events []storage.Event) {
+	s.Helper()
+	must(s, err)
+	defer watcher.Close()
+	watcher.RequestProgress(revision)
+	for reached := int64(0); reached < revision; {
+		batch, err := watcher.Next()
+		must(s, err)
+		if batch.Revision < reached {
+			s.Fatalf("the watch fell from revision %d to %d", reached, batch.Revision)
+		}
+		events, reached = append(events, batch.Events...), batch.Revision
+	}
+	return events
+}

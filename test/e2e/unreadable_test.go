@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bulkhead-project/bulkhead/test/internal/harness"
+)
+
+func TestUndecodableValuesAreNamedContainedAndRemovable(t *testing.T) {
+	const (
+		pod     = "/registry/pods/default/damaged"
+		quota   = "/registry/resourcequotas/kube-public/damaged"
+		webhook = "/registry/validatingwebhookconfigurations/damaged"
+	)
+	etcd := harness.StartEtcd(t)
+	raw := rawClient(t, etcd)
+	damage := func(key string) {
+		_, err := raw.Put(bounded(t), key, "k8s\x00\xff")
+		check(t, err)
+	}
+	for _, key := range []string{pod, quota, webhook, "/registry/minions/damaged", "/registry/namespaces/damaged", "/registry/clusterroles/damaged"} {
+		damage(key)
+	}
+	s := startCached(t, onEtcd(etcd))
+	wantNamed := func(key string, err error) {
+		t.Helper()
+		if !strings.Contains(fmt.Sprint(err), key) {
+			t.Errorf("got %v, want an error that names %s", err, key)
+		}
+	}
+	write := func(space string) error {
+		_, err := s.client.CoreV1().ConfigMaps(space).Create(s.ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "c"}}, metav1.CreateOptions{})
+		return err
+	}
+	unsafely := metav1.DeleteOptions{IgnoreStoreReadErrorWithClusterBreakingPotential: new(true)}
+
+	// What may forbid a write holds up the writes in its reach, but not its own removal.
+	wantNamed(webhook, write(namespace))
+	check(t, s.client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Delete(s.ctx, "damaged", unsafely))
+	eventually(t, "writes are admitted", func() bool { return write(namespace) == nil })
+	wantNamed(quota, write(metav1.NamespacePublic))
+
+	pods := s.client.CoreV1().Pods(namespace)
+	_, err := pods.Get(s.ctx, "damaged", metav1.GetOptions{ResourceVersion: "0"})
+	wantNamed(pod, err)
+	for _, options := range []metav1.ListOptions{{}, {LabelSelector: "app=x"}, {FieldSelector: "spec.nodeName=n1"}} {
+		_, err = pods.List(s.ctx, options)
+		wantNamed(pod, err)
+		watcher, err := pods.Watch(s.ctx, options)
+		check(t, err)
+		wantNamed(pod, apierrors.FromObject((<-watcher.ResultChan()).Object))
+		watcher.Stop()
+	}
+	_, err = s.client.CoreV1().Pods(metav1.NamespacePublic).List(s.ctx, metav1.ListOptions{})
+	check(t, err)
+	check(t, pods.Delete(s.ctx, "damaged", unsafely))
+	_, err = pods.List(s.ctx, metav1.ListOptions{})
+	check(t, err)
+
+	// A binding that turns unreadable grants nothing any more.
+	_, err = s.client.RbacV1().ClusterRoleBindings().Create(s.ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named("grant"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
+	}, metav1.CreateOptions{})
+	check(t, err)
+	asAlice := func() error {
+		_, err := s.Client(harness.Alice).CoreV1().Pods(namespace).List(s.ctx, metav1.ListOptions{})
+		return err
+	}
+	eventually(t, "the binding grants", func() bool { return asAlice() == nil })
+	damage("/registry/clusterrolebindings/grant")
+	eventually(t, "the damaged binding does not", func() bool { return apierrors.IsForbidden(asAlice()) })
+}
