@@ -11,7 +11,7 @@ type Treatment int
 const (
 	// Fail ends the watch, as it does a client's. The resource's cache then can't fill.
 	Fail Treatment = iota
-	// Omit treats the object as absent. That grants nothing: RBAC only adds rights, and admission
+	// Omit treats the object as absent. That grants nothing: authorizers only add rights, and admission
 	// asks the API for a namespace or an account that its cache lacks.
 	Omit
 	// StandIn sends an empty object marked by MarkUnreadable. It is for objects that restrict
@@ -45,7 +45,8 @@ func TreatmentOf(resource schema.GroupVersionResource) Treatment {
 		}
 	}
 	switch resource.GroupResource().String() {
-	case "namespaces", "nodes", "pods", "serviceaccounts",
+	case "namespaces", "nodes", "persistentvolumes", "pods", "serviceaccounts",
+		"podcertificaterequests.certificates.k8s.io", "resourceslices.resource.k8s.io", "volumeattachments.storage.k8s.io",
 		"clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io",
 		"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io",
 		"deviceclasses.resource.k8s.io", "resourceclaims.resource.k8s.io", "ingressclasses.networking.k8s.io",
