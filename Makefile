@@ -21,7 +21,7 @@ GO_TEST := go test -vet=off -timeout 15m
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
 	$(addprefix ./host/internal/,chain lifecycle render store supervisor watch)
 
-.PHONY: build run install tools test test-unit test-race test-e2e record test-reference lint vet proto
+.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench lint vet proto
 
 build:
 	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
@@ -57,6 +57,10 @@ record: tools
 
 test-reference: tools
 	$(GO_TEST) -count=1 ./test/transcripts -reference
+
+# The table goes to standard output. ARGS may hold -rounds, -scale and -suites.
+bench: build tools
+	go run ./test/bench $(ARGS)
 
 lint:
 	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
