@@ -17,7 +17,7 @@ pluginDir: ""
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
 
 # What serves the API after the chain. Each passes on the paths that it does not own.
-delegates: [builtin]
+delegates: [aggregator, builtin]
 
 plugins:
   storage:
@@ -53,6 +53,12 @@ plugins:
     enabled: true
     sha256: ""
     # Window sizes, and resources to leave uncached: see plugins/cacher/README.md.
+    config: {}
+  aggregator:
+    # Serves APIs from extension servers, as APIService objects direct: see plugins/aggregator/README.md.
+    use: aggregator
+    enabled: true
+    sha256: ""
     config: {}
 
 log:

@@ -88,12 +88,13 @@ listen: 127.0.0.1:6443
 dataDir: ./data
 pluginDir: ""
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
-delegates: [builtin]
+delegates: [aggregator, builtin]
 plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
   flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}
   allocator: {use: allocator-bitmap, enabled: true, sha256: "", config: {}}
   cacher: {use: cacher, enabled: true, sha256: "", config: {}}
+  aggregator: {use: aggregator, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: []}
 authentication:

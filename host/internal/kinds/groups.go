@@ -11,6 +11,7 @@ func (b *builder) groups() ([]group, error) {
 	v1 := []version{{"v1", 15}}
 	return []group{
 		{name: "", priority: 18000, versions: []version{{"v1", 1}}, stored: b.core(), computed: b.componentStatuses()},
+		{name: "apiregistration.k8s.io", priority: 18000, versions: v1, stored: apiServices()},
 		{name: "apps", priority: 17800, versions: v1, stored: b.apps()},
 		{name: "events.k8s.io", priority: 17750, versions: v1, stored: []row{b.events()}},
 		{name: "authentication.k8s.io", priority: 17700, versions: v1, computed: b.authentication()},

@@ -37,6 +37,8 @@ type Material struct {
 	// ClientCAs verifies client certificates.
 	ClientCAs *x509.CertPool
 
+	// userCAs is what ClientCAFile holds, in PEM.
+	userCAs   []byte
 	options   Options
 	authority *keyPair
 	admin     *keyPair
@@ -97,6 +99,7 @@ func (m *Material) loadUserFiles() error {
 		}
 		for _, authority := range authorities {
 			m.ClientCAs.AddCert(authority)
+			m.userCAs = append(m.userCAs, encodeCertificates(authority.Raw)...)
 		}
 	}
 	if (o.CertFile == "") != (o.KeyFile == "") {
@@ -143,6 +146,11 @@ func (m *Material) loadServing() error {
 	}
 	m.serving = &tls.Certificate{Certificate: [][]byte{pair.cert.Raw}, PrivateKey: pair.key, Leaf: pair.cert}
 	return nil
+}
+
+// ClientCABundle returns ClientCAs in PEM.
+func (m *Material) ClientCABundle() []byte {
+	return append(encodeCertificates(m.authority.cert.Raw), m.userCAs...)
 }
 
 // TLSConfig returns the server's side of TLS. It asks for a client certificate but leaves

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/delegation"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
@@ -35,6 +36,7 @@ type api struct {
 	verbs     *rest.Verbs
 	// directory is where each delegate publishes its group versions, under its own name.
 	directory directory.Directory
+	delegates *delegation.Plugins
 	flow      *flow.Plugins
 	services  *services
 }
@@ -130,6 +132,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 	}
 	a.metrics.SetCatalog(a.catalog)
 	a.directory.PublishCatalog(builtinDelegate, a.catalog)
+	a.delegates = delegation.New(delegation.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Logger: h.logger})
 	a.flow = h.newFlow(a.metrics)
 	return a, nil
 }

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -56,7 +54,7 @@ func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 	if err := chain.ValidateOrigins(settings.CORS.AllowedOrigins); err != nil {
 		return err
 	}
-	if err := checkDelegates(settings.Delegates); err != nil {
+	if err := checkDelegates(settings); err != nil {
 		return err
 	}
 	if err := checkAccess(settings); err != nil {
@@ -68,18 +66,6 @@ func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 		}
 	}
 	return pki.Check(pkiOptions(settings, logger))
-}
-
-func checkDelegates(names []string) error {
-	for _, name := range names {
-		if delegates[name] == nil {
-			return fmt.Errorf("delegates: unknown delegate %q; the known ones are: %s", name, strings.Join(slices.Sorted(maps.Keys(delegates)), ", "))
-		}
-	}
-	if !slices.Contains(names, builtinDelegate) {
-		return fmt.Errorf("delegates: %s is missing; authorization and admission read their objects from it", builtinDelegate)
-	}
-	return nil
 }
 
 func pkiOptions(settings *config.Settings, logger hclog.Logger) pki.Options {

@@ -19,7 +19,7 @@ import (
 
 const builtinDelegate = "builtin"
 
-// delegates holds what the delegates setting may name. Each passes the paths of others to next.
+// delegates holds what the delegates setting may name besides plugins. Each passes the paths of others to next.
 var delegates = map[string]func(h *host, view *directory.View, next http.Handler) http.Handler{
 	builtinDelegate: func(h *host, view *directory.View, next http.Handler) http.Handler {
 		next = openapi.Handler(view, openapi.Options{Logger: h.logger}, next)
@@ -33,9 +33,13 @@ var delegates = map[string]func(h *host, view *directory.View, next http.Handler
 func (h *host) buildHandler(g *generation) (http.Handler, error) {
 	settings := g.settings
 	view := h.api.directory.View(settings.Delegates)
-	delegated := notFoundHandler(h.api.catalog)
+	delegated := h.api.delegates.UnlessUnsynced(notFoundHandler(h.api.catalog))
 	for _, name := range slices.Backward(settings.Delegates) {
-		delegated = delegates[name](h, view, delegated)
+		if own := delegates[name]; own != nil {
+			delegated = own(h, view, delegated)
+		} else {
+			delegated = h.api.delegates.Handler(name, delegated)
+		}
 	}
 
 	// mux tries its routes one by one, so the API comes first and is looked up by the delegates.

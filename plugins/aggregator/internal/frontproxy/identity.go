@@ -1,0 +1,140 @@
+// Package frontproxy is how extension servers come to trust the plugin: the certificate that it
+// presents, the headers by which it names a user, and the ConfigMap that tells them of both.
+package frontproxy
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+const (
+	clientName = "front-proxy-client"
+
+	year              = 365 * 24 * time.Hour
+	authorityLifetime = 10 * year
+	clientLifetime    = year
+	// backdate covers servers whose clocks run behind.
+	backdate = time.Hour
+)
+
+// Identity is an authority of the plugin's own, and the client certificate that it has issued.
+// The authority signs nothing else: whoever holds one of its certificates can claim to be anyone.
+type Identity struct {
+	dir       string
+	now       func() time.Time
+	authority *tls.Certificate
+
+	mutex  sync.Mutex
+	client *tls.Certificate
+}
+
+// Load reads the files in dir, and makes those that are missing or near their end.
+func Load(dir string, now func() time.Time) (*Identity, error) {
+	i := &Identity{dir: dir, now: now}
+	var err error
+	i.authority, err = i.load("front-proxy-ca", authorityLifetime, nil, &x509.Certificate{
+		IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = i.Certificate(nil); err != nil {
+		return nil, err
+	}
+	return i, nil
+}
+
+// Authority returns the certificate that verifies the client's, in PEM.
+func (i *Identity) Authority() []byte { return encodeCertificate(i.authority.Leaf.Raw) }
+
+// Certificate is a tls.Config's GetClientCertificate. It renews in passing, since a process may
+// outlive a certificate.
+func (i *Identity) Certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	if i.client == nil || !i.fresh(i.client.Leaf) {
+		client, err := i.load(clientName, clientLifetime, i.authority, &x509.Certificate{
+			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		})
+		if err != nil {
+			return nil, err
+		}
+		i.client = client
+	}
+	return i.client, nil
+}
+
+// fresh is false in the last quarter of a certificate's life.
+func (i *Identity) fresh(cert *x509.Certificate) bool {
+	now := i.now()
+	return now.After(cert.NotBefore) && cert.NotAfter.Sub(now) > cert.NotAfter.Sub(cert.NotBefore)/4
+}
+
+// load keeps a certificate and its key in one file, so that a crash can't part them. A nil issuer
+// makes it sign itself.
+func (i *Identity) load(name string, lifetime time.Duration, issuer *tls.Certificate, template *x509.Certificate) (*tls.Certificate, error) {
+	path := filepath.Join(i.dir, name+".pem")
+	switch pair, err := tls.LoadX509KeyPair(path, path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w; remove the file to have a new one made", path, err)
+	case i.fresh(pair.Leaf) && (issuer == nil || pair.Leaf.CheckSignatureFrom(issuer.Leaf) == nil):
+		return &pair, nil
+	}
+	template.Subject, template.BasicConstraintsValid = pkix.Name{CommonName: name}, true
+	template.NotBefore, template.NotAfter = i.now().Add(-backdate), i.now().Add(lifetime)
+	content, err := issue(template, issuer)
+	if err == nil {
+		err = writeFile(path, content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("making %s: %w", path, err)
+	}
+	pair, err := tls.X509KeyPair(content, content)
+	return &pair, err
+}
+
+func issue(template *x509.Certificate, issuer *tls.Certificate) ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if issuer == nil {
+		issuer = &tls.Certificate{Leaf: template, PrivateKey: key}
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, issuer.Leaf, key.Public(), issuer.PrivateKey)
+	if err != nil {
+		return nil, err
+	}
+	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
+	return append(encodeCertificate(cert), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})...), err
+}
+
+func encodeCertificate(der []byte) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+}
+
+// writeFile leaves the old content or the new, readable by the owner alone.
+func writeFile(path string, content []byte) error {
+	file, err := os.CreateTemp(filepath.Split(path))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), path)
+}

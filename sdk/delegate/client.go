@@ -1,0 +1,163 @@
+package delegate
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+)
+
+// ErrUnavailable is wrapped when the wait for the plugin was given up. The request was not sent.
+var ErrUnavailable = link.ErrUnreachable
+
+// Client reaches whichever process serves a delegate's stable socket.
+type Client struct{ link *link.Link }
+
+// Dial returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
+func Dial(socketPath string) (*Client, error) {
+	if socketPath == "" {
+		return nil, errors.New("the path of the delegate's socket is empty")
+	}
+	return &Client{link: link.New(socketPath)}, nil
+}
+
+// Close ends all calls, and fails later ones.
+func (c *Client) Close() error {
+	c.link.Close()
+	return nil
+}
+
+// Routes calls push with what each process of the plugin pushes, through restarts and replacements.
+// It returns when ctx ends, the client is closed or the plugin's Routes fails.
+func (c *Client) Routes(ctx context.Context, host Host, push func([]Route)) error {
+	request := &pb.RoutesRequest{Builtin: each(host.Builtin, apiToWire), ClientCas: host.ClientCAs}
+	return c.link.Do(ctx, func(conn *link.Conn) error {
+		stream, err := pb.NewDelegateServiceClient(conn).Routes(ctx, request)
+		if err != nil {
+			return err
+		}
+		for {
+			response, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			conn.Served()
+			push(each(response.GetRoutes(), routeFromWire))
+		}
+	})
+}
+
+// RoundTrip implements http.RoundTripper, for a request whose context comes from WithUser. It waits
+// for the plugin within that context, and never sends a request twice. The body of a 101 response
+// is an io.ReadWriteCloser.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	t, err := c.open(request.Context())
+	if err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close() // It was never read.
+		}
+		return nil, err
+	}
+	go func() {
+		if err := request.Write(t); err != nil {
+			t.cancel(fmt.Errorf("reading the request's body: %w", err))
+		}
+	}()
+	reader := bufio.NewReader(t)
+	for {
+		response, err := http.ReadResponse(reader, request)
+		switch {
+		case err != nil:
+			_ = t.Close() // It never fails.
+			return nil, fmt.Errorf("the plugin did not answer: %w", err)
+		case response.StatusCode == http.StatusSwitchingProtocols:
+			response.Body = struct {
+				io.Reader
+				io.WriteCloser
+			}{reader, t}
+		case response.StatusCode >= http.StatusOK:
+			response.Body = struct {
+				io.Reader
+				io.Closer
+			}{response.Body, t}
+		default:
+			continue
+		}
+		return response, nil
+	}
+}
+
+func (c *Client) open(ctx context.Context) (*tunnel, error) {
+	t := &tunnel{}
+	t.ctx, t.cancel = context.WithCancelCause(ctx)
+	err := c.link.Do(t.ctx, func(conn *link.Conn) (err error) {
+		if t.stream, err = pb.NewDelegateServiceClient(conn).Tunnel(t.ctx); err != nil {
+			return err
+		}
+		if _, err := t.stream.Recv(); err != nil {
+			return err
+		}
+		conn.Hold()
+		context.AfterFunc(t.ctx, conn.Release)
+		return nil
+	})
+	if err != nil {
+		t.cancel(nil)
+		return nil, err
+	}
+	_ = t.stream.Send(&pb.TunnelRequest{User: userToWire(UserFrom(ctx))}) // Read reports a broken stream.
+	return t, nil
+}
+
+// tunnel is one call of Tunnel as a stream of bytes.
+type tunnel struct {
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	stream  grpc.BidiStreamingClient[pb.TunnelRequest, pb.TunnelResponse]
+	unread  []byte
+	sending sync.Mutex
+}
+
+func (t *tunnel) Read(buffer []byte) (int, error) {
+	for len(t.unread) == 0 {
+		message, err := t.stream.Recv()
+		if err != nil {
+			if t.ctx.Err() != nil {
+				err = context.Cause(t.ctx)
+			}
+			return 0, err
+		}
+		t.unread = message.GetData()
+	}
+	n := copy(buffer, t.unread)
+	t.unread = t.unread[n:]
+	return n, nil
+}
+
+// Write fails only once the tunnel is closed. A stream that ends earlier may still hold the answer
+// of a handler that had no use for the rest of the request.
+func (t *tunnel) Write(data []byte) (int, error) {
+	t.sending.Lock()
+	defer t.sending.Unlock()
+	for chunk := range slices.Chunk(data, chunkBytes) {
+		if t.ctx.Err() != nil {
+			return 0, context.Cause(t.ctx)
+		}
+		_ = t.stream.Send(&pb.TunnelRequest{Data: chunk}) // Read reports a broken stream.
+	}
+	return len(data), nil
+}
+
+func (t *tunnel) Close() error {
+	t.cancel(nil)
+	return nil
+}

@@ -1,0 +1,211 @@
+// Package delegatetest checks that a plugin keeps the delegate contract. It reaches the delegate as
+// the host does, through a socket.
+package delegatetest
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+)
+
+// patience bounds each check. Only one that fails spends it.
+const patience = time.Minute
+
+// Subject is a delegate that has started, and whose hooks run or have run.
+type Subject struct {
+	Delegate delegate.Delegate
+	// API is a group version that the delegate owns, or is about to, and Resource is a cluster-wide
+	// resource of it that any user can list and watch.
+	API      delegate.API
+	Resource string
+	// Withdraw makes the delegate give up API. It is nil if the delegate's routes never change.
+	Withdraw func()
+}
+
+// Run runs every check, each on a subject of its own.
+func Run(t *testing.T, start func(t *testing.T) Subject) {
+	for name, check := range map[string]func(*session){
+		"routes are well formed":            (*session).routesAreWellFormed,
+		"each follower gets all the routes": (*session).eachFollowerGetsAll,
+		"a route is served":                 (*session).routeIsServed,
+		"other paths are not found":         (*session).othersAreNotFound,
+		"a withdrawal is pushed":            (*session).withdrawalIsPushed,
+		"a drain ends watches and routes":   (*session).drainEndsAll,
+	} {
+		t.Run(name, func(t *testing.T) { check(open(t, start(t))) })
+	}
+}
+
+type session struct {
+	*testing.T
+	Subject
+	ctx    context.Context
+	client *delegate.Client
+	// drain returns when the delegate's calls have all ended.
+	drain func() error
+}
+
+func open(t *testing.T, subject Subject) *session {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	s := &session{T: t, Subject: subject, ctx: delegate.WithUser(ctx, delegate.User{Name: "tester"})}
+	dir, err := os.MkdirTemp("", "delegate") // The test's own folder may be too long for a socket.
+	s.must(err)
+	t.Cleanup(func() { s.must(os.RemoveAll(dir)) })
+	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
+	s.must(err)
+
+	serving, stop := context.WithCancel(context.Background())
+	ended := make(chan error, 1)
+	go func() { ended <- delegate.ServeListener(serving, listener, subject.Delegate) }()
+	s.drain = sync.OnceValue(func() error {
+		stop()
+		return <-ended
+	})
+	s.client, err = delegate.Dial(listener.Addr().String())
+	s.must(err)
+	t.Cleanup(func() {
+		s.must(s.client.Close())
+		s.must(s.drain())
+	})
+	return s
+}
+
+func (s *session) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+// follow returns a function that gives the first push, of those not yet taken, that is as wanted.
+func (s *session) follow() func(what string, wanted func([]delegate.Route) bool) []delegate.Route {
+	pushes := make(chan []delegate.Route)
+	go func() {
+		defer close(pushes)
+		_ = s.client.Routes(s.ctx, delegate.Host{}, func(routes []delegate.Route) { // The reader reports an early end.
+			select {
+			case pushes <- routes:
+			case <-s.ctx.Done():
+			}
+		})
+	}()
+	return func(what string, wanted func([]delegate.Route) bool) []delegate.Route {
+		s.Helper()
+		for routes := range pushes {
+			if wanted(routes) {
+				return routes
+			}
+		}
+		s.Fatalf("no push came in which %s", what)
+		return nil
+	}
+}
+
+func (s *session) owned(routes []delegate.Route) bool {
+	return slices.ContainsFunc(routes, func(route delegate.Route) bool { return route.API == s.API && !route.Local && !route.Stale })
+}
+
+func (s *session) awaitAPI() []delegate.Route { return s.follow()("the API is current", s.owned) }
+
+func (s *session) root() string { return "/apis/" + s.API.Group + "/" + s.API.Version }
+
+func (s *session) get(ctx context.Context, path string, code int) io.Reader {
+	s.Helper()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+path, nil)
+	s.must(err)
+	response, err := s.client.RoundTrip(request)
+	s.must(err)
+	s.Cleanup(func() { s.must(response.Body.Close()) })
+	if response.StatusCode != code {
+		s.Fatalf("GET %s gave %s, want %d", path, response.Status, code)
+	}
+	return response.Body
+}
+
+func (s *session) routesAreWellFormed() {
+	seen := map[string]bool{}
+	for _, route := range s.awaitAPI() {
+		name := route.Group + "/" + route.Version
+		if route.Group == "" || route.Version == "" || seen[name] {
+			s.Errorf("the route %q is incomplete or repeated", name)
+		}
+		seen[name] = true
+		if len(route.OpenAPIV2) > 0 && !json.Valid(route.OpenAPIV2) {
+			s.Errorf("the OpenAPI v2 document of %s is not JSON", name)
+		}
+		if route.API != s.API {
+			continue
+		}
+		type entry struct{ Resource, Scope string }
+		var resources []entry
+		if err := json.Unmarshal(route.Resources, &resources); err != nil || !slices.Contains(resources, entry{s.Resource, "Cluster"}) {
+			s.Errorf("the resources of %s lack %s: %s", name, s.Resource, route.Resources)
+		}
+		if route.OpenAPIV3Hash != "" {
+			s.must(json.NewDecoder(s.get(s.ctx, "/openapi/v3"+s.root(), http.StatusOK)).Decode(&struct{}{}))
+		}
+	}
+}
+
+func (s *session) eachFollowerGetsAll() {
+	s.awaitAPI()
+	if first := s.follow()("there is anything", func([]delegate.Route) bool { return true }); !s.owned(first) {
+		s.Errorf("a second follower's first push lacks the API: %+v", first)
+	}
+}
+
+func (s *session) routeIsServed() {
+	s.awaitAPI()
+	var list struct{ GroupVersion string }
+	s.must(json.NewDecoder(s.get(s.ctx, s.root(), http.StatusOK)).Decode(&list))
+	if want := s.API.Group + "/" + s.API.Version; list.GroupVersion != want {
+		s.Errorf("%s describes %q, want %q", s.root(), list.GroupVersion, want)
+	}
+	s.get(s.ctx, s.root()+"/"+s.Resource, http.StatusOK)
+}
+
+func (s *session) othersAreNotFound() {
+	s.awaitAPI()
+	for _, path := range []string{"/", "/apis/", "/api/v1/pods", "/apis/unowned.example.com/v1", s.root() + "0/" + s.Resource} {
+		s.get(s.ctx, path, http.StatusNotFound)
+	}
+}
+
+func (s *session) withdrawalIsPushed() {
+	if s.Withdraw == nil {
+		s.Skip("the routes never change")
+	}
+	next := s.follow()
+	next("the API is current", s.owned)
+	s.Withdraw()
+	next("the API is gone", func(routes []delegate.Route) bool {
+		return !slices.ContainsFunc(routes, func(route delegate.Route) bool { return route.API == s.API })
+	})
+	s.get(s.ctx, s.root()+"/"+s.Resource, http.StatusNotFound)
+}
+
+func (s *session) drainEndsAll() {
+	s.awaitAPI()
+	// A watch has no deadline, and its answer must begin although it has no event.
+	unbounded, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	events := s.get(unbounded, s.root()+"/"+s.Resource+"?watch=true", http.StatusOK)
+	if err := s.drain(); err != nil {
+		s.Errorf("the drain did not end: %v", err)
+	}
+	if _, err := io.Copy(io.Discard, events); s.ctx.Err() != nil {
+		s.Errorf("the watch did not end: %v", err)
+	}
+}
