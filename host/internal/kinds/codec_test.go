@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"bytes"
+	"encoding/json"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -41,8 +42,13 @@ func TestEveryKindIsStoredAsItsHashSays(t *testing.T) {
 			t.Errorf("%s: Encode changed its argument", r.Name)
 		}
 		var envelope runtime.Unknown
-		if err := envelope.Unmarshal(bytes.TrimPrefix(data, []byte("k8s\x00"))); err != nil {
-			t.Fatalf("%s is not stored as protobuf: %v", r.Name, err)
+		if r.Name == "apiservices" || r.Name == "customresourcedefinitions" {
+			err = json.Unmarshal(data, &envelope.TypeMeta)
+		} else {
+			err = envelope.Unmarshal(bytes.TrimPrefix(data, []byte("k8s\x00")))
+		}
+		if err != nil {
+			t.Fatalf("%s is not stored in kube-apiserver's encoding: %v", r.Name, err)
 		}
 		if kind := envelope.GroupVersionKind(); storageVersionHash(kind) != r.StorageVersionHash {
 			t.Errorf("%s is stored as %s, which its hash does not name", r.Name, kind)

@@ -23,7 +23,7 @@ import (
 
 // notInTable is what a default kube-apiserver serves at a stable version and this table does not.
 var notInTable = []string{
-	"apiextensions.k8s.io", "apiregistration.k8s.io",
+	"apiextensions.k8s.io",
 	"nodes/proxy", "pods/attach", "pods/exec", "pods/log", "pods/portforward", "pods/proxy", "services/proxy",
 }
 

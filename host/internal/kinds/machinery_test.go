@@ -42,15 +42,18 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var kinds []schema.GroupVersionKind
+	byGroup := map[string][]schema.GroupVersionKind{}
 	for _, r := range resources(served) {
-		kinds = append(kinds, r.Kind)
+		byGroup[r.GroupVersion.Group] = append(byGroup[r.GroupVersion.Group], r.Kind)
 	}
-	ours, err := fieldschema.New(legacyscheme.Scheme, kinds)
-	if err != nil {
-		t.Fatal(err)
+	converters := map[string]managedfields.TypeConverter{}
+	for group, kinds := range byGroup {
+		if converters[group], err = fieldschema.New(legacyscheme.Scheme, kinds); err != nil {
+			t.Fatal(err)
+		}
 	}
-	for _, kind := range kinds {
+	for _, r := range resources(served) {
+		kind, ours := r.Kind, converters[r.GroupVersion.Group]
 		empty := &unstructured.Unstructured{}
 		empty.SetGroupVersionKind(kind)
 		want, err := theirs.ObjectToTyped(empty)
@@ -65,7 +68,7 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 	}
 
 	retired := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1beta2", "kind": "Deployment"}}
-	if _, err := ours.ObjectToTyped(retired); !runtime.IsNotRegisteredError(err) {
+	if _, err := converters["apps"].ObjectToTyped(retired); !runtime.IsNotRegisteredError(err) {
 		t.Errorf("a version that is not served: got %v, want the error that drops its managers", err)
 	}
 }
