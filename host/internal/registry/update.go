@@ -28,7 +28,7 @@ func (o *Objects) Update(ctx context.Context, name string, source rest.UpdatedOb
 	}
 	u := update{Objects: o, target: target(ctx, name, dryRun), source: source, validateCreate: validateCreate, validateUpdate: validateUpdate}
 	u.target.Preconditions = source.Preconditions()
-	u.mayCreate = o.Rules.Update.AllowCreateOnUpdate(ctx) || forceCreate && !o.subresource
+	u.mayCreate = !o.subresource && (forceCreate || o.Rules.Update.AllowCreateOnUpdate(ctx))
 
 	result, err := o.collection.Write(ctx, u.target, u.compute)
 	if err != nil {

@@ -2,6 +2,7 @@ package render
 
 import (
 	"container/list"
+	"hash/maphash"
 	"sync"
 	"time"
 
@@ -39,9 +40,21 @@ type memoKey struct {
 
 type memoEntry struct {
 	memoKey
+	version
+	body []byte
+	used time.Time
+}
+
+// version tells a key's values apart. The revision alone would not, once storage has been restored.
+type version struct {
 	revision int64
-	body     []byte
-	used     time.Time
+	digest   uint64
+}
+
+var digestSeed = maphash.MakeSeed()
+
+func versionOf(item storage.Item) version {
+	return version{item.Revision, maphash.Bytes(digestSeed, item.Value)}
 }
 
 func (e *memoEntry) size() int { return entryOverhead + len(e.key) + cap(e.body) }
@@ -54,12 +67,12 @@ func NewMemo(budget int, now func() time.Time) *Memo {
 // Body returns the body of a value that was asked for by name.
 func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
 	key := memoKey{item.Key, form}
-	if body := m.find(key, item.Revision); body != nil {
+	if body := m.find(key, versionOf(item)); body != nil {
 		return body, nil
 	}
 	body, err := form.Encode(item)
 	if err == nil {
-		m.keep(&memoEntry{memoKey: key, revision: item.Revision, body: body}, 0)
+		m.keep(&memoEntry{memoKey: key, version: versionOf(item), body: body}, 0)
 	}
 	return body, err
 }
@@ -67,7 +80,7 @@ func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
 // ListedBody returns the body of a listed value, and whether the memo holds it.
 func (m *Memo) ListedBody(form *Form, entry store.Entry) (body []byte, held bool, err error) {
 	key := memoKey{entry.Key, form}
-	if body := m.find(key, entry.Revision); body != nil {
+	if body := m.find(key, versionOf(entry.Item)); body != nil {
 		return body, true, nil
 	}
 	object, err := form.resource.Stored.Collection().Object(entry)
@@ -77,10 +90,10 @@ func (m *Memo) ListedBody(form *Form, entry store.Entry) (body []byte, held bool
 	if body, err = form.Body(object); err != nil {
 		return nil, false, err
 	}
-	return body, m.keep(&memoEntry{memoKey: key, revision: entry.Revision, body: body}, protectedFor), nil
+	return body, m.keep(&memoEntry{memoKey: key, version: versionOf(entry.Item), body: body}, protectedFor), nil
 }
 
-func (m *Memo) find(key memoKey, revision int64) []byte {
+func (m *Memo) find(key memoKey, wanted version) []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	element := m.entries[key]
@@ -88,7 +101,7 @@ func (m *Memo) find(key memoKey, revision int64) []byte {
 		return nil
 	}
 	entry := element.Value.(*memoEntry)
-	if entry.revision != revision {
+	if entry.version != wanted {
 		return nil
 	}
 	entry.used = m.now()

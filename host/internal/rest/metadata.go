@@ -2,12 +2,10 @@ package rest
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -89,14 +87,15 @@ func (c *call) dropRepeatedOwners(object runtime.Object, when string) {
 	var (
 		kept     []metav1.OwnerReference
 		repeated []string
-		byUID    = map[types.UID][]metav1.OwnerReference{}
+		seen     = map[string]bool{}
 	)
 	for _, owner := range metadata.GetOwnerReferences() {
-		if slices.ContainsFunc(byUID[owner.UID], func(other metav1.OwnerReference) bool { return equality.Semantic.DeepEqual(owner, other) }) {
+		encoded, _ := owner.Marshal() // Strings and flags always encode.
+		if seen[string(encoded)] {
 			repeated = append(repeated, string(owner.UID))
 			continue
 		}
-		kept, byUID[owner.UID] = append(kept, owner), append(byUID[owner.UID], owner)
+		kept, seen[string(encoded)] = append(kept, owner), true
 	}
 	if len(repeated) > 0 {
 		metadata.SetOwnerReferences(kept)

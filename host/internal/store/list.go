@@ -84,8 +84,8 @@ func (c *Collection) List(query Query) (*Listing, error) {
 		l.atLeast = revision
 	}
 	l.stale = query.ResourceVersion != ""
-	if query.ResourceVersion == "0" {
-		// Informers send a limit with "0", and count on getting the whole list all the same.
+	if query.ResourceVersion == "0" && c.kind.TTL == 0 {
+		// kube-apiserver's cache answers "0" with the whole list. Events, which expire, are not in it.
 		l.limit = 0
 	}
 	return l, nil

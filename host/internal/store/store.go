@@ -4,6 +4,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -135,6 +136,10 @@ func (c *Collection) Decode(item storage.Item) (runtime.Object, error) {
 
 func (c *Collection) decodeStored(item storage.Item) (runtime.Object, error) {
 	object, err := c.kind.Codec.Decode(item.Value)
+	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) {
+		// Those errors quote the whole value, which may be a Secret's.
+		err = errors.New("it lacks a kind or an apiVersion")
+	}
 	if err != nil {
 		return nil, &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
 	}

@@ -159,3 +159,17 @@ func TestUnreadableValueIsNamedAndCanBeRemoved(t *testing.T) {
 		t.Errorf("after removal: %v", err)
 	}
 }
+
+type kindlessCodec struct{ thingCodec }
+
+func (kindlessCodec) Decode(data []byte) (runtime.Object, error) {
+	return nil, runtime.NewMissingKindErr(string(data))
+}
+
+func TestDecodeErrorDoesNotQuoteTheValue(t *testing.T) {
+	c := things(memory.New())
+	c.kind.Codec = kindlessCodec{}
+	if _, err := c.Decode(storage.Item{Key: "/k", Value: []byte(`{"password":"swordfish"}`)}); err == nil || strings.Contains(err.Error(), "swordfish") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -47,6 +47,9 @@ func (c *Cursor) Next(ctx context.Context, wake <-chan struct{}) (Step, error) {
 	default:
 	}
 	for ctx.Err() == nil {
+		if c.lost() {
+			return Step{}, storage.ErrCompacted
+		}
 		changes, revision, floor := c.take()
 		if floor == 0 {
 			c.closeHistory()
@@ -76,12 +79,18 @@ func (c *Cursor) Next(ctx context.Context, wake <-chan struct{}) (Step, error) {
 	return Step{}, ctx.Err()
 }
 
+func (c *Cursor) lost() bool {
+	c.feed.mu.Lock()
+	defer c.feed.mu.Unlock()
+	return c.run.lost
+}
+
 // take empties the queue, attaching the cursor first if the feed's recent events reach back to it.
 // If they don't, floor is the revision that history must bring it to; otherwise floor is 0.
 func (c *Cursor) take() (changes []Change, revision, floor int64) {
 	c.feed.mu.Lock()
 	defer c.feed.mu.Unlock()
-	if !c.attached && c.revision >= c.run.floor {
+	if !c.attached && !c.run.lost && c.revision >= c.run.floor {
 		c.attached = true
 		c.run.attached.add(c)
 		for _, e := range c.run.recent {
@@ -167,7 +176,6 @@ func (c *Cursor) Close() {
 		c.detach(c.revision)
 	}
 	if c.run.open--; c.run.open == 0 {
-		c.run.stop()
-		c.feed.run = nil
+		c.feed.retire(c.run)
 	}
 }

@@ -68,6 +68,8 @@ type run struct {
 	revision, floor int64
 	recent          []*event
 	recentSize      int
+	// lost is set for good once the source has gone back in time: all that the run knew is void.
+	lost bool
 }
 
 // NewFeed returns an idle feed.
@@ -103,12 +105,9 @@ func (f *Feed) Open(ctx context.Context, filter Filter) (*Cursor, error) {
 func (f *Feed) follow(ctx context.Context, r *run, after int64) {
 	for {
 		err := f.read(ctx, r, &after)
-		if errors.Is(err, storage.ErrCompacted) {
-			var current int64
-			if current, err = f.Source.Revision(ctx); err == nil {
-				after = current
-				f.skipTo(r, current)
-			}
+		if current, failed := f.current(ctx, r); failed == nil && errors.Is(err, storage.ErrCompacted) {
+			after = current
+			f.skipTo(r, current)
 		}
 		if !pause(ctx) {
 			return
@@ -125,7 +124,7 @@ func (f *Feed) read(ctx context.Context, r *run, after *int64) error {
 		return err
 	}
 	defer watcher.Close()
-	go f.keepFresh(ctx, watcher)
+	go f.keepFresh(ctx, r, watcher)
 	for {
 		batch, err := watcher.Next()
 		if err != nil {
@@ -136,18 +135,47 @@ func (f *Feed) read(ctx context.Context, r *run, after *int64) error {
 	}
 }
 
-func (f *Feed) keepFresh(ctx context.Context, watcher storage.Watcher) {
+func (f *Feed) keepFresh(ctx context.Context, r *run, watcher storage.Watcher) {
 	ticker := time.NewTicker(progressInterval)
 	defer ticker.Stop()
 	for {
 		select {
 		case <-ticker.C:
-			if revision, err := f.Source.Revision(ctx); err == nil {
+			if revision, err := f.current(ctx, r); err == nil {
 				watcher.RequestProgress(revision)
 			}
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+// current returns the source's revision. One below what the feed had seen before it asked means that
+// storage was emptied or restored, and then the run is given up, so that its clients list again.
+func (f *Feed) current(ctx context.Context, r *run) (int64, error) {
+	f.mu.Lock()
+	seen := r.revision
+	f.mu.Unlock()
+	revision, err := f.Source.Revision(ctx)
+	if err != nil || revision >= seen {
+		return revision, err
+	}
+	f.Logger.Warn("storage has gone back in time; ending its watches", "from", seen, "to", revision)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r.lost = true
+	f.retire(r)
+	for cursor := range r.attached.all() {
+		cursor.detach(r.revision)
+	}
+	return 0, storage.ErrCompacted
+}
+
+// retire stops a run. Cursors opened from now on get a new one.
+func (f *Feed) retire(r *run) {
+	r.stop()
+	if f.run == r {
+		f.run = nil
 	}
 }
 

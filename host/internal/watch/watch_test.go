@@ -271,6 +271,25 @@ func TestOnlyCompactedHistoryEndsACursor(t *testing.T) {
 	})
 }
 
+func TestStorageThatGoesBackInTimeEndsItsCursors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		old := f.open(Filter{Prefix: root}, 1)
+		f.write(root+"a/1", "red,x")
+		_, _ = drain(t, old, f.write(root+"a/2", "red,x"))
+		synctest.Wait()
+		f.Store = memory.New()
+		f.cut(false)
+		if _, err := old.Next(t.Context(), nil); !errors.Is(err, storage.ErrCompacted) {
+			t.Errorf("the old cursor got %v", err)
+		}
+		fresh := f.open(Filter{Prefix: root}, 1)
+		if seen, err := drain(t, fresh, f.write(root+"a/3", "red,x")); err != nil || !slices.Equal(seen, []string{"ADDED /things/a/3=red,x@2"}) {
+			t.Errorf("a new cursor got %q, %v", seen, err)
+		}
+	})
+}
+
 func TestUnreadableValueReachesSelectiveCursors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

@@ -2,6 +2,7 @@ package pod
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -126,8 +127,17 @@ func (e *Evictor) evictRunning(ctx context.Context, pod *core.Pod, options *meta
 		}
 	default:
 		if err = charge(ctx, client, &budgets[0], pod.Name, dryrun.IsDryRun(options.DryRun)); err == nil {
-			err = e.remove(ctx, pod.Name, options)
+			err = withoutRetryHint(e.remove(ctx, pod.Name, options))
 		}
+	}
+	return err
+}
+
+// withoutRetryHint keeps client-go from repeating an eviction that has been charged to its budget.
+func withoutRetryHint(err error) error {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && status.ErrStatus.Details != nil {
+		status.ErrStatus.Details.RetryAfterSeconds = 0
 	}
 	return err
 }
