@@ -9,6 +9,7 @@ MODULES := $(patsubst %/go.mod,%,$(wildcard */go.mod plugins/*/go.mod examples/*
 KUBE_VERSION := 1.37.2
 KUBE_STAMP := $(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version,\
 	-X $(package).gitVersion=v$(KUBE_VERSION) -X $(package).gitMajor=1 -X $(package).gitMinor=$(word 2,$(subst ., ,$(KUBE_VERSION))))
+HELM_VERSION = $(shell go list -m -f '{{.Version}}' helm.sh/helm/v3)
 GOLANGCI_LINT_VERSION := v2.15.0
 BUF_VERSION := v1.75.0
 
@@ -36,7 +37,8 @@ install: build
 
 # The real programs that the tests compare with and drive.
 tools:
-	$(GO_BUILD) -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kubectl
+	$(GO_BUILD) -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ $(addprefix k8s.io/kubernetes/cmd/,kube-apiserver kube-controller-manager kube-scheduler kubectl)
+	$(GO_BUILD) -ldflags '-s -w -X helm.sh/helm/v3/internal/version.version=$(HELM_VERSION)' -o bin/tools/ helm.sh/helm/v3/cmd/helm
 	$(GO_BUILD) -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
 
 test: test-unit test-e2e
@@ -53,10 +55,10 @@ test-e2e: build tools
 
 # Rewrite the transcripts' answers from kube-apiserver, or check that they still match it.
 record: tools
-	$(GO_TEST) -count=1 ./test/transcripts -record
+	$(GO_TEST) -count=1 ./test/transcripts ./test/controlplane -record
 
 test-reference: tools
-	$(GO_TEST) -count=1 ./test/transcripts -reference
+	$(GO_TEST) -count=1 ./test/transcripts ./test/controlplane -reference
 
 # The table goes to standard output. ARGS may hold -rounds, -scale and -suites.
 bench: build tools

@@ -195,15 +195,20 @@ require (
 	sigs.k8s.io/yaml v1.6.0 // indirect
 )
 
-
-
-require github.com/bulkhead-project/bulkhead/sdk v0.0.0
+require (
+	github.com/bulkhead-project/bulkhead/sdk v0.0.0
+	helm.sh/helm/v3 v3.20.2
+	k8s.io/cri-streaming v0.0.0
+)
 
 replace github.com/bulkhead-project/bulkhead/sdk => ../sdk
 
 tool (
 	go.etcd.io/etcd/server/v3
+	helm.sh/helm/v3/cmd/helm
 	k8s.io/kubernetes/cmd/kube-apiserver
+	k8s.io/kubernetes/cmd/kube-controller-manager
+	k8s.io/kubernetes/cmd/kube-scheduler
 	k8s.io/kubernetes/cmd/kubectl
 )
 
