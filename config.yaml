@@ -126,6 +126,23 @@ cors:
   # Regular expressions for the origins that browsers may call from: ['^https://ui\.example\.com$']
   allowedOrigins: []
 
+admission:
+  # Plugins to run besides kube-apiserver's default ones, and to leave out: see docs/admission.md.
+  enable: []
+  disable: []
+  # An AdmissionConfiguration, in kube-apiserver's format.
+  configFile: ""
+
+# How logs, exec, attach, port-forward and the node proxy reach a kubelet: see docs/kubelets.md.
+kubelet:
+  # The certificate and key that the server presents, in PEM.
+  clientCertFile: ""
+  clientKeyFile: ""
+  # CAs that the kubelets' certificates must come from. Without this, they are not verified.
+  caFile: ""
+  # The first of these that a node has is the address that is called.
+  addressTypes: [Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP]
+
 # The longest that a request may take, watches aside.
 requestTimeout: 1m
 

@@ -1,4 +1,4 @@
-// Package admission runs kube-apiserver's default admission plugins.
+// Package admission runs kube-apiserver's admission plugins.
 package admission
 
 import (
@@ -17,6 +17,7 @@ import (
 
 // Options holds what the plugins read.
 type Options struct {
+	Config     *Config
 	Client     kubernetes.Interface
 	Dynamic    dynamic.Interface
 	Informers  clientinformers.SharedInformerFactory
@@ -67,6 +68,9 @@ func (c *Chain) Start(ctx context.Context) error {
 	close(c.ready)
 	return nil
 }
+
+// Config returns what the plugins are built from.
+func (c *Chain) Config() *Config { return c.options.Config }
 
 // Ready is closed when the caches have synced and writes are admitted.
 func (c *Chain) Ready() <-chan struct{} { return c.ready }

@@ -45,9 +45,17 @@ func (c fakeClient) Discovery() discovery.DiscoveryInterfaces {
 }
 func (fakeDiscovery) OpenAPIV3() openapi.Client { return openapitest.NewFakeClient() }
 
-func newChain(objects ...runtime.Object) *Chain {
+func load(t *testing.T, selection Selection) *Config {
+	t.Helper()
+	config, err := Load(selection)
+	must(t, err)
+	return config
+}
+
+func newChain(config *Config, objects ...runtime.Object) *Chain {
 	client := fakeClient{fake.NewSimpleClientset(objects...)}
 	return New(Options{
+		Config:     config,
 		Client:     client,
 		Dynamic:    dynamicfake.NewSimpleDynamicClient(runtime.NewScheme()),
 		Informers:  informers.NewFactory(client),
@@ -77,13 +85,13 @@ func TestOrder(t *testing.T) {
 		"CertificateApproval CertificateSigning ClusterTrustBundleAttest CertificateSubjectRestriction DefaultIngressClass " +
 		"PodTopologyLabels NodeDeclaredFeatureValidator PodResizeValidator MutatingAdmissionPolicy MutatingAdmissionWebhook " +
 		"ValidatingAdmissionPolicy ValidatingAdmissionWebhook ResourceQuota"
-	if got := strings.Join(Names(), " "); got != want {
+	if got := strings.Join(load(t, Selection{}).Names(), " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
 func TestWritesWaitForTheCaches(t *testing.T) {
-	chain := newChain(
+	chain := newChain(load(t, Selection{}),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "open"}},
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "strict", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}},
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: "open"}},

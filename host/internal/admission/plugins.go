@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel/trace/noop"
@@ -22,12 +21,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
 )
 
-// Names returns the plugins that run, in order.
-func Names() []string {
-	return slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), kubeoptions.DefaultOffAdmissionPlugins().Has)
-}
-
-func buildPlugins(ctx context.Context, options Options) (plugins, error) {
+// newInitializers hands the plugins what they read, until ctx ends.
+func newInitializers(ctx context.Context, options Options) (admission.PluginInitializers, error) {
 	factory := &sharedFactory{SharedInformerFactory: options.Informers, stop: ctx.Done()}
 	// The loopback configuration is what a webhook aimed at the kubernetes Service is called
 	// with. It is empty, so that registering a webhook never borrows the host's identity.
@@ -36,21 +31,22 @@ func buildPlugins(ctx context.Context, options Options) (plugins, error) {
 	if err != nil {
 		return nil, fmt.Errorf("preparing admission: %w", err)
 	}
-	initializers := admission.PluginInitializers{
+	return admission.PluginInitializers{
 		initializer.NewAPIServerIDInitializer(options.ServerID),
 		initializer.New(options.Client, options.Dynamic, factory, options.Authorizer, feature.DefaultFeatureGate,
 			compatibility.DefaultBuildEffectiveVersion(), ctx.Done(), newMapper(options.Client.Discovery(), time.Now)),
 		admission.PluginInitializers(controlPlaneInitializers),
 		kubeadmission.NewPluginInitializer(),
-	}
+	}, nil
+}
 
-	names := Names()
-	noConfiguration, err := admission.ReadAdmissionConfiguration(names, "", nil)
+func buildPlugins(ctx context.Context, options Options) (plugins, error) {
+	initializers, err := newInitializers(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("preparing admission: %w", err)
+		return nil, err
 	}
 	registered := kubeoptions.NewAdmissionOptions().GenericAdmission
-	chain, err := registered.Plugins.NewFromPlugins(names, noConfiguration, initializers, registered.Decorators)
+	chain, err := registered.Plugins.NewFromPlugins(options.Config.names, options.Config, initializers, registered.Decorators)
 	if err != nil {
 		return nil, fmt.Errorf("building the admission plugins: %w", err)
 	}

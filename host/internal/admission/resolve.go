@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -35,19 +36,20 @@ type serviceResolver struct {
 func (r serviceResolver) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), serviceReadTimeout)
 	defer cancel()
-	service, err := r.client.Services(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
 	only := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
-	if err := only.Add(service); err != nil {
+	service, err := r.client.Services(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		err = only.Add(service)
+	}
+	// The lister reports a missing Service, in kube-apiserver's words.
+	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	return proxy.ResolveCluster(corev1listers.NewServiceLister(only), namespace, name, port)
 }
 
-// mapper finds the resource of a policy's parameter kind. It runs discovery only when asked, so a
-// server with no such policy never does.
+// mapper finds the resource of a policy's parameter, or of an object's owner. It runs discovery
+// only when asked, so most servers never do.
 type mapper struct {
 	meta.ResettableRESTMapper
 	now func() time.Time
@@ -61,12 +63,21 @@ func newMapper(client discovery.DiscoveryInterface, now func() time.Time) *mappe
 }
 
 func (m *mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
+	return fresh(m, func() (*meta.RESTMapping, error) { return m.ResettableRESTMapper.RESTMapping(kind, versions...) })
+}
+
+func (m *mapper) RESTMappings(kind schema.GroupKind, versions ...string) ([]*meta.RESTMapping, error) {
+	return fresh(m, func() ([]*meta.RESTMapping, error) { return m.ResettableRESTMapper.RESTMappings(kind, versions...) })
+}
+
+// fresh looks a kind up in a discovery that is recent enough.
+func fresh[T any](m *mapper, lookUp func() (T, error)) (T, error) {
 	m.resetIfOlder(mappingLifetime)
-	mapping, err := m.ResettableRESTMapper.RESTMapping(kind, versions...)
+	found, err := lookUp()
 	if meta.IsNoMatchError(err) && m.resetIfOlder(missLifetime) {
-		return m.ResettableRESTMapper.RESTMapping(kind, versions...)
+		return lookUp()
 	}
-	return mapping, err
+	return found, err
 }
 
 func (m *mapper) resetIfOlder(age time.Duration) bool {

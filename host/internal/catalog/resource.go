@@ -54,6 +54,10 @@ type Resource struct {
 	Update           rest.Updater
 	Delete           rest.GracefulDeleter
 	DeleteCollection rest.CollectionDeleter
+
+	// Stream and Connect each serve a whole subresource, with no other verb beside them.
+	Stream  Streamer
+	Connect rest.Connecter
 }
 
 // Lister returns a whole list.
@@ -75,6 +79,8 @@ type Model struct {
 	// UnsafeConvertor's results may share memory with its input.
 	UnsafeConvertor runtime.ObjectConvertor
 	Equivalents     runtime.EquivalentResourceMapper
+	// Parameters reads the options of a Stream or a Connect.
+	Parameters runtime.ParameterCodec
 }
 
 // GetObjectCreater implements admission.ObjectInterfaces.
@@ -117,6 +123,9 @@ func (r *Resource) Patchable() bool {
 
 // Verbs lists the API verbs served, in alphabetical order.
 func (r *Resource) Verbs() []string {
+	if r.Connect != nil {
+		return connectVerbs(r.Connect)
+	}
 	storedCollection := r.Stored != nil && r.Subresource == ""
 	var verbs []string
 	for _, verb := range []struct {
@@ -126,7 +135,7 @@ func (r *Resource) Verbs() []string {
 		{"create", r.Create != nil},
 		{"delete", r.Delete != nil},
 		{"deletecollection", r.DeleteCollection != nil},
-		{"get", r.Stored != nil || r.Get != nil},
+		{"get", r.Stored != nil || r.Get != nil || r.Stream != nil},
 		{"list", storedCollection || r.List != nil},
 		{"patch", r.Patchable()},
 		{"update", r.Update != nil},

@@ -24,6 +24,8 @@ type Settings struct {
 	Authentication Authentication `koanf:"authentication"`
 	Authorization  Authorization  `koanf:"authorization"`
 	CORS           CORS           `koanf:"cors"`
+	Admission      Admission      `koanf:"admission"`
+	Kubelet        Kubelet        `koanf:"kubelet"`
 
 	RequestTimeout  time.Duration `koanf:"requestTimeout"`
 	MinWatchTimeout time.Duration `koanf:"minWatchTimeout"`
@@ -82,6 +84,21 @@ type CORS struct {
 	AllowedOrigins []string `koanf:"allowedOrigins"`
 }
 
+// Admission changes the set of admission plugins, and configures them.
+type Admission struct {
+	Enable     []string `koanf:"enable"`
+	Disable    []string `koanf:"disable"`
+	ConfigFile string   `koanf:"configFile" path:"true"`
+}
+
+// Kubelet says how the server calls kubelets.
+type Kubelet struct {
+	ClientCertFile string   `koanf:"clientCertFile" path:"true"`
+	ClientKeyFile  string   `koanf:"clientKeyFile" path:"true"`
+	CAFile         string   `koanf:"caFile" path:"true"`
+	AddressTypes   []string `koanf:"addressTypes"`
+}
+
 // defaults is the lowest layer. A test holds the repository's config.yaml to it.
 const defaults = `
 listen: 127.0.0.1:6443
@@ -111,6 +128,8 @@ authorization:
   configFile: ""
   webhook: {kubeconfig: "", version: v1, authorizedTTL: 5m, unauthorizedTTL: 30s}
 cors: {allowedOrigins: []}
+admission: {enable: [], disable: [], configFile: ""}
+kubelet: {clientCertFile: "", clientKeyFile: "", caFile: "", addressTypes: [Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP]}
 requestTimeout: 1m
 minWatchTimeout: 30m
 eventTTL: 1h

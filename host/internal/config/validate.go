@@ -76,6 +76,13 @@ func validate(s *Settings, origins map[string]string) error {
 		v.require(err == nil, "cors.allowedOrigins", "must hold regular expressions: %v", err)
 	}
 
+	v.distinct("admission.enable", s.Admission.Enable)
+	v.distinct("admission.disable", s.Admission.Disable)
+	v.distinct("kubelet.addressTypes", s.Kubelet.AddressTypes)
+	v.require(len(s.Kubelet.AddressTypes) > 0, "kubelet.addressTypes", "must name at least one type, such as InternalIP")
+	v.require(s.Kubelet.ClientCertFile == "" || s.Kubelet.ClientKeyFile != "", "kubelet.clientCertFile", "needs kubelet.clientKeyFile as well")
+	v.require(s.Kubelet.ClientKeyFile == "" || s.Kubelet.ClientCertFile != "", "kubelet.clientKeyFile", "needs kubelet.clientCertFile as well")
+
 	v.require(s.RequestTimeout > 0, "requestTimeout", "must be above zero, but is %s", s.RequestTimeout)
 	v.require(s.MinWatchTimeout > 0, "minWatchTimeout", "must be above zero, but is %s", s.MinWatchTimeout)
 	v.require(s.EventTTL >= time.Second, "eventTTL", "must be at least 1s, but is %s", s.EventTTL)

@@ -4,6 +4,7 @@ package kinds
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/kubernetes"
+	kubeletclient "k8s.io/kubernetes/pkg/kubelet/client"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
@@ -35,6 +37,9 @@ type Dependencies struct {
 	Issuer func() *accounts.Issuer
 	// Client reaches this server under its own identity.
 	Client kubernetes.Interface
+	// Kubelets reaches the kubelets, and ProxyTransport whatever else a proxy subresource leads to.
+	Kubelets       kubeletclient.ConnectionInfoGetter
+	ProxyTransport http.RoundTripper
 	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.
 	EventTTL time.Duration
 	// Addresses gives Services their cluster IPs and node ports. Nil means that there is no allocator.

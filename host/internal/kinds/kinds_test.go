@@ -24,7 +24,6 @@ import (
 // notInTable is what a default kube-apiserver serves at a stable version and this table does not.
 var notInTable = []string{
 	"apiextensions.k8s.io",
-	"nodes/proxy", "pods/attach", "pods/exec", "pods/log", "pods/portforward", "pods/proxy", "services/proxy",
 }
 
 // build uses a store with no backend and a client with no server: Build must touch neither.

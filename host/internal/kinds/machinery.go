@@ -49,6 +49,7 @@ func newMachinery(prefixes map[schema.GroupResource]string) *machinery {
 		Convertor:       scheme,
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme),
 		Equivalents:     m.equivalents,
+		Parameters:      legacyscheme.ParameterCodec,
 	}
 	return m
 }

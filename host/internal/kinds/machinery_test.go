@@ -2,6 +2,7 @@ package kinds
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds/fieldschema"
 )
 
@@ -42,8 +44,9 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	merged := slices.DeleteFunc(resources(served), func(r *catalog.Resource) bool { return r.Connect != nil })
 	byGroup := map[string][]schema.GroupVersionKind{}
-	for _, r := range resources(served) {
+	for _, r := range merged {
 		byGroup[r.GroupVersion.Group] = append(byGroup[r.GroupVersion.Group], r.Kind)
 	}
 	converters := map[string]managedfields.TypeConverter{}
@@ -52,7 +55,7 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	for _, r := range resources(served) {
+	for _, r := range merged {
 		kind, ours := r.Kind, converters[r.GroupVersion.Group]
 		empty := &unstructured.Unstructured{}
 		empty.SetGroupVersionKind(kind)

@@ -36,7 +36,7 @@ func (b *builder) core() []row {
 			views: []view{{name: "finalize", strategy: namespace.FinalizeStrategy, writeOnly: true}},
 			attrs: namespace.GetAttrs, returnsDeleted: true, removable: namespacekind.Finalized, special: terminateFirst,
 		},
-		{plural: "nodes", kind: "Node", short: "no", strategy: node.Strategy, status: node.StatusStrategy, attrs: node.GetAttrs, prefix: "minions"},
+		{plural: "nodes", kind: "Node", short: "no", strategy: node.Strategy, status: node.StatusStrategy, attrs: node.GetAttrs, prefix: "minions", special: b.nodeProxy},
 		{
 			plural: "persistentvolumeclaims", kind: "PersistentVolumeClaim", short: "pvc",
 			strategy: persistentvolumeclaim.Strategy, status: persistentvolumeclaim.StatusStrategy,
@@ -53,7 +53,7 @@ func (b *builder) core() []row {
 				{name: "ephemeralcontainers", strategy: pod.EphemeralContainersStrategy, resetsNothing: true},
 				{name: "resize", strategy: pod.ResizeStrategy, resetsNothing: true},
 			},
-			attrs: pod.GetAttrs, returnsDeleted: true, special: b.bindAndEvict,
+			attrs: pod.GetAttrs, returnsDeleted: true, special: b.podSubresources,
 		},
 		{plural: "podtemplates", kind: "PodTemplate", strategy: podtemplate.Strategy, returnsDeleted: true},
 		{
@@ -69,7 +69,7 @@ func (b *builder) core() []row {
 		{plural: "serviceaccounts", kind: "ServiceAccount", short: "sa", strategy: serviceaccount.Strategy, returnsDeleted: true, special: b.issueTokens},
 		{
 			plural: "services", kind: "Service", short: "svc", category: "all", prefix: "services/specs",
-			strategy: service.Strategy, status: service.StatusStrategy,
+			strategy: service.Strategy, status: service.StatusStrategy, special: b.serviceProxy(addresses),
 			attrs: service.GetAttrs, returnsDeleted: true, onRead: addresses.OnRead, claim: addresses.Claim,
 		},
 	}

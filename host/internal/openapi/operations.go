@@ -40,8 +40,10 @@ type operation struct {
 	action string
 	// verb and suffix frame the operation id.
 	verb, suffix string
-	description  string
-	target       target
+	// methodName tells a connection's operations apart.
+	methodName  string
+	description string
+	target      target
 	// watchPath puts the operation under the deprecated /watch/ prefix.
 	watchPath bool
 
@@ -67,6 +69,12 @@ func describeResource(names versionNames, resource *catalog.Resource, parentKind
 		return nil, err
 	}
 	s := subject{Resource: resource, names: names, parentKind: parentKind, object: object}
+	switch {
+	case resource.Connect != nil:
+		return s.connectRoutes()
+	case resource.Stream != nil:
+		return s.streamRoutes()
+	}
 	var routes []common.Route
 	for _, verb := range resource.Verbs() {
 		operations, err := s.operations(verb)
@@ -176,12 +184,15 @@ func (s subject) route(op operation) *route {
 		method: op.method, path: "/" + s.names.path,
 		id: s.operationID(op), tag: s.names.tag, description: op.description,
 		consumes: anyType, produces: objectTypes,
-		parameters: append([]common.Parameter{prettyParameter}, op.query...),
+		parameters: slices.Clone(op.query),
 		body:       op.body, responses: op.responses,
 		extensions: map[string]any{
 			actionExtension: op.action,
 			kindExtension:   metav1.GroupVersionKind(s.Kind),
 		},
+	}
+	if s.Connect == nil {
+		r.parameters = slices.Insert(r.parameters, 0, common.Parameter(prettyParameter))
 	}
 	if op.consumes != nil {
 		r.consumes = op.consumes
@@ -212,7 +223,7 @@ func (s subject) route(op operation) *route {
 
 // operationID gives ids such as deleteAppsV1CollectionNamespacedDeployment.
 func (s subject) operationID(op operation) string {
-	id := op.verb + s.names.id
+	id := op.verb + s.names.id + op.methodName
 	if op.action == "deletecollection" {
 		id += "Collection"
 	}

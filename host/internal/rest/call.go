@@ -42,6 +42,9 @@ func (v *Verbs) newCall(w http.ResponseWriter, r *http.Request, e *endpoint, inf
 	if text := e.deprecation(); text != "" {
 		warning.AddWarning(c.ctx, "", text)
 	}
+	if e.Connect != nil {
+		return c, nil // The Accept header is meant for the other end.
+	}
 	var err error
 	if c.media, err = respond.Negotiate(r, e.Model.Serializers.SupportedMediaTypes(), e.converts); err != nil {
 		return nil, err

@@ -21,12 +21,18 @@ func checkMediaTypes(r *http.Request, resource *catalog.Resource, verb string) e
 	}
 	offers, accept := resource.Model.Serializers.SupportedMediaTypes(), r.Header.Get("Accept")
 	offered := func(name string) bool {
+		if resource.Stream != nil && name == "text/plain" {
+			return true
+		}
 		return name == "*/*" || slices.ContainsFunc(offers, func(offer runtime.SerializerInfo) bool { return offer.MediaType == name })
 	}
 	if accept == "" || namesOneOf(accept, offered) {
 		return nil
 	}
 	available := respond.MediaTypes(offers)
+	if resource.Stream != nil {
+		available = slices.Insert(available, 0, "text/plain")
+	}
 	if verb == "list" || verb == "watch" {
 		available = append(available, streamTypes(offers)...)
 	}

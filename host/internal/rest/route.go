@@ -82,8 +82,11 @@ func (t *routes) find(r *http.Request, info *request.RequestInfo) (*endpoint, fu
 	if resource == nil || !wellFormed(resource, info) {
 		return nil, nil, noRoute(http.StatusNotFound)
 	}
+	if connects(resource, r.Method) && info.Verb != "watch" {
+		return t.endpoints[resource], (*call).connect, nil
+	}
 	verbs := verbsAt(resource, info)
-	if len(verbs) == 0 {
+	if len(verbs) == 0 && resource.Connect == nil {
 		return nil, nil, noRoute(http.StatusNotFound)
 	}
 	for _, verb := range verbs {
@@ -106,9 +109,12 @@ func noRoute(code int) error {
 
 // wellFormed reports whether the path has just the segments that the resource's scope calls for.
 func wellFormed(resource *catalog.Resource, info *request.RequestInfo) bool {
-	named := len(info.Parts) > 1
+	named, parts := len(info.Parts) > 1, info.Parts
+	if resource.TakesSubpath() {
+		parts = parts[:subresourceParts]
+	}
 	switch {
-	case info.Verb == "proxy", len(info.Parts) > 3, slices.Contains(info.Parts, ""):
+	case info.Verb == "proxy", len(parts) > subresourceParts, slices.Contains(parts, ""):
 		return false
 	case resource.Namespaced:
 		return info.Namespace != "" || !named
@@ -142,6 +148,7 @@ func verbsAt(resource *catalog.Resource, info *request.RequestInfo) []verb {
 		return verbs
 	}
 	add(resource.Stored != nil || resource.Get != nil, http.MethodGet, "get", (*call).get)
+	add(resource.Stream != nil, http.MethodGet, "get", (*call).stream)
 	add(resource.Subresource != "" && resource.Create != nil, http.MethodPost, "create", (*call).create)
 	add(resource.Update != nil, http.MethodPut, "update", (*call).update)
 	add(resource.Patchable(), http.MethodPatch, "patch", (*call).patch)

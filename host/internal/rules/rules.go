@@ -3,6 +3,9 @@
 package rules
 
 import (
+	"errors"
+	"net"
+
 	"github.com/go-logr/logr"
 	"github.com/hashicorp/go-hclog"
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -92,6 +95,11 @@ func (s logSink) Info(verbosity int, message string, fields ...any) {
 func (s logSink) Error(err error, message string, fields ...any) {
 	if err != nil {
 		fields = append([]any{"error", err}, fields...)
+	}
+	// Every exec over WebSocket ends with a read of the connection that the server has just closed.
+	if errors.Is(err, net.ErrClosed) {
+		s.logger.Debug(message, fields...)
+		return
 	}
 	s.logger.Error(message, fields...)
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds/connect"
+	"github.com/bulkhead-project/bulkhead/host/internal/kubelet"
 	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
 	"github.com/bulkhead-project/bulkhead/host/internal/pki"
 	"github.com/bulkhead-project/bulkhead/host/internal/rest"
@@ -89,7 +91,12 @@ func (h *host) buildAPI() (_ *api, err error) {
 		return nil, err
 	}
 	a.auth = auth.New(auth.Options{Config: access, Client: a.loopback.Client.CoreV1(), Informers: a.loopback.Factory, Logger: h.logger})
+	admissionConfig, err := admission.Load(admission.Selection(settings.Admission))
+	if err != nil {
+		return nil, err
+	}
 	a.admission = admission.New(admission.Options{
+		Config:     admissionConfig,
 		Client:     a.loopback.Client,
 		Dynamic:    a.loopback.Dynamic,
 		Informers:  a.loopback.Factory,
@@ -122,6 +129,9 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Client:        a.loopback.Client,
 		EventTTL:      settings.EventTTL,
 		Addresses:     a.services.addresses,
+
+		Kubelets:       kubelet.New(a.loopback.Client.CoreV1().Nodes(), kubelet.Options(settings.Kubelet)),
+		ProxyTransport: connect.NewTransport(nil),
 	})
 	if err == nil {
 		a.stopCache, err = h.useCache(objects.Reads())

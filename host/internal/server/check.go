@@ -10,16 +10,20 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/kubelet"
 	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/rules"
 	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
 )
 
 // Check reports what would stop Run in the settings, the files that they name and the plugins. It
 // binds no port and writes nothing to the data directory.
 func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) error {
+	setUpRules(settings, logger)
 	if err := checkSettings(settings, logger); err != nil {
 		return err
 	}
@@ -43,6 +47,11 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 	return nil
 }
 
+// setUpRules comes before checkSettings, which tries admission plugins out, and they may log.
+func setUpRules(settings *config.Settings, logger hclog.Logger) {
+	rules.Setup(rules.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
+}
+
 // checkSettings is the part of Check that launches nothing. Run does it before it touches anything.
 func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 	if err := chain.Validate(settings.Chain, flowPlugins(settings)...); err != nil {
@@ -58,6 +67,12 @@ func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 		return err
 	}
 	if err := checkAccess(settings); err != nil {
+		return err
+	}
+	if _, err := admission.Load(admission.Selection(settings.Admission)); err != nil {
+		return err
+	}
+	if err := kubelet.Options(settings.Kubelet).Check(); err != nil {
 		return err
 	}
 	if folder := settings.PluginDir; folder != "" {

@@ -153,5 +153,8 @@ func (h *host) readSettings(old *config.Settings) (*config.Settings, []string, e
 	if was, now := old.Plugins[config.StoragePlugin].Use, settings.Plugins[config.StoragePlugin].Use; was != now {
 		return nil, nil, fmt.Errorf("plugins.storage.use is %s, but %s holds the data: which store does can't change at a reload; set it back", now, was)
 	}
-	return settings, changed, checkSettings(settings, h.logger)
+	if err := checkSettings(settings, h.logger); err != nil {
+		return nil, nil, err
+	}
+	return settings, changed, h.checkAdmissionUnchanged(settings)
 }

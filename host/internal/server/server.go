@@ -20,7 +20,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
 	"github.com/bulkhead-project/bulkhead/host/internal/presence"
-	"github.com/bulkhead-project/bulkhead/host/internal/rules"
 	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
@@ -90,10 +89,10 @@ type host struct {
 // running when it returns.
 func Run(ctx context.Context, options Options) error {
 	settings, logger := options.Settings, options.Logger
+	setUpRules(settings, logger)
 	if err := checkSettings(settings, logger); err != nil {
 		return err
 	}
-	rules.Setup(rules.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

@@ -62,6 +62,9 @@ func (a *Addresses) learn(ctx context.Context) (*network, error) {
 	return learnt, nil
 }
 
+// PrimaryFamily is the cluster's first IP family, as last learned.
+func (a *Addresses) PrimaryFamily() core.IPFamily { return a.known.Load().families[0] }
+
 // CIDRs returns the ranges of cluster IPs, the primary first. It fails with presence.ErrDisabled if there is no allocator.
 func (a *Addresses) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 	n, err := a.current(ctx)

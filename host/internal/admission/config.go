@@ -1,0 +1,162 @@
+package admission
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	apiserverinstall "k8s.io/apiserver/pkg/apis/apiserver/install"
+	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
+	"sigs.k8s.io/yaml"
+)
+
+// Selection is the admission settings. Its zero value is kube-apiserver's default plugins.
+type Selection struct {
+	// Enable and Disable add to and take from the defaults. The order is fixed.
+	Enable, Disable []string
+	// ConfigFile is an AdmissionConfiguration, or empty.
+	ConfigFile string
+}
+
+// Config is the plugins that run, with what the files said about each when they were read.
+type Config struct {
+	names []string
+	file  string
+	texts map[string][]byte
+}
+
+// Load reads the selection's files, and reports all that would keep its plugins from starting.
+func Load(selection Selection) (*Config, error) {
+	names, err := selection.names()
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{names: names, file: selection.ConfigFile}
+	if c.file != "" {
+		if c.texts, err = readConfigFile(c.file, names); err != nil {
+			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, err)
+		}
+	}
+	for _, name := range names {
+		_, configured := c.texts[name]
+		if !configured && !slices.Contains(selection.Enable, name) {
+			continue
+		}
+		switch err := c.try(name); {
+		case err == nil:
+		case configured:
+			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, err)
+		default:
+			return nil, fmt.Errorf("admission.enable: %w; give it an entry in admission.configFile", err)
+		}
+	}
+	return c, nil
+}
+
+// Names returns the plugins that run, in order.
+func (c *Config) Names() []string { return slices.Clone(c.names) }
+
+// Equal reports whether two readings of the settings and their files came to the same.
+func (c *Config) Equal(other *Config) bool {
+	return slices.Equal(c.names, other.names) && maps.EqualFunc(c.texts, other.texts, bytes.Equal)
+}
+
+// ConfigFor implements admission.ConfigProvider.
+func (c *Config) ConfigFor(name string) (io.Reader, error) {
+	if text, configured := c.texts[name]; configured {
+		return bytes.NewReader(text), nil
+	}
+	return nil, nil
+}
+
+func (s Selection) names() ([]string, error) {
+	for _, name := range s.Enable {
+		if err := checkName(name); err != nil {
+			return nil, fmt.Errorf("admission.enable: %w", err)
+		}
+		if slices.Contains(s.Disable, name) {
+			return nil, fmt.Errorf("admission.enable and admission.disable both name %s; remove one of them", name)
+		}
+	}
+	for _, name := range s.Disable {
+		if err := checkName(name); err != nil {
+			return nil, fmt.Errorf("admission.disable: %w", err)
+		}
+	}
+	off := kubeoptions.DefaultOffAdmissionPlugins().Insert(s.Disable...).Delete(s.Enable...)
+	return slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), off.Has), nil
+}
+
+func checkName(name string) error {
+	if slices.Contains(kubeoptions.AllOrderedPlugins, name) {
+		return nil
+	}
+	known := slices.Sorted(slices.Values(kubeoptions.AllOrderedPlugins))
+	return fmt.Errorf("unknown plugin %q; the known ones are: %s", name, strings.Join(known, ", "))
+}
+
+// readConfigFile returns the configuration of each of the named plugins that has one.
+func readConfigFile(file string, names []string) (map[string][]byte, error) {
+	if err := checkEntries(file); err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	apiserverinstall.Install(scheme)
+	provider, err := admission.ReadAdmissionConfiguration(names, file, scheme)
+	if err != nil {
+		return nil, err
+	}
+	texts := map[string][]byte{}
+	for _, name := range names {
+		reader, err := provider.ConfigFor(name)
+		if reader != nil {
+			texts[name], err = io.ReadAll(reader)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return texts, nil
+}
+
+// checkEntries finds what the imported reader does not report. It skips an entry whose name is
+// misspelt or repeated, which leaves a protection off, and exits the process over a missing file.
+func checkEntries(file string) error {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	var listed struct {
+		Plugins []struct{ Name, Path string }
+	}
+	if err := yaml.Unmarshal(text, &listed); err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for _, entry := range listed.Plugins {
+		if err := checkName(entry.Name); err != nil {
+			return err
+		}
+		if seen[entry.Name] {
+			return fmt.Errorf("%s has two entries; join them", entry.Name)
+		}
+		seen[entry.Name] = true
+		if entry.Path == "" {
+			continue
+		}
+		if !filepath.IsAbs(entry.Path) {
+			entry.Path = filepath.Join(filepath.Dir(file), entry.Path)
+		}
+		if _, err := os.ReadFile(entry.Path); err != nil {
+			return fmt.Errorf("the path of %s: %w", entry.Name, err)
+		}
+	}
+	return nil
+}

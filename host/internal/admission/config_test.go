@@ -1,0 +1,63 @@
+package admission
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const head = "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\nplugins:\n"
+
+func podSecurity(level string) string {
+	return "- name: PodSecurity\n  configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: " + level + "}}\n"
+}
+
+func writeFile(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "admission.yaml")
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func TestSelectionKeepsTheFixedOrder(t *testing.T) {
+	names := load(t, Selection{Enable: []string{"AlwaysPullImages", "NodeRestriction", "LimitRanger"}, Disable: []string{"ServiceAccount"}}).Names()
+	if want := []string{"NamespaceLifecycle", "LimitRanger", "NodeRestriction", "TaintNodesByCondition", "AlwaysPullImages"}; !slices.Equal(names[:5], want) {
+		t.Errorf("got %v, want it to start with %v", names, want)
+	}
+}
+
+func TestBadSelectionsAreNamed(t *testing.T) {
+	file := func(text string) Selection { return Selection{ConfigFile: writeFile(t, text)} }
+	for want, selection := range map[string]Selection{
+		`admission.enable: unknown plugin "NodeRestrictions"`: {Enable: []string{"NodeRestrictions"}},
+		`admission.disable: unknown plugin "podsecurity"`:     {Disable: []string{"podsecurity"}},
+		"both name Priority":                        {Enable: []string{"Priority"}, Disable: []string{"Priority"}},
+		`"EventRateLimit": limits: Invalid value`:   {Enable: []string{"EventRateLimit"}},
+		`"ImagePolicyWebhook": no config specified`: {Enable: []string{"ImagePolicyWebhook"}},
+		"no such file":                              {ConfigFile: filepath.Join(t.TempDir(), "absent")},
+		"Object 'Kind' is missing":                  file(""),
+		"line 4":                                    file(head + "- {name"),
+		`unknown field "plugin"`:                    file(head + "plugin: []"),
+		`unknown plugin "PodSecurty"`:               file(head + "- {name: PodSecurty}"),
+		"PodSecurity has two entries":               file(head + podSecurity("baseline") + podSecurity("restricted")),
+		"the path of PodSecurity":                   file(head + "- {name: PodSecurity, path: absent.yaml}"),
+		"enforce: must be one of":                   file(head + podSecurity("strict")),
+		"absent-manifests":                          file(head + "- {name: ValidatingAdmissionPolicy, configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: ValidatingAdmissionPolicyConfiguration, staticManifestsDir: " + filepath.Join(t.TempDir(), "absent-manifests") + "}}"),
+	} {
+		if _, err := Load(selection); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), selection.ConfigFile) {
+			t.Errorf("got %v, want %q and the file's name", err, want)
+		}
+	}
+}
+
+func TestConfigsAreEqualByMeaning(t *testing.T) {
+	read := func(text string) *Config { return load(t, Selection{ConfigFile: writeFile(t, text)}) }
+	clean := head + podSecurity("baseline")
+	if !read(clean).Equal(read("\ufeff# Saved on Windows.\r\n\r\n" + strings.ReplaceAll(clean, "\n", "\r\n"))) {
+		t.Error("a byte-order mark, a comment or the line endings made a difference")
+	}
+	if read(clean).Equal(read(head + podSecurity("restricted"))) {
+		t.Error("another level made no difference")
+	}
+}
