@@ -20,6 +20,10 @@ import (
 // manager. Those are not the tests' own, so that answer is not recorded.
 const unrecordable = "list v1/componentstatuses"
 
+// A connection succeeds only as an upgrade, which test/controlplane makes with kubectl, or to an
+// address beyond loopback, which the tests of host/internal/kinds redirect.
+var connection = regexp.MustCompile(`/(attach|exec|portforward|proxy)$`)
+
 func TestEveryServedVerbHasATranscript(t *testing.T) {
 	if *record || *reference {
 		t.Skip("this test is about Bulkhead")
@@ -34,7 +38,7 @@ func TestEveryServedVerbHasATranscript(t *testing.T) {
 		for _, resource := range list.APIResources {
 			for _, verb := range resource.Verbs {
 				served := verb + " " + path.Join(list.GroupVersion, resource.Name)
-				if !exercised.Has(served) && served != unrecordable {
+				if !exercised.Has(served) && served != unrecordable && !connection.MatchString(served) {
 					t.Errorf("no transcript has a successful %s", served)
 				}
 			}

@@ -89,6 +89,7 @@ func play(t *testing.T, server harness.Endpoint, script *transcript.Script, deci
 	}
 	session := transcript.NewSession(server, script.Name)
 	defer session.Close()
+	startStandIns(t, script, session)
 	for _, step := range script.Steps {
 		answer, err := session.Play(t.Context(), step)
 		if err := decide(step, answer, err); err != nil {

@@ -23,7 +23,14 @@ const (
 	Anonymous User = "anonymous"
 )
 
+// The control plane's own programs, which the default roles know by these names.
+const (
+	ControllerManager User = "system:kube-controller-manager"
+	Scheduler         User = "system:kube-scheduler"
+)
+
 var groups = map[User]string{
+	ControllerManager: "", Scheduler: "",
 	Admin: "system:masters", Alice: "developers", Bob: "developers", Carol: "", Dave: "", Nobody: "",
 }
 

@@ -1,0 +1,2 @@
+podNodeSelectorPluginConfig:
+  clusterDefaultNodeSelector: pool=general
