@@ -14,7 +14,7 @@ pluginDir: ""
 
 # The stages that each request passes, in order. An order that would skip authentication or
 # authorization is refused. Any flow-control plugin can be a stage, under its key in plugins.
-chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
 
 # What serves the API after the chain. Each passes on the paths that it does not own.
 delegates: [aggregator, builtin]
@@ -102,6 +102,16 @@ authentication:
     extendExpiration: true
     # Whether a token from a Secret works only while that Secret holds it.
     lookup: true
+  # Proxies that authenticate users themselves, and name them in headers.
+  requestHeader:
+    # The CA of the proxies' client certificates. Without it, no such header is believed.
+    clientCAFile: ""
+    # The common names that those certificates may have. Empty means any.
+    allowedNames: []
+    usernameHeaders: [X-Remote-User]
+    uidHeaders: [X-Remote-Uid]
+    groupHeaders: [X-Remote-Group]
+    extraHeaderPrefixes: [X-Remote-Extra-]
   # A server that is asked about tokens which nothing else knows.
   webhook:
     kubeconfig: ""
@@ -121,6 +131,21 @@ authorization:
     version: v1
     authorizedTTL: 5m
     unauthorizedTTL: 30s
+
+audit:
+  # An audit.k8s.io/v1 Policy. Without it, nothing is recorded.
+  policyFile: ""
+  # Where events go, one line of JSON each. Empty means audit.log in dataDir, and "-" standard output.
+  path: ""
+  # The size at which the file is set aside, how many such files are kept, and for how long. 0 means no limit.
+  maxSizeMB: 100
+  maxBackups: 100
+  maxAge: 8784h
+  # Whether those files are compressed with gzip.
+  compress: false
+
+# Whether authorized users can get profiles of the host and the plugins under /debug/pprof/.
+profiling: true
 
 cors:
   # Regular expressions for the origins that browsers may call from: ['^https://ui\.example\.com$']

@@ -81,7 +81,7 @@ func playAll(t *testing.T, server harness.Endpoint, decide judge) {
 	}
 }
 
-func play(t *testing.T, server harness.Endpoint, script *transcript.Script, decide judge) {
+func play(t *testing.T, server harness.Endpoint, script *transcript.Script, decide judge, preparations ...func(*transcript.Session)) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: script.Name}}
 	options := metav1.CreateOptions{FieldManager: "transcript"}
 	if _, err := server.Client(harness.Admin).CoreV1().Namespaces().Create(t.Context(), namespace, options); err != nil {
@@ -90,6 +90,9 @@ func play(t *testing.T, server harness.Endpoint, script *transcript.Script, deci
 	session := transcript.NewSession(server, script.Name)
 	defer session.Close()
 	startStandIns(t, script, session)
+	for _, prepare := range preparations {
+		prepare(session)
+	}
 	for _, step := range script.Steps {
 		answer, err := session.Play(t.Context(), step)
 		if err := decide(step, answer, err); err != nil {

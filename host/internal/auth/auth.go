@@ -49,7 +49,9 @@ type Auth struct {
 type Keys struct {
 	// ClientCAs verifies client certificates. Without it none is accepted.
 	ClientCAs *x509.CertPool
-	Issuer    *accounts.Issuer
+	// ProxyCAs verifies front proxies, likewise.
+	ProxyCAs *x509.CertPool
+	Issuer   *accounts.Issuer
 }
 
 // Checks is authentication and authorization under one Config. What it has cached ends with it.

@@ -25,6 +25,9 @@ const acceptedFor = 10 * time.Second
 
 func (a *Auth) newAuthenticator(config *Config, keys Keys, tokens authenticator.Token) authenticator.Request {
 	var ways []authenticator.Request
+	if keys.ProxyCAs != nil {
+		ways = append(ways, newFrontProxy(config.settings.RequestHeader, &certificates{roots: keys.ProxyCAs, now: a.options.Now}))
+	}
 	if keys.ClientCAs != nil {
 		ways = append(ways, &certificates{roots: keys.ClientCAs, now: a.options.Now})
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/client-go/informers"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
@@ -82,7 +83,7 @@ type setup struct {
 	Anonymous bool
 	Modes     []string
 	Informers informers.SharedInformerFactory
-	Now       func() time.Time
+	Client    corev1client.CoreV1Interface
 }
 
 func newAuth(t *testing.T, options setup) *Auth {
@@ -98,7 +99,7 @@ func newAuth(t *testing.T, options setup) *Auth {
 	must(t, err)
 	issuer, err := accounts.Load(settings.ServiceAccounts, t.TempDir())
 	must(t, err)
-	a := New(Options{Config: read, Informers: options.Informers, Logger: hclog.NewNullLogger(), Now: options.Now})
+	a := New(Options{Config: read, Informers: options.Informers, Logger: hclog.NewNullLogger(), Client: options.Client})
 	checks, err := a.Prepare(read, Keys{ClientCAs: options.ClientCAs, Issuer: issuer})
 	must(t, err)
 	a.Use(checks)

@@ -15,7 +15,11 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
-func authenticate(authn authenticator.Request, observer Observer, logger hclog.Logger) Stage {
+func authenticate(authn authenticator.Request, audit Audit, observer Observer, logger hclog.Logger) Stage {
+	refuse := audit.refusal(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		closeMultiplexed(w, r)
+		respond.Error(w, r, apierrors.NewUnauthorized("Unauthorized"))
+	}))
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			start := time.Now()
@@ -24,11 +28,10 @@ func authenticate(authn authenticator.Request, observer Observer, logger hclog.L
 				result := "failure"
 				if err != nil {
 					result = "error"
-					logger.Info("cannot authenticate a request", "from", r.RemoteAddr, "error", err)
+					logger.Info("cannot authenticate a request", "from", r.RemoteAddr, "error", err.Error())
 				}
 				observer.Authenticated(result, time.Since(start))
-				closeMultiplexed(w, r)
-				respond.Error(w, r, apierrors.NewUnauthorized("Unauthorized"))
+				refuse.ServeHTTP(w, r)
 				return
 			}
 			observer.Authenticated("success", time.Since(start))

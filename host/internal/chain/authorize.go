@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
-func authorize(authz authorizer.UnconditionalAuthorizer, observer Observer, logger hclog.Logger) Stage {
+func authorize(authz authorizer.UnconditionalAuthorizer, audited bool, observer Observer, logger hclog.Logger) Stage {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			start := time.Now()
@@ -26,6 +26,9 @@ func authorize(authz authorizer.UnconditionalAuthorizer, observer Observer, logg
 			}
 			decision, reason, err := authz.Authorize(r.Context(), asked)
 			took := time.Since(start)
+			if audited {
+				annotateDecision(r.Context(), decision, reason, err)
+			}
 			switch {
 			// One authorizer's error does not undo another's permission.
 			case decision == authorizer.DecisionAllow:

@@ -27,6 +27,8 @@ type Options struct {
 
 	Authenticator authenticator.Request
 	Authorizer    authorizer.UnconditionalAuthorizer
+	// Audit needs its stage to be listed.
+	Audit Audit
 	// Drain is shared by every chain that a host builds.
 	Drain *Drain
 	// RequestTimeout bounds every request that is not long-running.
@@ -76,9 +78,10 @@ func New(options Options, next http.Handler) (http.Handler, error) {
 		stageDrain:        options.Drain.stage,
 		stageTimeout:      timeout(options.RequestTimeout, writeGrace),
 		stageCORS:         cors(origins),
-		stageAuthenticate: authenticate(options.Authenticator, options.Observer, options.Logger),
+		stageAuthenticate: authenticate(options.Authenticator, options.Audit, options.Observer, options.Logger),
+		stageAudit:        options.Audit.stage,
 		stageImpersonate:  impersonate(options.Authorizer),
-		stageAuthorize:    authorize(options.Authorizer, options.Observer, options.Logger),
+		stageAuthorize:    authorize(options.Authorizer, options.Audit.Policy != nil, options.Observer, options.Logger),
 	}
 	maps.Copy(stages, options.Extra)
 	impersonates := slices.Contains(options.Names, stageImpersonate)

@@ -62,7 +62,7 @@ const ReloadPath = "/bulkhead/v1/reload"
 // LongRunning reports whether a request may last for as long as its client likes.
 func LongRunning(info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == ReloadPath
+		return info.Path == ReloadPath || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	switch info.Subresource {
 	case "attach", "exec", "log", "portforward", "proxy":

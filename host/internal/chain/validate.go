@@ -14,6 +14,7 @@ const (
 	stageTimeout      = "timeout"
 	stageCORS         = "cors"
 	stageAuthenticate = "authenticate"
+	stageAudit        = "audit"
 	stageImpersonate  = "impersonate"
 	stageAuthorize    = "authorize"
 )
@@ -22,7 +23,7 @@ const (
 func Default() []string {
 	return []string{
 		stageRecover, stageCacheControl, stageRequestInfo, stageDrain, stageTimeout,
-		stageCORS, stageAuthenticate, stageImpersonate, stageAuthorize,
+		stageCORS, stageAuthenticate, stageAudit, stageImpersonate, stageAuthorize,
 	}
 }
 
@@ -43,6 +44,10 @@ var precedences = []precedence{
 	{stageRequestInfo, stageImpersonate, "the right to impersonate depends on what a request asks for"},
 	{stageRequestInfo, stageDrain, "draining needs to tell watches from other requests"},
 	{stageRequestInfo, stageTimeout, "the timeout needs to tell watches from other requests"},
+	{stageRequestInfo, stageAudit, "the audit policy depends on what a request asks for"},
+	{stageAuthenticate, stageAudit, "events would name no user"},
+	{stageAudit, stageImpersonate, "events would not name the user who impersonates"},
+	{stageAudit, stageAuthorize, "forbidden requests would not be recorded"},
 }
 
 // Validate refuses a list with an unknown or repeated name, or in an order that would skip or
@@ -50,6 +55,9 @@ var precedences = []precedence{
 func Validate(names []string, extra ...string) error {
 	known := Default()
 	rules := slices.Clone(precedences)
+	if slices.Contains(names, stageAudit) {
+		rules = append(rules, precedence{stageRequestInfo, stageAuthenticate, "a failed authentication could not be audited"})
+	}
 	for _, name := range extra {
 		if slices.Contains(known, name) {
 			return fmt.Errorf("chain: two stages are called %q: rename the plugin", name)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // ServiceAccounts says how ServiceAccount tokens are signed and checked.
@@ -22,6 +24,18 @@ type ServiceAccounts struct {
 	ExtendExpiration bool          `koanf:"extendExpiration"`
 	// Lookup makes a token from a Secret valid only while that Secret holds it.
 	Lookup bool `koanf:"lookup"`
+}
+
+// RequestHeader says which proxies may name a request's user, and in which headers.
+type RequestHeader struct {
+	// ClientCAFile is empty if none may.
+	ClientCAFile string `koanf:"clientCAFile" path:"true"`
+	// AllowedNames are common names. Empty means any.
+	AllowedNames        []string `koanf:"allowedNames"`
+	UsernameHeaders     []string `koanf:"usernameHeaders"`
+	UIDHeaders          []string `koanf:"uidHeaders"`
+	GroupHeaders        []string `koanf:"groupHeaders"`
+	ExtraHeaderPrefixes []string `koanf:"extraHeaderPrefixes"`
 }
 
 // TokenWebhook is a server that is sent a TokenReview for each token that nothing else knows.
@@ -45,8 +59,23 @@ func (v *validator) notNegative(key string, value time.Duration) {
 
 func (v *validator) authentication(s Authentication) {
 	v.serviceAccounts(s.ServiceAccounts)
+	v.requestHeader(s.RequestHeader)
 	v.oneOf("authentication.webhook.version", s.Webhook.Version, "v1", "v1beta1")
 	v.notNegative("authentication.webhook.cacheTTL", s.Webhook.CacheTTL)
+}
+
+func (v *validator) requestHeader(s RequestHeader) {
+	const key = "authentication.requestHeader."
+	v.require(s.ClientCAFile != "" || len(s.AllowedNames) == 0, key+"allowedNames", "has no effect without %sclientCAFile", key)
+	v.require(len(s.UsernameHeaders) > 0, key+"usernameHeaders", "must name at least one header, such as X-Remote-User")
+	v.distinct(key+"allowedNames", s.AllowedNames)
+	for setting, headers := range map[string][]string{
+		"usernameHeaders": s.UsernameHeaders, "uidHeaders": s.UIDHeaders, "groupHeaders": s.GroupHeaders, "extraHeaderPrefixes": s.ExtraHeaderPrefixes,
+	} {
+		for _, header := range headers {
+			v.require(httpguts.ValidHeaderFieldName(header), key+setting, "must hold names of headers, but has %q", header)
+		}
+	}
 }
 
 func (v *validator) authorization(s Authorization) {

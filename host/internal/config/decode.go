@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -85,6 +86,12 @@ func (d *decoder) decode(node *yaml.Node, want shape, key []string) (any, error)
 		return d.decodeList(node, shape{Type: want.Elem(), isPath: want.isPath}, key)
 	case reflect.String:
 		return d.decodeText(node, want, key)
+	case reflect.Int:
+		number, err := strconv.Atoi(node.Value)
+		if err != nil {
+			return nil, d.mismatch(node, key, "a whole number")
+		}
+		return number, nil
 	case reflect.Bool:
 		switch strings.ToLower(node.Value) {
 		case "true", "yes", "on":
@@ -193,7 +200,7 @@ func (d *decoder) decodeText(node *yaml.Node, want shape, key []string) (string,
 		return "", d.mismatch(node, key, "a string")
 	case isNull(node) || node.Value == "":
 		return "", nil
-	case !want.isPath:
+	case !want.isPath, want.isOutput && node.Value == StandardOutput:
 		return node.Value, nil
 	}
 	path, err := absolute(d.base, node.Value)

@@ -23,6 +23,7 @@ type Settings struct {
 	TLS            TLS            `koanf:"tls"`
 	Authentication Authentication `koanf:"authentication"`
 	Authorization  Authorization  `koanf:"authorization"`
+	Audit          Audit          `koanf:"audit"`
 	CORS           CORS           `koanf:"cors"`
 	Admission      Admission      `koanf:"admission"`
 	Kubelet        Kubelet        `koanf:"kubelet"`
@@ -32,6 +33,7 @@ type Settings struct {
 	EventTTL        time.Duration `koanf:"eventTTL"`
 	AllowPrivileged bool          `koanf:"allowPrivileged"`
 	StoragePrefix   string        `koanf:"storagePrefix"`
+	Profiling       bool          `koanf:"profiling"`
 }
 
 // Plugin is one entry under plugins.
@@ -68,6 +70,7 @@ type Authentication struct {
 	ConfigFile      string          `koanf:"configFile" path:"true"`
 	BootstrapTokens bool            `koanf:"bootstrapTokens"`
 	ServiceAccounts ServiceAccounts `koanf:"serviceAccounts"`
+	RequestHeader   RequestHeader   `koanf:"requestHeader"`
 	Webhook         TokenWebhook    `koanf:"webhook"`
 }
 
@@ -104,7 +107,7 @@ const defaults = `
 listen: 127.0.0.1:6443
 dataDir: ./data
 pluginDir: ""
-chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, impersonate, flowcontrol, authorize]
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
 delegates: [aggregator, builtin]
 plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
@@ -122,11 +125,15 @@ authentication:
   bootstrapTokens: false
   serviceAccounts: {issuers: ["https://kubernetes.default.svc"], audiences: [], signingKeyFile: "", keyFiles: [], jwksURI: "",
     maxExpiration: 0s, extendExpiration: true, lookup: true}
+  requestHeader: {clientCAFile: "", allowedNames: [], usernameHeaders: [X-Remote-User], uidHeaders: [X-Remote-Uid],
+    groupHeaders: [X-Remote-Group], extraHeaderPrefixes: [X-Remote-Extra-]}
   webhook: {kubeconfig: "", version: v1, cacheTTL: 2m}
 authorization:
   modes: [RBAC]
   configFile: ""
   webhook: {kubeconfig: "", version: v1, authorizedTTL: 5m, unauthorizedTTL: 30s}
+audit: {policyFile: "", path: "", maxSizeMB: 100, maxBackups: 100, maxAge: 8784h, compress: false}
+profiling: true
 cors: {allowedOrigins: []}
 admission: {enable: [], disable: [], configFile: ""}
 kubelet: {clientCertFile: "", clientKeyFile: "", caFile: "", addressTypes: [Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP]}

@@ -9,6 +9,8 @@ import (
 type shape struct {
 	reflect.Type
 	isPath bool
+	// isOutput is a path that may also be StandardOutput.
+	isOutput bool
 }
 
 var settingsShape = shape{Type: reflect.TypeFor[Settings]()}
@@ -34,7 +36,8 @@ func (s shape) child(key string) (shape, bool) {
 	}
 	for i, name := range s.keys() {
 		if name == key {
-			return shape{Type: s.Field(i).Type, isPath: s.Field(i).Tag.Get("path") != ""}, true
+			path := s.Field(i).Tag.Get("path")
+			return shape{Type: s.Field(i).Type, isPath: path != "", isOutput: path == "output"}, true
 		}
 	}
 	return shape{}, false

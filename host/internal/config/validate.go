@@ -59,6 +59,7 @@ func validate(s *Settings, origins map[string]string) error {
 	v.require(len(s.Authorization.Modes) > 0, "authorization.modes", "must name at least one mode, such as RBAC")
 	v.authentication(s.Authentication)
 	v.authorization(s.Authorization)
+	v.audit(s)
 
 	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
 	v.oneOf("log.level", s.Log.Level, "trace", "debug", "info", "warn", "error")

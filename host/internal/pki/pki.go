@@ -27,6 +27,10 @@ type Options struct {
 	// ClientCAFile holds authorities whose client certificates are accepted. The generated
 	// authority stays trusted beside them, since the administrator's kubeconfig depends on it.
 	ClientCAFile string
+	// ProxyCAFile holds the authorities of front proxies. It may share one with users only if
+	// ProxiesNamed says that something else tells the two apart.
+	ProxyCAFile  string
+	ProxiesNamed bool
 	Logger       hclog.Logger
 	// Now defaults to time.Now.
 	Now func() time.Time
@@ -36,6 +40,9 @@ type Options struct {
 type Material struct {
 	// ClientCAs verifies client certificates.
 	ClientCAs *x509.CertPool
+	// ProxyCAs verifies front proxies. It is nil if there are none.
+	ProxyCAs         *x509.CertPool
+	proxyAuthorities []*x509.Certificate
 
 	// userCAs is what ClientCAFile holds, in PEM.
 	userCAs   []byte
@@ -102,6 +109,9 @@ func (m *Material) loadUserFiles() error {
 			m.userCAs = append(m.userCAs, encodeCertificates(authority.Raw)...)
 		}
 	}
+	if err := m.loadProxyCAs(); err != nil {
+		return err
+	}
 	if (o.CertFile == "") != (o.KeyFile == "") {
 		return errors.New("a serving certificate needs both tls.certFile and tls.keyFile: set both or neither")
 	}
@@ -160,7 +170,7 @@ func (m *Material) TLSConfig() *tls.Config {
 		MinVersion:     tls.VersionTLS12,
 		NextProtos:     []string{"h2", "http/1.1"},
 		ClientAuth:     tls.RequestClientCert,
-		ClientCAs:      m.ClientCAs,
+		ClientCAs:      m.advertisedCAs(),
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return m.servingCertificate(), nil },
 	}
 }

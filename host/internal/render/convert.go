@@ -11,7 +11,9 @@ import (
 	metav1beta1 "k8s.io/apimachinery/pkg/apis/meta/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubeaudit "k8s.io/apiserver/pkg/audit"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
@@ -39,6 +41,15 @@ func Converts(resource *catalog.Resource) respond.Converts {
 // Whole encodes an object or a list in any negotiated media, with nothing reused. table is read
 // only if the media asks for a Table.
 func Whole(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object) ([]byte, error) {
+	return whole(ctx, resource, media, table, object, false)
+}
+
+// Answer is Whole for what answers the request of ctx, whose audit event gets the object as it is shown.
+func Answer(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object) ([]byte, error) {
+	return whole(ctx, resource, media, table, object, audit.Recorded(ctx))
+}
+
+func whole(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object, audited bool) ([]byte, error) {
 	serializers, version := resource.Model.Serializers, resource.Kind.GroupVersion()
 	if _, isStatus := object.(*metav1.Status); !isStatus && !media.As.Empty() {
 		var err error
@@ -47,6 +58,9 @@ func Whole(ctx context.Context, resource *catalog.Resource, media respond.Media,
 		}
 		serializers, version = metascheme.Codecs, media.As.GroupVersion()
 		media.SerializerInfo, _ = runtime.SerializerInfoForMediaType(serializers.SupportedMediaTypes(), media.MediaType)
+	}
+	if audited {
+		kubeaudit.LogResponseObject(ctx, object, version, serializers)
 	}
 	return runtime.Encode(serializers.EncoderForVersion(media.Encoder(), version), object)
 }

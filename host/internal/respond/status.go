@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/audit"
 )
 
 // statusOffers write a Status as it is, so they need no registered type.
@@ -49,6 +51,7 @@ func Status(err error) *metav1.Status {
 // Error answers with err's Status, in JSON if the client accepts nothing that can hold one.
 func Error(w http.ResponseWriter, r *http.Request, err error) {
 	status := Status(err)
+	audit.Status(r.Context(), status)
 	if status.Details != nil && status.Details.RetryAfterSeconds > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(status.Details.RetryAfterSeconds)))
 	}

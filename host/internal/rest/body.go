@@ -118,6 +118,7 @@ func (c *call) readObject(strictness strictness) (runtime.Object, error) {
 	if version := kind.GroupVersion(); version != c.Kind.GroupVersion() && !slices.Contains(c.AlsoAccepts, version) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("the API version in the data (%s) does not match the expected API version (%s)", version, c.Kind.GroupVersion()))
 	}
+	c.auditObject(object)
 	return object, nil
 }
 

@@ -41,6 +41,7 @@ func (v *Verbs) newCall(w http.ResponseWriter, r *http.Request, e *endpoint, inf
 	}
 	if text := e.deprecation(); text != "" {
 		warning.AddWarning(c.ctx, "", text)
+		c.auditDeprecation()
 	}
 	if e.Connect != nil {
 		return c, nil // The Accept header is meant for the other end.
@@ -86,7 +87,7 @@ func invalidOptions(kind string, faults field.ErrorList) error {
 
 // answer writes an object, a list or a Status in the negotiated form.
 func (c *call) answer(code int, object runtime.Object) error {
-	body, err := render.Whole(c.ctx, c.Resource, c.media, &c.table, object)
+	body, err := render.Answer(c.ctx, c.Resource, c.media, &c.table, object)
 	if err == nil {
 		respond.Bytes(c.w, c.r, code, c.media.MediaType, body)
 	}

@@ -105,5 +105,6 @@ func (c *call) decodeDeleteOptions(body []byte, options *metav1.DeleteOptions) e
 	if decoded != options {
 		return apierrors.NewBadRequest("decoded object cannot be converted to DeleteOptions")
 	}
+	c.auditObject(options)
 	return nil
 }

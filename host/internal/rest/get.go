@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/render"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
@@ -21,7 +22,7 @@ func (c *call) get() error {
 	}
 	getter := c.Get
 	if getter == nil {
-		if form := c.form(c.media, render.MetadataKind); form != nil {
+		if form := c.form(c.media, render.MetadataKind); form != nil && !audit.WantsResponse(c.ctx) {
 			return c.getStored(form, options.ResourceVersion)
 		}
 		getter = c.Stored

@@ -7,6 +7,7 @@ import (
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	listvalidation "k8s.io/apimachinery/pkg/apis/meta/internalversion/validation"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/render"
 )
@@ -18,7 +19,7 @@ func (c *call) list() error {
 	}
 	lister := c.List
 	if lister == nil {
-		if form := c.form(c.media, render.MetadataListKind); form != nil {
+		if form := c.form(c.media, render.MetadataListKind); form != nil && !audit.WantsResponse(c.ctx) {
 			listing, err := c.Stored.Collection().List(registry.Query(c.ctx, options))
 			if err != nil {
 				return err

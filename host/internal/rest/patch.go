@@ -49,6 +49,7 @@ func (c *call) patch() error {
 	if err := p.checkSyntax(); err != nil {
 		return err
 	}
+	c.auditPatch(p.data)
 	p.strictness = strictness(p.options.FieldValidation)
 	if p.fields, err = c.FieldManager(); err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
@@ -33,6 +34,7 @@ type api struct {
 	stopCache func()
 	loopback  *informers.Loopback
 	auth      *auth.Auth
+	auditLog  *audit.Log
 	admission *admission.Chain
 	catalog   *catalog.Catalog
 	verbs     *rest.Verbs
@@ -86,6 +88,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 	if a.loopback, err = informers.New(informers.Options{Socket: h.plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}); err != nil {
 		return nil, err
 	}
+	a.auditLog = audit.NewLog(h.logger)
 	access, err := auth.Read(settings.Authentication, settings.Authorization)
 	if err != nil {
 		return nil, err

@@ -92,6 +92,8 @@ func pkiOptions(settings *config.Settings, logger hclog.Logger) pki.Options {
 		CertFile:     settings.TLS.CertFile,
 		KeyFile:      settings.TLS.KeyFile,
 		ClientCAFile: settings.Authentication.ClientCAFile,
+		ProxyCAFile:  settings.Authentication.RequestHeader.ClientCAFile,
+		ProxiesNamed: len(settings.Authentication.RequestHeader.AllowedNames) > 0,
 		Logger:       logger,
 	}
 }

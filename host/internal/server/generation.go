@@ -45,6 +45,7 @@ func (h *host) activate(g *generation) {
 	h.enabled.Update(enabledPlugins(g.settings))
 	h.api.verbs.SetMinWatchTimeout(g.settings.MinWatchTimeout)
 	h.api.auth.Use(g.checks)
+	h.api.auditLog.Use(g.settings.Audit)
 	h.followDelegates(g)
 	h.current.Store(g)
 	h.useFlowPlugins(g.settings)

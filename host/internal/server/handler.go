@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
 	"github.com/bulkhead-project/bulkhead/host/internal/health"
 	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
+	"github.com/bulkhead-project/bulkhead/host/internal/profiling"
 )
 
 const builtinDelegate = "builtin"
@@ -55,6 +56,9 @@ func (h *host) buildHandler(g *generation) (http.Handler, error) {
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
 	router.Path(ReloadPath).HandlerFunc(h.serveReload)
 	optional := h.routeIssuer(router, g.checks.Issuer)
+	if settings.Profiling {
+		profiling.Route(router, h.plugins)
+	}
 	router.Path(`/{page:(?:index\.html)?}`).Handler(indexHandler(h.api.catalog, func() []string {
 		return append(slices.Concat(checks.Paths(), optional), "/metrics", "/version", StatusPath)
 	}))
@@ -64,11 +68,16 @@ func (h *host) buildHandler(g *generation) (http.Handler, error) {
 	if h.api.auth.RBAC {
 		authorize = h.gate.standInForRBAC(authorize)
 	}
+	recording, err := h.prepareAudit(settings.Audit)
+	if err != nil {
+		return nil, err
+	}
 	return chain.New(chain.Options{
 		Names:          settings.Chain,
 		Extra:          h.flowStages(settings),
 		Authenticator:  h.api.auth.Authenticator,
 		Authorizer:     authorize,
+		Audit:          recording,
 		Drain:          h.drain,
 		RequestTimeout: settings.RequestTimeout,
 		AllowedOrigins: settings.CORS.AllowedOrigins,

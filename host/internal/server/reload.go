@@ -21,7 +21,7 @@ var liveKeys = []string{
 	"pluginDir", "plugins", "chain", "delegates",
 	"log.level",
 	"tls.certFile", "tls.keyFile", "tls.hosts",
-	"authentication", "authorization",
+	"authentication", "authorization", "audit", "profiling",
 	"cors.allowedOrigins", "requestTimeout", "minWatchTimeout",
 }
 

@@ -238,6 +238,7 @@ func (h *host) stop() {
 	if h.api != nil {
 		_ = h.api.services.allocator.Close()
 		h.api.stopCache()
+		h.api.auditLog.Close()
 		_ = h.api.storage.Close() // Nothing uses it any more.
 	}
 	if h.plugins != nil {

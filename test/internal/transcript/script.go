@@ -37,6 +37,7 @@ type Step struct {
 	Recorded []string
 
 	user   harness.User
+	cert   string
 	header http.Header
 	body   []string
 	send   string
@@ -131,6 +132,8 @@ func (s *Step) parseDirective(word, argument string) error {
 		if s.user = harness.User(argument); !s.user.Known() {
 			return fmt.Errorf("the token file has no user %q", argument)
 		}
+	case "cert":
+		s.cert = argument
 	case "send":
 		if s.send = argument; contentTypes[argument] == "" {
 			return fmt.Errorf("unknown body form %q", argument)

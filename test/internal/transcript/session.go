@@ -32,6 +32,8 @@ type Session struct {
 	streams  map[string]*stream
 	masker   *masker
 	past     history
+	// certified holds a client for each certificate.
+	certified map[string]*http.Client
 }
 
 // NewSession returns a session in which $(ns) is the given name.
@@ -63,6 +65,9 @@ func (s *Session) Close() {
 		open.close()
 	}
 	s.client.CloseIdleConnections()
+	for _, client := range s.certified {
+		client.CloseIdleConnections()
+	}
 }
 
 // Play carries out a step and returns its masked answer. If there is an error too, the answer is
@@ -92,7 +97,7 @@ func (s *Session) exchange(ctx context.Context, step *Step) (*answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	response, err := s.client.Do(request) //nolint:bodyclose // readAnswer or Close does
+	response, err := s.send(step, request) //nolint:bodyclose // readAnswer or Close does
 	if err != nil {
 		return nil, err
 	}

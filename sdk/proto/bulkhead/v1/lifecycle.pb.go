@@ -901,6 +901,123 @@ func (x *MetricsResponse) GetFamilies() [][]byte {
 	return nil
 }
 
+type ProfileRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "profile" for the CPU, "trace", or a name that runtime/pprof knows, such as "heap".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How long "profile" and "trace" record.
+	DurationNanos int64 `protobuf:"varint,2,opt,name=duration_nanos,json=durationNanos,proto3" json:"duration_nanos,omitempty"`
+	// Zero for pprof's binary form, and more for text.
+	Debug int32 `protobuf:"varint,3,opt,name=debug,proto3" json:"debug,omitempty"`
+	// Collect garbage first.
+	Collect       bool `protobuf:"varint,4,opt,name=collect,proto3" json:"collect,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProfileRequest) Reset() {
+	*x = ProfileRequest{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProfileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProfileRequest) ProtoMessage() {}
+
+func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
+func (*ProfileRequest) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ProfileRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ProfileRequest) GetDurationNanos() int64 {
+	if x != nil {
+		return x.DurationNanos
+	}
+	return 0
+}
+
+func (x *ProfileRequest) GetDebug() int32 {
+	if x != nil {
+		return x.Debug
+	}
+	return 0
+}
+
+func (x *ProfileRequest) GetCollect() bool {
+	if x != nil {
+		return x.Collect
+	}
+	return false
+}
+
+type ProfileResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next piece of the profile.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProfileResponse) Reset() {
+	*x = ProfileResponse{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProfileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProfileResponse) ProtoMessage() {}
+
+func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProfileResponse.ProtoReflect.Descriptor instead.
+func (*ProfileResponse) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ProfileResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 type DrainRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -909,7 +1026,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +1038,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +1051,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{17}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{19}
 }
 
 type DrainResponse struct {
@@ -945,7 +1062,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -957,7 +1074,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -970,7 +1087,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{18}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{20}
 }
 
 type StopRequest struct {
@@ -981,7 +1098,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1110,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1123,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{19}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
 }
 
 type StopResponse struct {
@@ -1017,7 +1134,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1029,7 +1146,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1042,7 +1159,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{20}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
 }
 
 type SetLogLevelRequest struct {
@@ -1055,7 +1172,7 @@ type SetLogLevelRequest struct {
 
 func (x *SetLogLevelRequest) Reset() {
 	*x = SetLogLevelRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1184,7 @@ func (x *SetLogLevelRequest) String() string {
 func (*SetLogLevelRequest) ProtoMessage() {}
 
 func (x *SetLogLevelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1197,7 @@ func (x *SetLogLevelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLogLevelRequest.ProtoReflect.Descriptor instead.
 func (*SetLogLevelRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetLogLevelRequest) GetLevel() string {
@@ -1098,7 +1215,7 @@ type SetLogLevelResponse struct {
 
 func (x *SetLogLevelResponse) Reset() {
 	*x = SetLogLevelResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1227,7 @@ func (x *SetLogLevelResponse) String() string {
 func (*SetLogLevelResponse) ProtoMessage() {}
 
 func (x *SetLogLevelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1240,7 @@ func (x *SetLogLevelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLogLevelResponse.ProtoReflect.Descriptor instead.
 func (*SetLogLevelResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{24}
 }
 
 type PingRequest struct {
@@ -1134,7 +1251,7 @@ type PingRequest struct {
 
 func (x *PingRequest) Reset() {
 	*x = PingRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1263,7 @@ func (x *PingRequest) String() string {
 func (*PingRequest) ProtoMessage() {}
 
 func (x *PingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1276,7 @@ func (x *PingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingRequest.ProtoReflect.Descriptor instead.
 func (*PingRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{23}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{25}
 }
 
 type PingResponse struct {
@@ -1170,7 +1287,7 @@ type PingResponse struct {
 
 func (x *PingResponse) Reset() {
 	*x = PingResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1299,7 @@ func (x *PingResponse) String() string {
 func (*PingResponse) ProtoMessage() {}
 
 func (x *PingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1312,7 @@ func (x *PingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResponse.ProtoReflect.Descriptor instead.
 func (*PingResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{24}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{26}
 }
 
 var File_bulkhead_v1_lifecycle_proto protoreflect.FileDescriptor
@@ -1252,7 +1369,14 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\x10\n" +
 	"\x0eMetricsRequest\"-\n" +
 	"\x0fMetricsResponse\x12\x1a\n" +
-	"\bfamilies\x18\x01 \x03(\fR\bfamilies\"\x0e\n" +
+	"\bfamilies\x18\x01 \x03(\fR\bfamilies\"{\n" +
+	"\x0eProfileRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
+	"\x0eduration_nanos\x18\x02 \x01(\x03R\rdurationNanos\x12\x14\n" +
+	"\x05debug\x18\x03 \x01(\x05R\x05debug\x12\x18\n" +
+	"\acollect\x18\x04 \x01(\bR\acollect\"%\n" +
+	"\x0fProfileResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x0e\n" +
 	"\fDrainRequest\"\x0f\n" +
 	"\rDrainResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
@@ -1261,7 +1385,7 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x05level\x18\x01 \x01(\tR\x05level\"\x15\n" +
 	"\x13SetLogLevelResponse\"\r\n" +
 	"\vPingRequest\"\x0e\n" +
-	"\fPingResponse2\x85\x06\n" +
+	"\fPingResponse2\xcd\x06\n" +
 	"\x10LifecycleService\x12G\n" +
 	"\bDescribe\x12\x1c.bulkhead.v1.DescribeRequest\x1a\x1d.bulkhead.v1.DescribeResponse\x12G\n" +
 	"\bValidate\x12\x1c.bulkhead.v1.ValidateRequest\x1a\x1d.bulkhead.v1.ValidateResponse\x12>\n" +
@@ -1269,7 +1393,8 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\aRunHook\x12\x1b.bulkhead.v1.RunHookRequest\x1a\x1c.bulkhead.v1.RunHookResponse\x12D\n" +
 	"\aRunLoop\x12\x1b.bulkhead.v1.RunLoopRequest\x1a\x1c.bulkhead.v1.RunLoopResponse\x12A\n" +
 	"\x06Status\x12\x1a.bulkhead.v1.StatusRequest\x1a\x1b.bulkhead.v1.StatusResponse\x12D\n" +
-	"\aMetrics\x12\x1b.bulkhead.v1.MetricsRequest\x1a\x1c.bulkhead.v1.MetricsResponse\x12>\n" +
+	"\aMetrics\x12\x1b.bulkhead.v1.MetricsRequest\x1a\x1c.bulkhead.v1.MetricsResponse\x12F\n" +
+	"\aProfile\x12\x1b.bulkhead.v1.ProfileRequest\x1a\x1c.bulkhead.v1.ProfileResponse0\x01\x12>\n" +
 	"\x05Drain\x12\x19.bulkhead.v1.DrainRequest\x1a\x1a.bulkhead.v1.DrainResponse\x12;\n" +
 	"\x04Stop\x12\x18.bulkhead.v1.StopRequest\x1a\x19.bulkhead.v1.StopResponse\x12P\n" +
 	"\vSetLogLevel\x12\x1f.bulkhead.v1.SetLogLevelRequest\x1a .bulkhead.v1.SetLogLevelResponse\x12;\n" +
@@ -1287,7 +1412,7 @@ func file_bulkhead_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_bulkhead_v1_lifecycle_proto_rawDescData
 }
 
-var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_bulkhead_v1_lifecycle_proto_goTypes = []any{
 	(*DescribeRequest)(nil),     // 0: bulkhead.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 1: bulkhead.v1.DescribeResponse
@@ -1306,14 +1431,16 @@ var file_bulkhead_v1_lifecycle_proto_goTypes = []any{
 	(*Detail)(nil),              // 14: bulkhead.v1.Detail
 	(*MetricsRequest)(nil),      // 15: bulkhead.v1.MetricsRequest
 	(*MetricsResponse)(nil),     // 16: bulkhead.v1.MetricsResponse
-	(*DrainRequest)(nil),        // 17: bulkhead.v1.DrainRequest
-	(*DrainResponse)(nil),       // 18: bulkhead.v1.DrainResponse
-	(*StopRequest)(nil),         // 19: bulkhead.v1.StopRequest
-	(*StopResponse)(nil),        // 20: bulkhead.v1.StopResponse
-	(*SetLogLevelRequest)(nil),  // 21: bulkhead.v1.SetLogLevelRequest
-	(*SetLogLevelResponse)(nil), // 22: bulkhead.v1.SetLogLevelResponse
-	(*PingRequest)(nil),         // 23: bulkhead.v1.PingRequest
-	(*PingResponse)(nil),        // 24: bulkhead.v1.PingResponse
+	(*ProfileRequest)(nil),      // 17: bulkhead.v1.ProfileRequest
+	(*ProfileResponse)(nil),     // 18: bulkhead.v1.ProfileResponse
+	(*DrainRequest)(nil),        // 19: bulkhead.v1.DrainRequest
+	(*DrainResponse)(nil),       // 20: bulkhead.v1.DrainResponse
+	(*StopRequest)(nil),         // 21: bulkhead.v1.StopRequest
+	(*StopResponse)(nil),        // 22: bulkhead.v1.StopResponse
+	(*SetLogLevelRequest)(nil),  // 23: bulkhead.v1.SetLogLevelRequest
+	(*SetLogLevelResponse)(nil), // 24: bulkhead.v1.SetLogLevelResponse
+	(*PingRequest)(nil),         // 25: bulkhead.v1.PingRequest
+	(*PingResponse)(nil),        // 26: bulkhead.v1.PingResponse
 }
 var file_bulkhead_v1_lifecycle_proto_depIdxs = []int32{
 	6,  // 0: bulkhead.v1.StartResponse.hooks:type_name -> bulkhead.v1.Hook
@@ -1326,23 +1453,25 @@ var file_bulkhead_v1_lifecycle_proto_depIdxs = []int32{
 	10, // 7: bulkhead.v1.LifecycleService.RunLoop:input_type -> bulkhead.v1.RunLoopRequest
 	12, // 8: bulkhead.v1.LifecycleService.Status:input_type -> bulkhead.v1.StatusRequest
 	15, // 9: bulkhead.v1.LifecycleService.Metrics:input_type -> bulkhead.v1.MetricsRequest
-	17, // 10: bulkhead.v1.LifecycleService.Drain:input_type -> bulkhead.v1.DrainRequest
-	19, // 11: bulkhead.v1.LifecycleService.Stop:input_type -> bulkhead.v1.StopRequest
-	21, // 12: bulkhead.v1.LifecycleService.SetLogLevel:input_type -> bulkhead.v1.SetLogLevelRequest
-	23, // 13: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
-	1,  // 14: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
-	3,  // 15: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
-	5,  // 16: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
-	9,  // 17: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
-	11, // 18: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
-	13, // 19: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
-	16, // 20: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
-	18, // 21: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
-	20, // 22: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
-	22, // 23: bulkhead.v1.LifecycleService.SetLogLevel:output_type -> bulkhead.v1.SetLogLevelResponse
-	24, // 24: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
-	14, // [14:25] is the sub-list for method output_type
-	3,  // [3:14] is the sub-list for method input_type
+	17, // 10: bulkhead.v1.LifecycleService.Profile:input_type -> bulkhead.v1.ProfileRequest
+	19, // 11: bulkhead.v1.LifecycleService.Drain:input_type -> bulkhead.v1.DrainRequest
+	21, // 12: bulkhead.v1.LifecycleService.Stop:input_type -> bulkhead.v1.StopRequest
+	23, // 13: bulkhead.v1.LifecycleService.SetLogLevel:input_type -> bulkhead.v1.SetLogLevelRequest
+	25, // 14: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
+	1,  // 15: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
+	3,  // 16: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
+	5,  // 17: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
+	9,  // 18: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
+	11, // 19: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
+	13, // 20: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
+	16, // 21: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
+	18, // 22: bulkhead.v1.LifecycleService.Profile:output_type -> bulkhead.v1.ProfileResponse
+	20, // 23: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
+	22, // 24: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
+	24, // 25: bulkhead.v1.LifecycleService.SetLogLevel:output_type -> bulkhead.v1.SetLogLevelResponse
+	26, // 26: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
+	15, // [15:27] is the sub-list for method output_type
+	3,  // [3:15] is the sub-list for method input_type
 	3,  // [3:3] is the sub-list for extension type_name
 	3,  // [3:3] is the sub-list for extension extendee
 	0,  // [0:3] is the sub-list for field type_name
@@ -1359,7 +1488,7 @@ func file_bulkhead_v1_lifecycle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bulkhead_v1_lifecycle_proto_rawDesc), len(file_bulkhead_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -26,6 +26,7 @@ const (
 	LifecycleService_RunLoop_FullMethodName     = "/bulkhead.v1.LifecycleService/RunLoop"
 	LifecycleService_Status_FullMethodName      = "/bulkhead.v1.LifecycleService/Status"
 	LifecycleService_Metrics_FullMethodName     = "/bulkhead.v1.LifecycleService/Metrics"
+	LifecycleService_Profile_FullMethodName     = "/bulkhead.v1.LifecycleService/Profile"
 	LifecycleService_Drain_FullMethodName       = "/bulkhead.v1.LifecycleService/Drain"
 	LifecycleService_Stop_FullMethodName        = "/bulkhead.v1.LifecycleService/Stop"
 	LifecycleService_SetLogLevel_FullMethodName = "/bulkhead.v1.LifecycleService/SetLogLevel"
@@ -57,6 +58,9 @@ type LifecycleServiceClient interface {
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Metrics returns the plugin's current metrics.
 	Metrics(ctx context.Context, in *MetricsRequest, opts ...grpc.CallOption) (*MetricsResponse, error)
+	// Profile returns one of the Go runtime's profiles. It works at any time, and Drain does not wait
+	// for it. An unknown name is answered with NOT_FOUND, and a second recording with ABORTED.
+	Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProfileResponse], error)
 	// Drain ends long-lived streams, refuses new calls, and returns when those in flight are over.
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
 	// Stop releases all that the plugin holds. The host then ends the process.
@@ -145,6 +149,25 @@ func (c *lifecycleServiceClient) Metrics(ctx context.Context, in *MetricsRequest
 	return out, nil
 }
 
+func (c *lifecycleServiceClient) Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ProfileResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &LifecycleService_ServiceDesc.Streams[0], LifecycleService_Profile_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ProfileRequest, ProfileResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LifecycleService_ProfileClient = grpc.ServerStreamingClient[ProfileResponse]
+
 func (c *lifecycleServiceClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DrainResponse)
@@ -210,6 +233,9 @@ type LifecycleServiceServer interface {
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Metrics returns the plugin's current metrics.
 	Metrics(context.Context, *MetricsRequest) (*MetricsResponse, error)
+	// Profile returns one of the Go runtime's profiles. It works at any time, and Drain does not wait
+	// for it. An unknown name is answered with NOT_FOUND, and a second recording with ABORTED.
+	Profile(*ProfileRequest, grpc.ServerStreamingServer[ProfileResponse]) error
 	// Drain ends long-lived streams, refuses new calls, and returns when those in flight are over.
 	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
 	// Stop releases all that the plugin holds. The host then ends the process.
@@ -248,6 +274,9 @@ func (UnimplementedLifecycleServiceServer) Status(context.Context, *StatusReques
 }
 func (UnimplementedLifecycleServiceServer) Metrics(context.Context, *MetricsRequest) (*MetricsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Metrics not implemented")
+}
+func (UnimplementedLifecycleServiceServer) Profile(*ProfileRequest, grpc.ServerStreamingServer[ProfileResponse]) error {
+	return status.Error(codes.Unimplemented, "method Profile not implemented")
 }
 func (UnimplementedLifecycleServiceServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
@@ -408,6 +437,17 @@ func _LifecycleService_Metrics_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _LifecycleService_Profile_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ProfileRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(LifecycleServiceServer).Profile(m, &grpc.GenericServerStream[ProfileRequest, ProfileResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type LifecycleService_ProfileServer = grpc.ServerStreamingServer[ProfileResponse]
+
 func _LifecycleService_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainRequest)
 	if err := dec(in); err != nil {
@@ -532,6 +572,12 @@ var LifecycleService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _LifecycleService_Ping_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Profile",
+			Handler:       _LifecycleService_Profile_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "bulkhead/v1/lifecycle.proto",
 }

@@ -1,0 +1,132 @@
+package audit
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"gopkg.in/natefinch/lumberjack.v2"
+	"k8s.io/apimachinery/pkg/runtime"
+	auditapi "k8s.io/apiserver/pkg/apis/audit"
+	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
+	"k8s.io/apiserver/pkg/audit"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+)
+
+// Log writes one line of JSON for each event. It lasts through reloads, so that a request which
+// began before one ends in the file that is in use by then.
+type Log struct {
+	logger  hclog.Logger
+	encoder runtime.Encoder
+
+	mutex    sync.Mutex
+	settings config.Audit
+	out      io.Writer
+	// lost counts the events since writing began to fail.
+	lost int
+}
+
+// NewLog returns a Log that drops events until Use.
+func NewLog(logger hclog.Logger) *Log {
+	return &Log{logger: logger, encoder: audit.Codecs.LegacyCodec(auditv1.SchemeGroupVersion), out: io.Discard}
+}
+
+// Check refuses a path that is there and can't be a log. It writes nothing.
+func Check(path string) error {
+	if info, err := os.Stat(path); path != config.StandardOutput && err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf(`audit.path: %s is not a regular file; name one, or "-" for standard output`, path)
+	}
+	return nil
+}
+
+// Prepare makes sure that events can be written to path, and creates it if need be.
+func Prepare(path string) error {
+	if path == config.StandardOutput {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return fmt.Errorf("audit log %s: %w", path, err)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return fmt.Errorf("audit log: %w", err)
+	}
+	return file.Close()
+}
+
+// Use sends later events where settings say. The file is opened afresh even if they have not
+// changed, for the sake of a program that has renamed it.
+func (l *Log) Use(settings config.Audit) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.closeFile()
+	if settings == l.settings {
+		return
+	}
+	l.settings = settings
+	switch {
+	case settings.PolicyFile == "":
+		l.out = io.Discard
+	case settings.Path == config.StandardOutput:
+		l.out = os.Stdout
+	default:
+		file := &lumberjack.Logger{
+			Filename: settings.Path, MaxSize: settings.MaxSizeMB, MaxBackups: settings.MaxBackups,
+			MaxAge: int(settings.MaxAge / (24 * time.Hour)), Compress: settings.Compress,
+		}
+		if file.MaxSize == 0 {
+			file.MaxSize = math.MaxInt32 // To lumberjack, zero means 100.
+		}
+		l.out = file
+	}
+}
+
+// Close lets go of the file until the next event.
+func (l *Log) Close() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.closeFile()
+}
+
+func (l *Log) closeFile() {
+	if file, ok := l.out.(*lumberjack.Logger); ok {
+		if err := file.Close(); err != nil {
+			l.logger.Error("cannot close the audit log", "error", err)
+		}
+	}
+}
+
+// ProcessEvents implements audit.Sink. Requests go on when the log can't be written: a full disk
+// must not lock out those who would repair it.
+func (l *Log) ProcessEvents(events ...*auditapi.Event) bool {
+	for _, event := range events {
+		line, err := runtime.Encode(l.encoder, event)
+		if err != nil {
+			l.logger.Error("cannot encode an audit event", "auditID", event.AuditID, "error", err)
+			continue
+		}
+		l.write(line)
+	}
+	return true
+}
+
+func (l *Log) write(line []byte) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	_, err := l.out.Write(line)
+	switch {
+	case err != nil:
+		if l.lost++; l.lost == 1 {
+			l.logger.Error("cannot write the audit log; events are being lost", "file", l.settings.Path, "error", err)
+		}
+	case l.lost > 0:
+		l.logger.Warn("writing the audit log again", "lost", l.lost)
+		l.lost = 0
+	}
+}

@@ -1,0 +1,49 @@
+// Package audit decides which requests are recorded, and keeps the log of them.
+package audit
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	auditapi "k8s.io/apiserver/pkg/apis/audit"
+	"k8s.io/apiserver/pkg/audit"
+	"k8s.io/apiserver/pkg/audit/policy"
+)
+
+// Policy gives each request its level.
+type Policy = audit.PolicyRuleEvaluator
+
+// ReadPolicy returns nil for an empty path.
+func ReadPolicy(path string) (Policy, error) {
+	if path == "" {
+		return nil, nil
+	}
+	rules, err := readRules(path)
+	if err != nil {
+		return nil, fmt.Errorf("audit policy %s: %w", path, err)
+	}
+	return policy.NewPolicyRuleEvaluator(rules), nil
+}
+
+func readRules(path string) (*auditapi.Policy, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	// The imported reader only warns of an unknown field. A rule with a misspelt condition matches
+	// every request, and so hides them all or logs every Secret.
+	decoded, err := runtime.Decode(serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDecoder(), data)
+	_, isPolicy := decoded.(*auditapi.Policy)
+	if err == nil && !isPolicy || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) {
+		return nil, errors.New("it must have apiVersion: audit.k8s.io/v1 and kind: Policy")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return policy.LoadPolicyFromBytes(data)
+}
