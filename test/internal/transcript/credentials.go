@@ -6,9 +6,6 @@ import (
 	"net/http"
 )
 
-// Define gives $(name) a value that only the test knows, such as a token that it has signed.
-func (s *Session) Define(name, value string) { s.saved[name] = value }
-
 // AddCertificate lets a step say "cert name".
 func (s *Session) AddCertificate(name string, certificate tls.Certificate) {
 	transport := s.client.Transport.(*http.Transport).Clone()
