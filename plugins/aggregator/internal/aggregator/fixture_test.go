@@ -144,12 +144,13 @@ func (c *cluster) watch(w http.ResponseWriter, r *http.Request) {
 			events <- event("ERROR", `{"code": 410}`)
 			return
 		}
+		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1"}}`) // It does not end the initial events.
 		for name, object := range c.objects {
 			if path.Dir(name) == r.URL.Path {
 				events <- event("ADDED", object)
 			}
 		}
-		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1"}}`)
+		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}}}`)
 		c.watchers[events] = r.URL.Path
 	})
 	for {

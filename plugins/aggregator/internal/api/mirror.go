@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -132,7 +133,9 @@ func (m *Mirror[T]) watch(ctx context.Context) error {
 		case initial != nil && event.Type != "BOOKMARK":
 			initial[meta.Name] = object
 			continue
-		case initial != nil: // No bookmark comes before the one that ends the initial events.
+		case initial != nil && !bytes.Contains(event.Object, []byte(`"k8s.io/initial-events-end"`)):
+			continue
+		case initial != nil:
 			m.replace(initial)
 			initial = nil
 		case event.Type == "DELETED":
