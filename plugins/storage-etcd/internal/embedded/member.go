@@ -43,13 +43,20 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 	SetProcessDefaults()
 	starting.Lock()
 	defer starting.Unlock()
-	etcd, err := embed.StartEtcd(memberConfig(dir, logger))
+	var etcd *embed.Etcd
+	err := recoverably(dir, func() error {
+		started, err := embed.StartEtcd(memberConfig(dir, logger))
+		if err != nil {
+			return err
+		}
+		etcd = started
+		return elect(ctx, etcd.Server)
+	})
 	if err != nil {
+		if etcd != nil {
+			etcd.Close()
+		}
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
-	}
-	if err := elect(ctx, etcd.Server); err != nil {
-		etcd.Close()
-		return nil, fmt.Errorf("waiting for the embedded etcd in %s: %w", dir, err)
 	}
 	return &member{Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server)}, nil
 }
