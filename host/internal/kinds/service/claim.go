@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -33,8 +32,7 @@ func (a *Addresses) Claim(ctx context.Context, next, previous runtime.Object, dr
 			return store.Claim{}, err
 		}
 	}
-	kept := held(service)
-	dropped := slices.DeleteFunc(held(old), func(value allocator.Value) bool { return slices.Contains(kept, value) })
+	dropped := droppedBy(service, old)
 	if dryRun || len(grant.Values)+len(dropped) == 0 {
 		return store.Claim{}, nil
 	}

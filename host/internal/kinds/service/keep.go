@@ -3,6 +3,7 @@ package service
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	serviceutil "k8s.io/kubernetes/pkg/api/service"
 	"k8s.io/kubernetes/pkg/apis/core"
 )
@@ -50,9 +51,9 @@ func keepAllocated(service, old *core.Service) {
 
 // keepNodePorts matches ports by name. A number that the update gives to some port is not kept for another.
 func keepNodePorts(spec, old *core.ServiceSpec) {
-	kept := map[string]int32{}
+	kept, named := map[string]int32{}, nodePortsOf(spec)
 	for _, port := range old.Ports {
-		if !usesNodePort(spec, port.NodePort) {
+		if !named.Has(port.NodePort) {
 			kept[port.Name] = port.NodePort
 		}
 	}
@@ -71,6 +72,10 @@ func assignsNodePorts(spec *core.ServiceSpec) bool {
 	return spec.Type == core.ServiceTypeNodePort
 }
 
-func usesNodePort(spec *core.ServiceSpec, number int32) bool {
-	return slices.ContainsFunc(spec.Ports, func(port core.ServicePort) bool { return port.NodePort == number })
+func nodePortsOf(spec *core.ServiceSpec) sets.Set[int32] {
+	numbers := sets.New[int32]()
+	for _, port := range spec.Ports {
+		numbers.Insert(port.NodePort)
+	}
+	return numbers
 }

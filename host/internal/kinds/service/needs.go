@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	serviceutil "k8s.io/kubernetes/pkg/api/service"
 	"k8s.io/kubernetes/pkg/apis/core"
 
@@ -55,9 +56,10 @@ func held(service *core.Service) []allocator.Value {
 	}
 	spec := &service.Spec
 	var values []allocator.Value
+	seen := map[allocator.Value]bool{}
 	add := func(value allocator.Value) {
-		if value.Text != "" && !slices.Contains(values, value) {
-			values = append(values, value)
+		if value.Text != "" && !seen[value] {
+			values, seen[value] = append(values, value), true
 		}
 	}
 	if hasClusterIPs(spec) {
@@ -74,6 +76,12 @@ func held(service *core.Service) []allocator.Value {
 		add(portValue(spec.HealthCheckNodePort))
 	}
 	return values
+}
+
+// droppedBy lists the values of old that service does not hold. Either may be nil.
+func droppedBy(service, old *core.Service) []allocator.Value {
+	kept := sets.New(held(service)...)
+	return slices.DeleteFunc(held(old), kept.Has)
 }
 
 // needsOf lists what a settled Service lacks. old is nil for a create. Cluster IPs and the health
@@ -116,7 +124,12 @@ func addressNeeds(spec *core.ServiceSpec, old *core.Service) []need {
 // firstPortNeeds lets the protocols of one port share a node port: the first that any of them names.
 func firstPortNeeds(spec *core.ServiceSpec) []need {
 	var needs []need
-	byPort := map[int32]int{}
+	byPort, firstNamed := map[int32]int{}, map[int32]int32{}
+	for _, port := range spec.Ports {
+		if firstNamed[port.Port] == 0 {
+			firstNamed[port.Port] = port.NodePort
+		}
+	}
 	for i, port := range spec.Ports {
 		if port.NodePort == 0 && !assignsNodePorts(spec) {
 			continue
@@ -126,9 +139,7 @@ func firstPortNeeds(spec *core.ServiceSpec) []need {
 		switch {
 		case !seen:
 			byPort[port.Port] = len(needs)
-			if named := slices.IndexFunc(spec.Ports, func(p core.ServicePort) bool { return p.Port == port.Port && p.NodePort != 0 }); named >= 0 {
-				value = portValue(spec.Ports[named].NodePort)
-			}
+			value = portValue(firstNamed[port.Port])
 		case port.NodePort == 0 || value == needs[shared].Value:
 			needs[shared].places = append(needs[shared].places, i)
 			continue
@@ -141,12 +152,16 @@ func firstPortNeeds(spec *core.ServiceSpec) []need {
 // changedPortNeeds gives each blank port a node port of its own, as kube-apiserver does in an update.
 func changedPortNeeds(spec, old *core.ServiceSpec) []need {
 	var needs []need
+	provided := sets.New[int32]()
+	if hasNodePorts(old) {
+		provided = nodePortsOf(old)
+	}
 	for i, port := range spec.Ports {
 		value := portValue(port.NodePort)
 		wanted := assignsNodePorts(spec)
 		if port.NodePort != 0 {
-			kept := hasNodePorts(old) && usesNodePort(old, port.NodePort)
-			wanted = !kept && !slices.ContainsFunc(needs, func(n need) bool { return n.Value == value })
+			wanted = !provided.Has(port.NodePort)
+			provided.Insert(port.NodePort)
 		}
 		if wanted {
 			needs = append(needs, need{Value: value, purpose: forNodePort, places: []int{i}})

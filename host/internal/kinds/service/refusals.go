@@ -3,7 +3,6 @@ package service
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -46,13 +45,17 @@ func (n *network) explain(err error, service *core.Service, needs []need) error 
 
 // checkRepeatedPorts comes before an update's validation, and gives a bare 500, as in kube-apiserver.
 func checkRepeatedPorts(ports []core.ServicePort) error {
-	for i, port := range ports {
-		same := func(other core.ServicePort) bool {
-			return other.NodePort == port.NodePort && other.Protocol == port.Protocol
-		}
-		if port.NodePort != 0 && slices.ContainsFunc(ports[:i], same) {
+	type use struct {
+		number   int32
+		protocol core.Protocol
+	}
+	seen := map[use]bool{}
+	for _, port := range ports {
+		this := use{port.NodePort, port.Protocol}
+		if port.NodePort != 0 && seen[this] {
 			return fmt.Errorf("duplicate nodePort: {%s %d}", port.Protocol, port.NodePort)
 		}
+		seen[this] = true
 	}
 	return nil
 }
