@@ -101,6 +101,10 @@ func (c *Client) Admit(ctx context.Context, request Request) (*Ticket, error) {
 	c.tickets[t.id] = t
 	if c.degraded || c.closed {
 		t.Decision.Admit = true
+		if s := c.session; s != nil { // It has been handed the others, and has yet to answer.
+			s.reports = append(s.reports, t.report())
+			s.hurry()
+		}
 		c.mu.Unlock()
 		return t, nil
 	}
@@ -206,7 +210,7 @@ func (c *Client) onBeat() {
 	c.watching = false
 	s := c.session
 	// Requests that give up early must not hide a freeze, so an answer stays owed after they leave.
-	if c.closed || c.degraded || s != nil && c.waiting == 0 && !s.owed {
+	if c.closed || s == nil && c.degraded || s != nil && c.waiting == 0 && !s.owed {
 		return
 	}
 	if c.silence++; c.silence < silentBeats {
@@ -217,6 +221,7 @@ func (c *Client) onBeat() {
 		c.watch()
 		return
 	}
+	c.silence = 0
 	c.setDegraded(true)
 	c.admitWaiting()
 	if s != nil {

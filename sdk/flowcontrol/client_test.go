@@ -222,8 +222,9 @@ func TestRequestsAreAdmittedAndCountedWhileThePluginIsDown(t *testing.T) {
 	policy := &line{seats: 1}
 	s.serve(policy)
 	policy.await(t, 2, 0)
-	if s.Degraded() || s.changes.Load() != 2 {
-		t.Errorf("degraded is %t after %d changes", s.Degraded(), s.changes.Load())
+	eventually(t, "it has recovered", func() bool { return !s.Degraded() })
+	if got := s.changes.Load(); got != 2 {
+		t.Errorf("it changed %d times, want 2", got)
 	}
 }
 

@@ -58,7 +58,6 @@ func (c *Client) converse(conn *link.Conn) {
 	if err != nil {
 		return
 	}
-	conn.Served()
 	s := &session{stream: stream, cancel: cancel, wake: make(chan struct{}, 1)}
 	s.delay = time.AfterFunc(math.MaxInt64, func() { signal(s.wake) })
 	defer s.delay.Stop()
@@ -73,7 +72,9 @@ func (c *Client) converse(conn *link.Conn) {
 			c.session = nil
 			c.watch()
 		} else if c.session == s {
+			conn.Served()
 			c.silence, s.owed = 0, false
+			c.setDegraded(false)
 			for _, decision := range message.GetDecisions() {
 				c.decide(c.tickets[decision.GetId()], decisionFromWire(decision))
 			}
@@ -83,6 +84,8 @@ func (c *Client) converse(conn *link.Conn) {
 }
 
 // handOver opens a session with the running requests, and then the waiting ones in their order.
+// A greeting proves little, since the process may die of what it is handed. The answer to the probe
+// behind those requests is what ends a silence.
 func (c *Client) handOver(s *session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -95,8 +98,8 @@ func (c *Client) handOver(s *session) {
 		}
 	}
 	s.reports = append(s.reports, asks...)
-	c.session, c.silence = s, 0
-	c.setDegraded(false)
+	c.session, s.probe, s.owed = s, true, true
+	c.watch()
 	s.hurry()
 }
 
@@ -121,8 +124,9 @@ func (c *Client) send(s *session) {
 	for size := 0; count < len(s.reports) && size < link.BatchBytes; count++ {
 		size += proto.Size(s.reports[count])
 	}
-	message := &pb.GovernRequest{Reports: s.reports[:count], Probe: s.probe}
-	s.reports, s.probe, s.sending = s.reports[count:], false, true
+	more := count < len(s.reports) // A probe goes last, so that its answer vouches for them all.
+	message := &pb.GovernRequest{Reports: s.reports[:count], Probe: s.probe && !more}
+	s.reports, s.probe, s.sending = s.reports[count:], s.probe && more, true
 	s.delay.Stop()
 	c.mu.Unlock()
 	_ = s.stream.Send(message) // A broken stream shows in Recv.
