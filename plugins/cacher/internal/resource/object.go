@@ -26,7 +26,6 @@ func (o *object) readLabels() (metadata.Labels, bool) {
 
 // selectedBy selects, as undecided, an object that can't be judged.
 func (o *object) selectedBy(request *cache.RangeRequest) (selected, undecided bool) {
-	selected = true
 	for _, requirement := range request.Labels {
 		labels, ok := o.readLabels()
 		if !ok {
@@ -36,14 +35,18 @@ func (o *object) selectedBy(request *cache.RangeRequest) (selected, undecided bo
 		if has && len(requirement.Values) > 0 {
 			has = slices.Contains(requirement.Values, string(value))
 		}
-		selected = selected && has != requirement.Negated
+		if has == requirement.Negated {
+			return false, false
+		}
 	}
 	for _, requirement := range request.Fields {
 		value, ok := metadata.ReadField(o.Value, requirement.Path)
 		if !ok {
 			return true, true
 		}
-		selected = selected && string(value) == requirement.Value
+		if string(value) != requirement.Value {
+			return false, false
+		}
 	}
-	return selected, false
+	return true, false
 }

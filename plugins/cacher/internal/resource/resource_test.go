@@ -123,6 +123,33 @@ func TestEqualityVisitsOnlyItsMatches(t *testing.T) {
 	}
 }
 
+func TestARequestBuildsOneIndexAtMostAndOnlyIfItPays(t *testing.T) {
+	r := New(NewWindow(1, time.Minute, 1<<20))
+	for i := range 1000 {
+		r.Load(storage.Item{Key: fmt.Sprintf("%03d", i), Value: labelled(fmt.Sprint(i % 100)), Revision: 1})
+	}
+	var many cache.RangeRequest
+	for i := range 5000 {
+		many.Labels = append(many.Labels, byLabel(fmt.Sprint("key", i), "x").Labels...)
+	}
+	narrow := byLabel("app", "7")
+	narrow.Span = storage.Span{End: "050"}
+	for i, c := range []struct {
+		request        cache.RangeRequest
+		items, indexes int
+	}{
+		{narrow, 1, 0},
+		{byLabel("app", "7"), 10, 1},
+		{cache.RangeRequest{Labels: slices.Concat(many.Labels, narrow.Labels)}, 0, 1},
+		{many, 0, 2},
+		{many, 0, 2},
+	} {
+		if items := read(t, r.Snapshot(c.request, 1)); len(items) != c.items || len(r.labels) != c.indexes {
+			t.Errorf("request %d gave %d items and left %d indexes, want %d and %d", i, len(items), len(r.labels), c.items, c.indexes)
+		}
+	}
+}
+
 func TestBatchesEndBetweenRevisions(t *testing.T) {
 	w := NewWindow(1, time.Minute, 1<<30)
 	for i := range 6 {
