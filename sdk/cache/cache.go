@@ -26,6 +26,8 @@ var (
 // Cache is what a cache plugin implements. All methods are safe for concurrent use.
 type Cache interface {
 	// Revision returns how far the cache has followed the store. It fails while the cache warms.
+	// The host asks each second, and leaves a cache that stays behind the store for a few seconds
+	// without advancing. So it must pass revisions that changed none of its keys, too.
 	Revision(ctx context.Context) (int64, error)
 
 	// Get returns the key's item and the revision that it was read at, which is atLeast or later.

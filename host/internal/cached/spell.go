@@ -31,13 +31,14 @@ type spell struct {
 	end      context.CancelFunc
 }
 
-// Use sends reads to c whenever it answers, until ctx ends.
+// Use sends reads to c whenever it answers and follows storage, until ctx ends.
 func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
 	s.expect(returnWait)
 	defer s.expect(0)
+	progress := pace{storage: s.Store}
 	for retry := firstRetry; sleep(ctx, retry); retry = min(2*retry, lastRetry) {
 		revision, err := ping(ctx, c)
-		if err != nil {
+		if err != nil || progress.stalled() && progress.observe(ctx, revision) {
 			continue
 		}
 		current := &spell{cache: c, revision: revision}
@@ -45,11 +46,18 @@ func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
 		s.begin(current)
 		logger.Debug("reading from the cache", "revision", revision)
 		for err == nil && sleep(current.ctx, pingInterval) {
-			_, err = ping(current.ctx, c)
+			if revision, err = ping(current.ctx, c); err == nil && progress.observe(current.ctx, revision) {
+				break
+			}
+		}
+		if progress.stalled() {
+			s.expect(0)
+			logger.Warn("the cache has stopped following storage; reading from storage until it catches up", "revision", revision, "storage", progress.target)
+		} else {
+			s.expect(returnWait)
+			logger.Debug("reading from storage while the cache is away")
 		}
 		current.end()
-		s.expect(returnWait)
-		logger.Debug("reading from storage while the cache is away")
 		retry = firstRetry
 	}
 }

@@ -36,6 +36,8 @@ type Cacher struct {
 	prefix string
 	config config.Config
 	logger hclog.Logger
+	// asked has upkeep run ahead of its time.
+	asked chan struct{}
 
 	mu sync.Mutex
 	// state is nil while storage is being listed, and source while it is not being watched.
@@ -50,7 +52,10 @@ var _ cache.Cache = (*Cacher)(nil)
 
 // New returns a cacher that is cold.
 func New(options Options) *Cacher {
-	return &Cacher{store: options.Store, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", config: options.Config, logger: options.Logger}
+	return &Cacher{
+		store: options.Store, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", config: options.Config, logger: options.Logger,
+		asked: make(chan struct{}, 1),
+	}
 }
 
 // Revision implements cache.Cache.
@@ -59,6 +64,11 @@ func (c *Cacher) Revision(context.Context) (int64, error) {
 	defer c.mu.Unlock()
 	if c.state == nil {
 		return 0, errWarming
+	}
+	// Revisions that changed no key below the prefix must not look like a stall to whoever asks again.
+	select {
+	case c.asked <- struct{}{}:
+	default:
 	}
 	return c.state.revision, nil
 }

@@ -199,3 +199,20 @@ func TestUncachedResourcesAreDeclined(t *testing.T) {
 		}
 	})
 }
+
+func TestRevisionKeepsUpWithWritesOutsideThePrefix(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := memory.New()
+		c := run(t, store, config.Defaults())
+		synctest.Wait()
+		outcome, err := store.Commit(t.Context(), storage.Write{Key: "elsewhere"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, _ = c.Revision(t.Context())
+		synctest.Wait()
+		if got, err := c.Revision(t.Context()); got != outcome.Revision {
+			t.Errorf("asked again, it is at %d, %v; want %d", got, err, outcome.Revision)
+		}
+	})
+}

@@ -133,6 +133,7 @@ func (c *Cacher) keepUp(ctx context.Context) {
 	for {
 		select {
 		case <-ticker.C:
+		case <-c.asked:
 		case <-ctx.Done():
 			return
 		}
