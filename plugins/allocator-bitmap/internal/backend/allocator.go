@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -27,15 +28,20 @@ type bitmaps struct {
 
 func newBitmaps(store storage.Store, prefix string, spaces []bitmap.Space, report func(repair.Finding), logger hclog.Logger) *bitmaps {
 	b := &bitmaps{store: store, fenceKey: prefix + "/ranges/epoch", logger: logger}
+	var extents []string
+	for _, space := range spaces {
+		extents = append(extents, space.Extent)
+	}
+	fence := pool.Fence{Key: b.fenceKey, Ranges: strings.Join(extents, ",")}
 	for i, space := range spaces {
 		name := "servicenodeports"
 		if space.Name != allocator.NodePort {
 			name = []string{"serviceips", "secondaryserviceips"}[i]
 		}
-		b.ranges = append(b.ranges, &repair.Range{Pool: pool.New(store, space, prefix+"/ranges/"+name, b.fenceKey)})
+		b.ranges = append(b.ranges, &repair.Range{Pool: pool.New(store, space, prefix+"/ranges/"+name, fence)})
 	}
 	b.repairer = repair.New(repair.Options{
-		Store: store, ServicePrefix: prefix + "/services/specs/", FenceKey: b.fenceKey, Ranges: b.ranges, Report: report, Logger: logger,
+		Store: store, ServicePrefix: prefix + "/services/specs/", Fence: fence, Ranges: b.ranges, Report: report, Logger: logger,
 	})
 	return b
 }

@@ -295,3 +295,52 @@ func TestConcurrentRequestsShareACommit(t *testing.T) {
 		}
 	})
 }
+
+func (w world) takeAddress(b *bitmaps, ip string) (allocator.Grant, bool) {
+	w.Helper()
+	grant, err := b.Allocate(w.Context(), allocator.Request{Values: []allocator.Value{{Range: allocator.IPv4, Text: ip}}})
+	if err != nil && !errors.Is(err, allocator.ErrTaken) {
+		w.Fatal(err)
+	}
+	return grant, err == nil
+}
+
+func (w world) createAt(name string, grant allocator.Grant) bool {
+	value := fmt.Appendf(nil, `{"kind":"Service","spec":{"clusterIP":%q}}`, grant.Values[0].Text)
+	return must(w.store.Commit(w.Context(), storage.Write{Key: "/registry/services/specs/default/" + name, Value: value, Guard: grant.Fence})).Committed
+}
+
+func TestHostsThatListARangeInDifferentPlacesGiveNoAddressTwice(t *testing.T) {
+	const v4, v6, ports, ip = "10.0.0.0/24", "fd00::/120", "30000-30000", "10.0.0.9"
+	for _, meanwhile := range []string{"nothing", "a pass for ports", "a pass that dies"} {
+		for _, written := range []bool{false, true} {
+			t.Run(fmt.Sprint(meanwhile, " written=", written), func(t *testing.T) {
+				w := newWorld(t)
+				a, b, twin := open(w.store, v4, ports), open(w.store, v6, v4, ports), open(w.tap, v6, v4, ports)
+				w.pass(b)
+				w.pass(twin)
+				first, _ := w.takeAddress(a, ip)
+				if written && !w.createAt("first", first) {
+					t.Fatal("the first Service was not written")
+				}
+				if meanwhile == "a pass that dies" {
+					w.tap.around = func(write storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error) {
+						if write.Key != epochKey {
+							return storage.Outcome{}, storage.ErrUnavailable
+						}
+						return commit()
+					}
+				}
+				if meanwhile != "nothing" {
+					if err := twin.repairer.Pass(t.Context(), twin.ranges[2]); (err != nil) != (w.tap.around != nil) {
+						t.Fatalf("the pass gave %v", err)
+					}
+				}
+				second, ok := w.takeAddress(b, ip)
+				if written && ok || !written && (!ok || w.createAt("first", first) || !w.createAt("second", second)) {
+					t.Errorf("the address must go to exactly one Service (taken again: %t)", ok)
+				}
+			})
+		}
+	}
+}

@@ -22,16 +22,24 @@ import (
 // batchTimeout keeps a storage call that hangs from holding up all later batches.
 const batchTimeout = 30 * time.Second
 
-// ErrUnsound means that the stored bitmap is lost, damaged or of another range. Nothing was changed.
+// ErrUnsound means that the stored bitmap is lost, damaged or of another range, or that the epoch
+// belongs to other ranges. Nothing was changed.
 var ErrUnsound = errors.New("the stored bitmap needs repair")
+
+// Fence is the key whose revision is the epoch.
+type Fence struct {
+	Key string
+	// Ranges names all of this host's ranges, in order. The key holds it while their bitmaps are in force.
+	Ranges string
+}
 
 // Pool is one range.
 type Pool struct {
 	Space bitmap.Space
 	Key   string
 
-	store    storage.Store
-	fenceKey string
+	store storage.Store
+	fence Fence
 
 	mu      sync.Mutex
 	queue   []*job
@@ -57,8 +65,8 @@ type job struct {
 }
 
 // New returns the pool that is stored at key. It does no I/O.
-func New(store storage.Store, space bitmap.Space, key, fenceKey string) *Pool {
-	return &Pool{Space: space, Key: key, store: store, fenceKey: fenceKey, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+func New(store storage.Store, space bitmap.Space, key string, fence Fence) *Pool {
+	return &Pool{Space: space, Key: key, store: store, fence: fence, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
 }
 
 // Decode returns the bitmap in a stored value, or ErrUnsound.
@@ -129,7 +137,7 @@ func (p *Pool) commit(batch []*job) error {
 			continue
 		}
 		outcome, err := p.store.Commit(ctx, storage.Write{
-			Key: p.Key, IfRevision: p.known.revision, Value: stored.EncodeAllocation(next), Guard: storage.Guard{Key: p.fenceKey, Revision: epoch},
+			Key: p.Key, IfRevision: p.known.revision, Value: stored.EncodeAllocation(next), Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
 		})
 		switch {
 		case err != nil:
@@ -148,13 +156,13 @@ func (p *Pool) commit(batch []*job) error {
 }
 
 func (p *Pool) load(ctx context.Context) error {
-	fence, _, err := p.store.Get(ctx, p.fenceKey)
+	fence, _, err := p.store.Get(ctx, p.fence.Key)
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", p.fenceKey, err)
+		return fmt.Errorf("reading %s: %w", p.fence.Key, err)
 	}
-	// Epoch 0 would come again whenever the key was lost, so nothing is done under it.
-	if fence.Revision == 0 {
-		return fmt.Errorf("%s is missing: %w", p.fenceKey, ErrUnsound)
+	// That rules out epoch 0 too, which would come again whenever the key was lost.
+	if string(fence.Value) != p.fence.Ranges {
+		return fmt.Errorf("%s is missing or of other ranges: %w", p.fence.Key, ErrUnsound)
 	}
 	item, _, err := p.store.Get(ctx, p.Key)
 	if err != nil {

@@ -59,7 +59,8 @@ func (r *Range) Shared(offset uint64) bool {
 type Options struct {
 	Store storage.Store
 	// ServicePrefix begins the key of every Service.
-	ServicePrefix, FenceKey string
+	ServicePrefix string
+	Fence         pool.Fence
 	// Ranges has the primary CIDR first.
 	Ranges []*Range
 	// Report must not block.
@@ -136,25 +137,21 @@ func (t *task) changes() bool { return !t.sound || len(t.plan.record)+len(t.plan
 
 // try marks the tasks that no other host got in the way of as done.
 func (r *Repairer) try(ctx context.Context, tasks []*task) error {
-	fence, revision, err := r.options.Store.Get(ctx, r.options.FenceKey)
+	fence, revision, err := r.options.Store.Get(ctx, r.options.Fence.Key)
 	if err != nil {
 		return fmt.Errorf("reading the epoch: %w", err)
 	}
+	if string(fence.Value) != r.options.Fence.Ranges {
+		return r.takeOver(ctx, tasks, fence, revision)
+	}
 	epoch := fence.Revision
-	if epoch != 0 {
-		if err := r.survey(ctx, tasks, revision); err != nil {
+	if err := r.survey(ctx, tasks, revision); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(tasks, (*task).changes) {
+		if epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges); epoch == 0 {
 			return err
 		}
-	}
-	if epoch == 0 || slices.ContainsFunc(tasks, (*task).changes) {
-		raised, err := r.options.Store.Commit(ctx, storage.Write{Key: r.options.FenceKey, IfRevision: epoch, Value: []byte("epoch")})
-		if err != nil {
-			return fmt.Errorf("raising the epoch: %w", err)
-		}
-		if !raised.Committed {
-			return nil
-		}
-		epoch = raised.Revision
 		if err := r.survey(ctx, tasks, epoch); err != nil {
 			return err
 		}
@@ -171,6 +168,18 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 	return saves.Wait()
 }
 
+// raise returns the new epoch, or 0 if it failed or another host came first.
+func (r *Repairer) raise(ctx context.Context, epoch int64, value string) (int64, error) {
+	raised, err := r.options.Store.Commit(ctx, storage.Write{Key: r.options.Fence.Key, IfRevision: epoch, Value: []byte(value)})
+	if err != nil {
+		return 0, fmt.Errorf("raising the epoch: %w", err)
+	}
+	if !raised.Committed {
+		return 0, nil
+	}
+	return raised.Revision, nil
+}
+
 func (r *Repairer) save(ctx context.Context, t *task, epoch int64) (bool, error) {
 	if !t.changes() {
 		return true, nil
@@ -183,6 +192,11 @@ func (r *Repairer) save(ctx context.Context, t *task, epoch int64) (bool, error)
 		}
 		return saved, err
 	}
+	return r.overwrite(ctx, t, epoch)
+}
+
+// overwrite saves the plan if the bitmap is still as it was surveyed.
+func (r *Repairer) overwrite(ctx context.Context, t *task, epoch int64) (bool, error) {
 	for _, offset := range t.plan.free {
 		t.recorded.Set(offset, false)
 	}
@@ -190,12 +204,12 @@ func (r *Repairer) save(ctx context.Context, t *task, epoch int64) (bool, error)
 		t.recorded.Set(offset, true)
 	}
 	outcome, err := r.options.Store.Commit(ctx, storage.Write{
-		Key: t.Key, IfRevision: t.revision, Value: stored.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.FenceKey, Revision: epoch},
+		Key: t.Key, IfRevision: t.revision, Value: stored.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
 	})
 	if err != nil {
 		return false, fmt.Errorf("saving %s: %w", t.Key, err)
 	}
-	if outcome.Committed && t.revision != 0 {
+	if outcome.Committed && t.revision != 0 && !t.sound {
 		r.options.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program", "key", t.Key, "range", t.Space.Extent)
 	}
 	return outcome.Committed, nil
