@@ -125,6 +125,15 @@ func (s suite) filling() {
 	}
 	got := make([]allocator.Value, len(want))
 	var callers sync.WaitGroup
+	// An allocator's first call may raise the epoch, and take back what the other has granted.
+	for _, from := range []allocator.Allocator{s.one, s.other} {
+		callers.Go(func() {
+			if _, err := from.Allocate(s.Context(), allocator.Request{Values: want[:1], DryRun: true}); err != nil {
+				s.Error(err)
+			}
+		})
+	}
+	callers.Wait()
 	for i, value := range want {
 		callers.Go(func() {
 			from := []allocator.Allocator{s.one, s.other}[i%2]

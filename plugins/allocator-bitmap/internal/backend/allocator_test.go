@@ -344,3 +344,26 @@ func TestHostsThatListARangeInDifferentPlacesGiveNoAddressTwice(t *testing.T) {
 		}
 	}
 }
+
+func TestANewProcessFreesTheFirstAddressIfNoServiceHoldsIt(t *testing.T) {
+	w := newWorld(t)
+	start := func() *bitmaps { return open(w.store, "10.0.0.0/24", "30000-30000") }
+	killed := start()
+	lost, _ := w.takeAddress(killed, "10.0.0.1")
+	w.takeAddress(killed, "10.0.0.2")
+
+	next := start()
+	grant, ok := w.takeAddress(next, "10.0.0.1")
+	if !ok || w.createAt("late", lost) {
+		t.Fatalf("the address must be free (%t), and its old grant void", ok)
+	}
+	if _, ok := w.takeAddress(next, "10.0.0.2"); ok {
+		t.Error("another leak was freed early")
+	}
+	if w.pass(next); !w.createAt("kubernetes", grant) {
+		t.Fatal("a later pass fenced the write")
+	}
+	if _, ok := w.takeAddress(start(), "10.0.0.1"); ok {
+		t.Error("the address was freed from under its Service")
+	}
+}

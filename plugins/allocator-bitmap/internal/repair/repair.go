@@ -47,6 +47,8 @@ type Range struct {
 	checked atomic.Bool
 	shared  atomic.Pointer[map[uint64]bool]
 	unused  map[uint64]int
+	// passed is false until this process has finished a pass over the range.
+	passed bool
 }
 
 // Shared reports whether the last pass found several Services with that value. One of them going does not free it.
@@ -92,7 +94,8 @@ func (r *Repairer) Use(ctx context.Context, target *Range, work func() error) er
 	}
 }
 
-// Pass repairs the ranges that are due. It also makes any other fit for use, and frees nothing there.
+// Pass repairs the ranges that are due. It also makes any other fit for use, without counting that
+// towards freeing its leaks.
 func (r *Repairer) Pass(ctx context.Context, due ...*Range) error {
 	select {
 	case r.turn <- struct{}{}:
@@ -219,6 +222,7 @@ func (r *Repairer) finish(t *task) {
 	if t.due {
 		t.unused = t.plan.unused
 	}
+	t.passed = true
 	t.shared.Store(new(t.plan.shared))
 	t.checked.Store(true)
 	for _, finding := range t.plan.findings {

@@ -46,6 +46,11 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		if t.due && complete {
 			before = t.unused
 		}
+		// The first address is the kubernetes Service's, which can take no other. A host that died
+		// while creating it may never stay up for the usual number of passes.
+		if complete && !t.passed && t.Range == r.options.Ranges[0] && t.Space.Name != allocator.NodePort {
+			before = map[uint64]int{0: passesBeforeFreeing - 1}
+		}
 		if t.plan = compare(t.recorded, services, before); t.Range == r.options.Ranges[0] {
 			r.findRangeless(&t.plan, services)
 		}
