@@ -114,7 +114,9 @@ func (h *host) replaceGeneration(ctx context.Context) (*Reloaded, error) {
 		return nil, err
 	}
 	reloaded := &Reloaded{Settings: slices.DeleteFunc(changed, func(key string) bool { return key == "plugins" })}
+	replaced := h.api.services.addresses.Replacing()
 	reloaded.Plugins, err = h.plugins.Replace(ctx, supervisor.Set{PluginDir: settings.PluginDir, Specs: specs}, func() { h.activate(next) })
+	replaced()
 	if err != nil {
 		return nil, err
 	}

@@ -17,10 +17,20 @@ import (
 // network is the ranges of one process of the allocator.
 type network struct {
 	process int
+	// replacements is the count from before the question was put.
+	replacements int64
 	// families and cidrs have the primary first.
 	families []core.IPFamily
 	cidrs    []netip.Prefix
 	ports    utilnet.PortRange
+}
+
+// Replacing says that the allocator's process may be replaced, until done is called. Calls must not
+// overlap. Meanwhile the process that answers need not be the one in charge, since calls stay with
+// the old one until it drains, so no answer is relied on twice.
+func (a *Addresses) Replacing() (done func()) {
+	a.replacements.Add(1)
+	return func() { a.replacements.Add(1) }
 }
 
 // current asks each process of the allocator once, and never waits for one that is down.
@@ -29,7 +39,9 @@ func (a *Addresses) current(ctx context.Context) (*network, error) {
 	if !a.options.Presence.Enabled() {
 		return known, nil
 	}
-	if process := a.options.Process(); known.cidrs != nil && (process == 0 || process == known.process) {
+	process, replacements := a.options.Process(), a.replacements.Load()
+	same := process == known.process && replacements == known.replacements && replacements%2 == 0
+	if known.cidrs != nil && (process == 0 || same) {
 		return known, nil
 	}
 	return a.learn(ctx)
@@ -38,7 +50,7 @@ func (a *Addresses) current(ctx context.Context) (*network, error) {
 func (a *Addresses) learn(ctx context.Context) (*network, error) {
 	ctx, cancel := a.options.Presence.Bind(ctx)
 	defer cancel()
-	learnt := &network{process: a.options.Process()}
+	learnt := &network{process: a.options.Process(), replacements: a.replacements.Load()}
 	ranges, err := a.options.Allocator.Ranges(ctx)
 	if err != nil {
 		return nil, err

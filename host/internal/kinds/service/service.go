@@ -27,6 +27,8 @@ type Options struct {
 type Addresses struct {
 	options Options
 	known   atomic.Pointer[network]
+	// replacements counts their beginnings and their ends, so it is odd during one.
+	replacements atomic.Int64
 }
 
 // NewAddresses does no I/O. Until an allocator has said otherwise, the cluster's one family is IPv4.
