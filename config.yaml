@@ -17,7 +17,7 @@ pluginDir: ""
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
 
 # What serves the API after the chain. Each passes on the paths that it does not own.
-delegates: [aggregator, builtin]
+delegates: [aggregator, builtin, custom-resources]
 
 plugins:
   storage:

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/util/proxy"
+	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -31,6 +32,11 @@ const (
 // be worth caching every Service.
 type serviceResolver struct {
 	client corev1client.ServicesGetter
+}
+
+// ServiceResolver finds Services as admission webhooks do, for other kinds of webhook.
+func ServiceResolver(client corev1client.ServicesGetter) webhook.ServiceResolver {
+	return serviceResolver{client}
 }
 
 func (r serviceResolver) ResolveEndpoint(namespace, name string, port int32) (*url.URL, error) {

@@ -4,6 +4,9 @@ package catalog
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +33,12 @@ type Resource struct {
 	ShortNames         []string
 	Categories         []string
 	StorageVersionHash string
+
+	// Custom is set on what a definition defines. Its hub form is the served version, and only its
+	// metadata can be sent as protobuf.
+	Custom bool
+	// ListKind is set on a custom resource and its status. Their objects are Unstructured.
+	ListKind string
 
 	Model *Model
 	// New returns an empty object in hub form.
@@ -113,7 +122,19 @@ func (r *Resource) GroupVersionResource() schema.GroupVersionResource {
 
 // Hub is the group version of the objects that the verb fields take and return.
 func (r *Resource) Hub() schema.GroupVersion {
+	if r.Custom {
+		return r.Kind.GroupVersion()
+	}
 	return schema.GroupVersion{Group: r.Kind.Group, Version: runtime.APIVersionInternal}
+}
+
+// Unstructured reports whether objects are plain maps, which state their own kind.
+func (r *Resource) Unstructured() bool { return r.ListKind != "" }
+
+// StorageVersionHash changes when the stored form does, which tells a migrator to rewrite objects.
+func StorageVersionHash(kind schema.GroupVersionKind) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s", kind.Group, kind.Version, kind.Kind))
+	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 // Patchable reports whether PATCH is served: only what can be read can be patched.

@@ -108,7 +108,7 @@ listen: 127.0.0.1:6443
 dataDir: ./data
 pluginDir: ""
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
-delegates: [aggregator, builtin]
+delegates: [aggregator, builtin, custom-resources]
 plugins:
   storage: {use: storage-etcd, enabled: true, sha256: "", config: {}}
   flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}

@@ -3,8 +3,6 @@ package kinds
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"reflect"
@@ -144,7 +142,7 @@ func (b *builder) serveStored(gv schema.GroupVersion, r row, storedAs schema.Gro
 	resource.Namespaced = r.strategy.NamespaceScoped()
 	resource.ShortNames = optional(r.short)
 	resource.Categories = optional(r.category)
-	resource.StorageVersionHash = storageVersionHash(storedAs)
+	resource.StorageVersionHash = catalog.StorageVersionHash(storedAs)
 	resource.Table = cmp.Or(r.table, b.table)
 	if r.plainTable {
 		resource.Table = rest.NewDefaultTableConvertor(gv.WithResource(r.plural).GroupResource())
@@ -225,12 +223,6 @@ func unnamed(c creater) catalog.CreateFunc {
 func hubConstructor(group, kind string) func() runtime.Object {
 	hub := legacyscheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: group, Version: runtime.APIVersionInternal, Kind: kind}]
 	return func() runtime.Object { return reflect.New(hub).Interface().(runtime.Object) }
-}
-
-// storageVersionHash changes when the stored form does, which tells a migrator to rewrite objects.
-func storageVersionHash(kind schema.GroupVersionKind) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s", kind.Group, kind.Version, kind.Kind))
-	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 func optional(names string) []string {

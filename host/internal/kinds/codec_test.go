@@ -50,7 +50,7 @@ func TestEveryKindIsStoredAsItsHashSays(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%s is not stored in kube-apiserver's encoding: %v", r.Name, err)
 		}
-		if kind := envelope.GroupVersionKind(); storageVersionHash(kind) != r.StorageVersionHash {
+		if kind := envelope.GroupVersionKind(); catalog.StorageVersionHash(kind) != r.StorageVersionHash {
 			t.Errorf("%s is stored as %s, which its hash does not name", r.Name, kind)
 		}
 		decoded, err := codec.Decode(data)

@@ -24,6 +24,7 @@ func (b *builder) groups() ([]group, error) {
 		{name: "rbac.authorization.k8s.io", priority: 17000, versions: v1, stored: b.rbac()},
 		{name: "storage.k8s.io", priority: 16800, versions: v1, stored: volumes()},
 		{name: "admissionregistration.k8s.io", priority: 16700, versions: v1, stored: b.admissionRegistration(paramKinds)},
+		{name: "apiextensions.k8s.io", priority: 16700, versions: v1, stored: b.definitions()},
 		{name: "scheduling.k8s.io", priority: 16600, versions: v1, stored: scheduling()},
 		{name: "coordination.k8s.io", priority: 16500, versions: v1, stored: coordination()},
 		{name: "node.k8s.io", priority: 16300, versions: v1, stored: runtimeClasses()},

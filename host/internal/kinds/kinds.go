@@ -17,6 +17,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds/definition"
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds/service"
 	"github.com/bulkhead-project/bulkhead/host/internal/registry"
 	_ "github.com/bulkhead-project/bulkhead/host/internal/rules" // Fills the scheme that the rows name their kinds in.
@@ -40,6 +41,8 @@ type Dependencies struct {
 	// Kubelets reaches the kubelets, and ProxyTransport whatever else a proxy subresource leads to.
 	Kubelets       kubeletclient.ConnectionInfoGetter
 	ProxyTransport http.RoundTripper
+	// DefinitionWritten, if set, runs after each write of a CustomResourceDefinition.
+	DefinitionWritten definition.Written
 	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.
 	EventTTL time.Duration
 	// Addresses gives Services their cluster IPs and node ports. Nil means that there is no allocator.

@@ -17,6 +17,26 @@ type served struct {
 	catalog *catalog.Catalog
 	// byKeyPrefix maps the start of a storage key, up to and including a slash, to its resource.
 	byKeyPrefix map[string]schema.GroupResource
+	custom      CustomResources
+}
+
+// CustomResources is the resources that come and go.
+type CustomResources struct {
+	// Serves is asked with no version about a resource that a storage key names.
+	Serves func(resource schema.GroupVersionResource, subresource string) bool
+	// KeyPrefix is what precedes GROUP/PLURAL/ in their keys.
+	KeyPrefix string
+}
+
+// SetCustomResources gives them series too. Call it after SetCatalog.
+func (m *Metrics) SetCustomResources(custom CustomResources) {
+	extended := *m.served.Load()
+	extended.custom = custom
+	m.served.Store(&extended)
+}
+
+func (s *served) isCustom(resource schema.GroupVersionResource, subresource string) bool {
+	return s.custom.Serves != nil && s.custom.Serves(resource, subresource)
 }
 
 // SetCatalog says which resources have series. A request for any other is not counted, and its
@@ -48,6 +68,11 @@ func (s *served) resourceOfKey(key string) schema.GroupResource {
 			}
 		}
 	}
+	group, below, _ := strings.Cut(strings.TrimPrefix(key, s.custom.KeyPrefix), "/")
+	plural, _, _ := strings.Cut(below, "/")
+	if resource := (schema.GroupResource{Group: group, Resource: plural}); s.isCustom(resource.WithVersion(""), "") {
+		return resource
+	}
 	return schema.GroupResource{}
 }
 
@@ -68,8 +93,8 @@ func (s *served) label(r *http.Request, info *request.RequestInfo) (labels, bool
 		subresource, counted := countedPaths[info.Path]
 		return labels{verb: verbLabel(r, info), subresource: subresource}, counted
 	}
-	resource := s.catalog.Find(schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}, info.Subresource)
-	if resource == nil {
+	resource := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
+	if s.catalog.Find(resource, info.Subresource) == nil && (resource.Version == "" || !s.isCustom(resource, info.Subresource)) {
 		return labels{}, false
 	}
 	scope := "cluster"
@@ -79,8 +104,8 @@ func (s *served) label(r *http.Request, info *request.RequestInfo) (labels, bool
 		scope = "namespace"
 	}
 	return labels{
-		verb: verbLabel(r, info), group: resource.GroupVersion.Group, version: resource.GroupVersion.Version,
-		resource: resource.Name, subresource: resource.Subresource, scope: scope, component: "apiserver",
+		verb: verbLabel(r, info), group: resource.Group, version: resource.Version,
+		resource: resource.Resource, subresource: info.Subresource, scope: scope, component: "apiserver",
 	}, true
 }
 

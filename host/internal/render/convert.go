@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	metav1beta1 "k8s.io/apimachinery/pkg/apis/meta/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -28,6 +29,9 @@ const (
 // Converts says which of those kinds resource can be shown as.
 func Converts(resource *catalog.Resource) respond.Converts {
 	return func(mediaType string, as schema.GroupVersionKind) bool {
+		if as.Empty() {
+			return !resource.Custom || mediaType != runtime.ContentTypeProtobuf
+		}
 		if version := as.GroupVersion(); version != metav1.SchemeGroupVersion && version != metav1beta1.SchemeGroupVersion {
 			return false
 		}
@@ -67,6 +71,9 @@ func whole(ctx context.Context, resource *catalog.Resource, media respond.Media,
 
 func convert(ctx context.Context, resource *catalog.Resource, as schema.GroupVersionKind, table *metav1.TableOptions, object runtime.Object) (runtime.Object, error) {
 	list, isList := object.(metav1.ListInterface)
+	if _, single := object.(*unstructured.Unstructured); single {
+		isList = false // It has a list's methods too.
+	}
 	switch {
 	case as.Kind == TableKind:
 		return tableOf(ctx, resource, as.GroupVersion(), table, object)

@@ -81,8 +81,10 @@ func (f *Form) MediaType() string {
 	return runtime.ContentTypeJSON
 }
 
+func (f *Form) metadataOnly() bool { return f.kind != f.resource.Kind }
+
 // bodyHasKind is true where list items name their kind, so that bodies do too.
-func (f *Form) bodyHasKind() bool { return f.kind != f.resource.Kind }
+func (f *Form) bodyHasKind() bool { return f.metadataOnly() || f.resource.Unstructured() }
 
 // Encode returns the body of a stored value.
 func (f *Form) Encode(item storage.Item) ([]byte, error) {
@@ -96,8 +98,10 @@ func (f *Form) Encode(item storage.Item) ([]byte, error) {
 // Body returns the body of an object in hub form.
 func (f *Form) Body(object runtime.Object) ([]byte, error) {
 	var err error
-	if f.bodyHasKind() {
+	if f.metadataOnly() {
 		object, err = metadataOf(object, f.kind.GroupVersion())
+	} else if loose, ok := object.(runtime.Unstructured); ok {
+		return json.Marshal(loose.UnstructuredContent())
 	} else if object, err = f.resource.Model.UnsafeConvertor.ConvertToVersion(object, f.kind.GroupVersion()); err == nil {
 		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	}

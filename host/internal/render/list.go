@@ -68,6 +68,11 @@ var comma = []byte(",")
 func (l *listWriter) writeJSON(ctx context.Context) error {
 	pieces := [][]byte{l.form.listHead, nil, []byte(`"items":[`)}
 	const metadataPiece = 1
+	// Members are in kube-apiserver's order, which for custom resources is the alphabet's.
+	alphabetical := l.form.resource.Unstructured() && !l.form.metadataOnly()
+	if alphabetical {
+		pieces[0] = fmt.Appendf(nil, `{"apiVersion":%q,`, l.form.kind.GroupVersion())
+	}
 	var (
 		separator []byte
 		size      int
@@ -89,6 +94,9 @@ func (l *listWriter) writeJSON(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if alphabetical {
+		return l.endAlphabetically(pieces, metadata)
+	}
 	member, err := json.Marshal(metadata)
 	if err != nil {
 		return err
@@ -98,11 +106,29 @@ func (l *listWriter) writeJSON(ctx context.Context) error {
 	}
 	pieces[metadataPiece] = fmt.Appendf(nil, `"metadata":%s,`, member)
 	pieces = append(pieces, []byte("]}\n"))
-	if size == 0 && l.form.bodyHasKind() {
+	if size == 0 && l.form.metadataOnly() {
 		// kube-apiserver's empty metadata lists have null for their items.
 		pieces = append(pieces[:metadataPiece+1], []byte(`"items":null}`+"\n"))
 	}
 	respond.Bytes(l.w, l.r, http.StatusOK, l.form.MediaType(), pieces...)
+	return nil
+}
+
+// endAlphabetically writes the pieces that are still held, and what follows the items.
+func (l *listWriter) endAlphabetically(held [][]byte, metadata metav1.ListMeta) error {
+	member, err := json.Marshal(struct {
+		Continue        string `json:"continue"`
+		Remaining       *int64 `json:"remainingItemCount,omitempty"`
+		ResourceVersion string `json:"resourceVersion"`
+	}{metadata.Continue, metadata.RemainingItemCount, metadata.ResourceVersion})
+	if err != nil {
+		return err
+	}
+	tail := fmt.Appendf(nil, `],"kind":%q,"metadata":%s}`+"\n", l.form.resource.ListKind, member)
+	if l.stream != nil {
+		return l.stream.Write(tail)
+	}
+	respond.Bytes(l.w, l.r, http.StatusOK, l.form.MediaType(), append(held, tail)...)
 	return nil
 }
 

@@ -30,7 +30,8 @@ func (m Media) Encoder() runtime.Serializer {
 	return m.Serializer
 }
 
-// Converts reports whether an endpoint can answer in another kind, in the given media type.
+// Converts reports whether an endpoint can answer as a kind, in the given media type. An empty kind
+// is the endpoint's own.
 type Converts func(mediaType string, as schema.GroupVersionKind) bool
 
 // Negotiate picks the client's most preferred offer. converts is nil where no conversion exists.
@@ -42,7 +43,7 @@ func Negotiate(r *http.Request, offers []runtime.SerializerInfo, converts Conver
 	for _, clause := range goautoneg.ParseAccept(header) {
 		as := schema.GroupVersionKind{Group: clause.Params["g"], Version: clause.Params["v"], Kind: clause.Params["as"]}
 		for _, offer := range offers {
-			if !covers(clause, offer) || !as.Empty() && (converts == nil || !converts(offer.MediaType, as)) {
+			if !covers(clause, offer) || converts == nil && !as.Empty() || converts != nil && !converts(offer.MediaType, as) {
 				continue
 			}
 			pretty := offer.PrettySerializer != nil && (clause.Params["pretty"] == "1" || wantsPretty(r))

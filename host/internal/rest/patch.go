@@ -19,6 +19,9 @@ import (
 
 var patchTypes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType)}
 
+// customPatchTypes lacks the strategic merge patch, whose rules are in Go struct tags.
+var customPatchTypes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
+
 // patcher applies one request's patch. It is applied afresh to the newest object on each try, so it
 // conflicts only if it names a resourceVersion itself.
 type patcher struct {
@@ -32,8 +35,12 @@ type patcher struct {
 
 func (c *call) patch() error {
 	contentType, _, _ := strings.Cut(c.r.Header.Get("Content-Type"), ";")
-	if !slices.Contains(patchTypes, contentType) {
-		return respond.UnsupportedMediaType(patchTypes)
+	accepted := patchTypes
+	if c.Custom {
+		accepted = customPatchTypes
+	}
+	if !slices.Contains(accepted, contentType) {
+		return respond.UnsupportedMediaType(accepted)
 	}
 	p := patcher{call: c, kind: types.PatchType(contentType)}
 	var err error

@@ -34,6 +34,8 @@ type endpoint struct {
 	deprecation func() string
 	// forms maps formKey to *render.Form.
 	forms sync.Map
+	// succession is nil on built-in resources, which never change.
+	succession *Succession
 }
 
 type formKey struct {

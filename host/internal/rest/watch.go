@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"time"
@@ -53,7 +54,6 @@ func (c *call) watch() error {
 	if err != nil {
 		return err
 	}
-	defer changes.Close()
 
 	session := watchSession{
 		changes:     changes,
@@ -61,12 +61,13 @@ func (c *call) watch() error {
 		bookmarks:   options.AllowWatchBookmarks,
 		markInitial: options.AllowWatchBookmarks && ptr.Deref(options.SendInitialEvents, false),
 	}
+	defer func() { session.changes.Close() }()
 	c.streamEvents(ctx, session.markInitial, func(ctx context.Context, sink eventSink) {
 		session.events = &eventWriter{call: c, form: c.form(c.media, render.MetadataKind), sink: sink}
 		if c.options.WatchEvents != nil {
 			session.events.count = c.options.WatchEvents(c.GroupVersionResource())
 		}
-		if err := session.run(ctx); ctx.Err() == nil {
+		if err := session.run(ctx); ctx.Err() == nil && !errors.Is(err, errWatchOver) {
 			session.events.fail(err)
 		}
 	})
@@ -118,12 +119,16 @@ func (s *watchSession) run(ctx context.Context) error {
 	}
 	s.started()
 	due := make(chan struct{}, 1)
-	timer := time.AfterFunc(math.MaxInt64, func() { due <- struct{}{} })
+	timer := time.AfterFunc(math.MaxInt64, func() { nudge(due) })
 	defer timer.Stop()
 	s.scheduleBookmark(ctx, timer)
 
 	for err == nil {
-		err = s.forward(ctx, due, timer)
+		stop, served := s.wakeWhenSuperseded(due), s.events.endpoint
+		for err == nil && s.events.endpoint == served {
+			err = s.forward(ctx, due, timer)
+		}
+		stop()
 	}
 	return err
 }
@@ -137,12 +142,16 @@ func (s *watchSession) forward(ctx context.Context, due <-chan struct{}, timer *
 	if err != nil {
 		return err
 	}
+	if s.superseded() {
+		s.scheduleBookmark(ctx, timer)
+		return s.moveOn(ctx, step)
+	}
 	for _, change := range step.Changes {
 		if err := s.events.tolerate(change.Type, s.events.change(change.Type, change.Object)); err != nil {
 			return err
 		}
 	}
-	if !step.Woken {
+	if !step.Woken || !s.bookmarks {
 		return nil
 	}
 	s.scheduleBookmark(ctx, timer)

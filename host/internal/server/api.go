@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/crd"
 	"github.com/bulkhead-project/bulkhead/host/internal/delegation"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
@@ -38,6 +39,7 @@ type api struct {
 	admission *admission.Chain
 	catalog   *catalog.Catalog
 	verbs     *rest.Verbs
+	custom    *crd.Service
 	// directory is where each delegate publishes its group versions, under its own name.
 	directory directory.Directory
 	delegates *delegation.Plugins
@@ -56,6 +58,9 @@ func (h *host) startEndpoints() error {
 	}
 	defaults := bootstrap.New(bootstrap.Options{Client: h.api.loopback.Client, Informers: h.api.loopback.Factory, RBAC: h.api.auth.RBAC, Logger: h.logger})
 	if err := h.tasks.Set("host", h.api.services.keeper.AddTasks(defaults.Tasks(), bootstrap.NamespacesHook)); err != nil {
+		return err
+	}
+	if err := h.tasks.Set(crd.Delegate, h.api.customResourceTasks()); err != nil {
 		return err
 	}
 	first, err := h.buildGeneration(h.settings, keys)
@@ -133,8 +138,9 @@ func (h *host) buildAPI() (_ *api, err error) {
 		EventTTL:      settings.EventTTL,
 		Addresses:     a.services.addresses,
 
-		Kubelets:       kubelet.New(a.loopback.Client.CoreV1().Nodes(), kubelet.Options(settings.Kubelet)),
-		ProxyTransport: connect.NewTransport(nil),
+		Kubelets:          kubelet.New(a.loopback.Client.CoreV1().Nodes(), kubelet.Options(settings.Kubelet)),
+		ProxyTransport:    connect.NewTransport(nil),
+		DefinitionWritten: a.definitionWritten,
 	})
 	if err == nil {
 		a.stopCache, err = h.useCache(objects.Reads())
@@ -145,6 +151,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 	}
 	a.metrics.SetCatalog(a.catalog)
 	a.directory.PublishCatalog(builtinDelegate, a.catalog)
+	a.addCustomResources(objects, settings.StoragePrefix, h.logger)
 	a.delegates = delegation.New(delegation.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Logger: h.logger})
 	a.flow = h.newFlow(a.metrics)
 	return a, nil

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/crd"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
 	"github.com/bulkhead-project/bulkhead/host/internal/flow"
@@ -26,6 +27,9 @@ var delegates = map[string]func(h *host, view *directory.View, next http.Handler
 		next = openapi.Handler(view, openapi.Options{Logger: h.logger}, next)
 		next = discovery.Handler(view, discovery.Options{ServerAddress: h.address}, next)
 		return h.api.verbs.Handler(h.api.catalog, next)
+	},
+	crd.Delegate: func(h *host, _ *directory.View, next http.Handler) http.Handler {
+		return h.api.custom.Handler(h.api.verbs, next)
 	},
 }
 

@@ -149,6 +149,8 @@ func (h *host) start(ctx context.Context) error {
 	var fill errgroup.Group
 	fill.Go(func() error { return h.dir.RecordBackend(h.settings.Plugins[config.StoragePlugin].Use) })
 	fill.Go(func() error { return h.api.admission.Start(informing) })
+	go h.api.custom.Run(informing)
+	fill.Go(func() error { return h.api.custom.WaitSynced(informing) })
 	err := fill.Wait()
 	slow.Stop()
 	disarm()

@@ -29,12 +29,18 @@ type Entry struct {
 	storage.Item
 	// decoded is kept if a selector needed it, so that it is not decoded twice.
 	decoded runtime.Object
+	// batch is set where values are decoded many at a time. position is the entry's in it.
+	batch    *batch
+	position int
 }
 
 // Object returns the entry as a client may see it.
 func (c *Collection) Object(entry Entry) (runtime.Object, error) {
 	if entry.decoded != nil {
 		return entry.decoded, nil
+	}
+	if entry.batch != nil {
+		return c.batched(entry)
 	}
 	return c.Decode(entry.Item)
 }
@@ -134,11 +140,12 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 			return storage.ErrFutureRevision
 		}
 		l.revision, remaining = page.Revision, page.Remaining
-		for _, item := range page.Items {
+		batch := l.collection.newBatch(page.Items)
+		for i, item := range page.Items {
 			if l.limit > 0 && selected == l.limit {
 				return errPageFull
 			}
-			entry, ok, err := l.pick(item.Item, delegated && !item.Undecided)
+			entry, ok, err := l.pick(Entry{Item: item.Item, batch: batch, position: i}, delegated && !item.Undecided)
 			if ok {
 				selected, lastKey = selected+1, item.Key
 				err = visit(entry)
@@ -163,14 +170,14 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	return metadata, err
 }
 
-func (l *Listing) pick(item storage.Item, selected bool) (Entry, bool, error) {
+func (l *Listing) pick(entry Entry, selected bool) (Entry, bool, error) {
 	if selected {
-		return Entry{Item: item}, true, nil
+		return entry, true, nil
 	}
-	object, err := l.collection.Decode(item)
+	object, err := l.collection.Object(entry)
 	if err != nil {
 		return Entry{}, false, err
 	}
 	attributes, err := l.collection.attributes(object)
-	return Entry{Item: item, decoded: object}, err == nil && l.filter.Matches(attributes), err
+	return Entry{Item: entry.Item, decoded: object}, err == nil && l.filter.Matches(attributes), err
 }

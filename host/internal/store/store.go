@@ -140,15 +140,22 @@ func (c *Collection) decodeStored(item storage.Item) (runtime.Object, error) {
 		// Those errors quote the whole value, which may be a Secret's.
 		err = errors.New("it lacks a kind or an apiVersion")
 	}
-	if err != nil {
+	if _, blameless := errors.AsType[*ConversionError](err); blameless {
+		return nil, err
+	} else if err != nil {
 		return nil, &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
 	}
+	return object, stamp(object, item)
+}
+
+// stamp gives a decoded object its item's revision.
+func stamp(object runtime.Object, item storage.Item) error {
 	metadata, err := meta.Accessor(object)
 	if err != nil {
-		return nil, &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
+		return &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
 	}
 	metadata.SetResourceVersion(formatRevision(item.Revision))
-	return object, nil
+	return nil
 }
 
 // encode strips what storage knows better than the value does.

@@ -25,6 +25,8 @@ type Watch struct {
 	query      WatchQuery
 	after      int64
 	cursor     *watch.Cursor
+	// late is the filter that the cursor leaves to us, or nil.
+	late *watch.Filter
 }
 
 // Watch checks query and fixes where the watch begins: whatever is written after it returns is seen.
@@ -33,7 +35,8 @@ func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error
 	if err != nil {
 		return nil, err
 	}
-	filter, _ := c.narrow(query.Selector)
+	whole, _ := c.narrow(query.Selector)
+	filter, late := c.splitFilter(whole)
 	// The feed starts before the snapshot is read, so that the two meet without a look at history.
 	cursor, err := c.feed.Open(ctx, filter)
 	if err != nil {
@@ -45,7 +48,7 @@ func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error
 			return nil, explain(err)
 		}
 	}
-	return &Watch{collection: c, query: query, after: after, cursor: cursor}, nil
+	return &Watch{collection: c, query: query, after: after, cursor: cursor, late: late}, nil
 }
 
 // Start calls visit for each initial object, if those were asked for, and returns the revision
@@ -73,6 +76,19 @@ func (w *Watch) Start(ctx context.Context, visit func(Entry) error) (int64, erro
 // Next waits for changes, or for a token on wake.
 func (w *Watch) Next(ctx context.Context, wake <-chan struct{}) (watch.Step, error) {
 	step, err := w.cursor.Next(ctx, wake)
+	return w.deliver(ctx, step, err)
+}
+
+// Finish takes the place of Next for a watch that ends with revision last.
+func (w *Watch) Finish(ctx context.Context, last int64) (watch.Step, error) {
+	step, err := w.cursor.Finish(ctx, last)
+	return w.deliver(ctx, step, err)
+}
+
+func (w *Watch) deliver(ctx context.Context, step watch.Step, err error) (watch.Step, error) {
+	if err == nil {
+		step.Changes, err = w.refine(ctx, step.Changes)
+	}
 	if errors.Is(err, storage.ErrCompacted) {
 		err = apierrors.NewResourceExpired("The resourceVersion for the provided watch is too old.")
 	}

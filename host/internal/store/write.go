@@ -237,6 +237,8 @@ func (c *Collection) RemoveUnreadable(ctx context.Context, target Target) error 
 		}
 		if _, err := c.decodeStored(w.current); err == nil {
 			return c.invalidObject(ctx, target, "unsafe deletion is not allowed because the object is decodable from storage")
+		} else if _, unreadable := errors.AsType[*UnreadableError](err); !unreadable {
+			return err
 		}
 		if target.DryRun {
 			return nil

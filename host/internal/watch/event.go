@@ -50,6 +50,7 @@ func (e *event) versions() [2]*Version { return [2]*Version{e.next, e.previous} 
 type Change struct {
 	Type   apiwatch.EventType
 	Object *Version
+	event  *event
 }
 
 // seenThrough returns the change that filter makes of the event: an object that enters the
@@ -58,14 +59,38 @@ func (e *event) seenThrough(filter *Filter, describe Describe) (Change, bool) {
 	if !filter.covers(e.key) {
 		return Change{}, false
 	}
-	is, was := e.next.selectedBy(filter, describe), e.previous.selectedBy(filter, describe)
+	return e.change(e.next.selectedBy(filter, describe), e.previous.selectedBy(filter, describe))
+}
+
+// Refine narrows changes by a selection that is too slow for the feed to make.
+func Refine(changes []Change, selects func(*Version) (bool, error)) ([]Change, error) {
+	var refined []Change
+	for _, change := range changes {
+		var selected [2]bool
+		for i, version := range change.event.versions() {
+			if version == nil {
+				continue
+			}
+			var err error
+			if selected[i], err = selects(version); err != nil {
+				return nil, err
+			}
+		}
+		if narrowed, ok := change.event.change(selected[0], selected[1]); ok {
+			refined = append(refined, narrowed)
+		}
+	}
+	return refined, nil
+}
+
+func (e *event) change(is, was bool) (Change, bool) {
 	switch {
 	case is && was:
-		return Change{Type: apiwatch.Modified, Object: e.next}, true
+		return Change{Type: apiwatch.Modified, Object: e.next, event: e}, true
 	case is:
-		return Change{Type: apiwatch.Added, Object: e.next}, true
+		return Change{Type: apiwatch.Added, Object: e.next, event: e}, true
 	case was:
-		return Change{Type: apiwatch.Deleted, Object: e.previous}, true
+		return Change{Type: apiwatch.Deleted, Object: e.previous, event: e}, true
 	}
 	return Change{}, false
 }

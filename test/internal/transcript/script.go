@@ -155,7 +155,7 @@ func (s *Step) parseDirective(word, argument string) error {
 			return errors.New("save takes a name and a path, as in: save rv .metadata.resourceVersion")
 		}
 		s.saves[name] = path
-	case "show", "sort", "mask":
+	case "show", "sort", "mask", "only":
 		return s.view.parse(word, argument)
 	case string(Waits), string(Differs):
 		mark, err := parseMark(MarkKind(word), argument)

@@ -14,6 +14,8 @@ type view struct {
 	paths []string // if set, only the values at these paths
 	sorts []string
 	masks []*regexp.Regexp
+	// only, if set, picks the lines that are compared.
+	only *regexp.Regexp
 }
 
 const (
@@ -33,6 +35,10 @@ func (v *view) parse(directive, argument string) error {
 			return err
 		}
 		v.masks = append(v.masks, pattern)
+	case directive == "only":
+		var err error
+		v.only, err = regexp.Compile(argument)
+		return err
 	case strings.HasPrefix(argument, "."):
 		v.paths = append(v.paths, strings.Fields(argument)...)
 	case slices.Contains([]string{formHead, formRaw, formEntries, formDigests}, argument):
@@ -58,6 +64,10 @@ func (v *view) mask(text string) string {
 
 // lines shows a document whose random values are masked already. Past may be nil.
 func (v *view) lines(document *node, past history) []string {
+	return slices.DeleteFunc(v.allLines(document, past), func(line string) bool { return v.only != nil && !v.only.MatchString(line) })
+}
+
+func (v *view) allLines(document *node, past history) []string {
 	document.walk(func(n *node) {
 		n.text = v.mask(n.text)
 		for _, column := range n.field("columnDefinitions").elements() {
