@@ -75,6 +75,22 @@ func TestEitherServerOpensTheOthersEtcd(t *testing.T) {
 			stored.handOver(t, raw, fmt.Sprintf("from-reference-%d", i), reference.Endpoint, bulkhead.Endpoint)
 		})
 	}
+	t.Run("custom resources", func(t *testing.T) {
+		mustCreate(t, crdsOf(bulkhead.Endpoint), plainCRD("widgets", "Widget"))
+		established, err := crdsOf(bulkhead.Endpoint).Get(bounded(t), "widgets.example.com", metav1.GetOptions{})
+		check(t, err)
+		patched, err := crdsOf(reference.Endpoint).Patch(bounded(t), established.GetName(), types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
+		if err != nil || !equality.Semantic.DeepEqual(patched, established) {
+			t.Errorf("kube-apiserver changed the definition\nfrom %v\n  to %v, %v", established, patched, err)
+		}
+		eventually(t, "kube-apiserver serves the kind", func() bool {
+			_, err := customOf(reference.Endpoint, "v1", "widgets").List(t.Context(), metav1.ListOptions{})
+			return err == nil
+		})
+		stored := storedObject{Resource: "widgets", Prefix: "example.com/widgets", Object: *plainObject("Widget", "any")}
+		stored.handOver(t, raw, "from-bulkhead", bulkhead.Endpoint, reference.Endpoint)
+		stored.handOver(t, raw, "from-reference", reference.Endpoint, bulkhead.Endpoint)
+	})
 }
 
 func (s storedObject) handOver(t *testing.T, raw *clientv3.Client, name string, writer, reader harness.Endpoint) {

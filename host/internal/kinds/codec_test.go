@@ -17,8 +17,12 @@ import (
 // defaulted returns the hub form of an object of r's kind that sets nothing but its name.
 func defaulted(t *testing.T, r *catalog.Resource) runtime.Object {
 	t.Helper()
+	spec := ""
+	if r.Name == "customresourcedefinitions" {
+		spec = `,"spec":{"scope":"Cluster"}` // Required where it is served, but defaulted where it is stored.
+	}
 	object, err := runtime.Decode(legacyscheme.Codecs.UniversalDecoder(),
-		[]byte(`{"apiVersion":"`+r.Kind.GroupVersion().String()+`","kind":"`+r.Kind.Kind+`","metadata":{"name":"a"}}`))
+		[]byte(`{"apiVersion":"`+r.Kind.GroupVersion().String()+`","kind":"`+r.Kind.Kind+`","metadata":{"name":"a"}`+spec+`}`))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,11 +21,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
 )
 
-// notInTable is what a default kube-apiserver serves at a stable version and this table does not.
-var notInTable = []string{
-	"apiextensions.k8s.io",
-}
-
 // build uses a store with no backend and a client with no server: Build must touch neither.
 func build(t testing.TB) *catalog.Catalog {
 	t.Helper()
@@ -76,7 +71,7 @@ func TestGroupsAreKubernetesOwnInItsOrder(t *testing.T) {
 	for _, group := range list.Groups {
 		for _, version := range group.Versions {
 			prerelease := strings.Contains(version.Version, "alpha") || strings.Contains(version.Version, "beta")
-			if !prerelease && !slices.Contains(notInTable, group.Name) {
+			if !prerelease {
 				want = append(want, version.GroupVersion)
 			}
 		}
@@ -106,7 +101,7 @@ func TestRowsMatchKubernetesDiscovery(t *testing.T) {
 			}
 			var list metav1.APIResourceList
 			read(file, &list)
-			want := slices.DeleteFunc(list.APIResources, func(r metav1.APIResource) bool { return slices.Contains(notInTable, r.Name) })
+			want := list.APIResources
 			var got []metav1.APIResource
 			for _, r := range version.Resources {
 				entry := metav1.APIResource{

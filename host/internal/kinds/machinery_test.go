@@ -67,7 +67,7 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		comparison{t, want.Schema(), got.Schema()}.types(kind.Kind, want.TypeRef(), got.TypeRef())
+		comparison{t, want.Schema(), got.Schema(), map[string]bool{}}.types(kind.Kind, want.TypeRef(), got.TypeRef())
 	}
 
 	retired := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apps/v1beta2", "kind": "Deployment"}}
@@ -79,9 +79,18 @@ func TestMergeSchemaMatchesKubernetesOpenAPI(t *testing.T) {
 type comparison struct {
 	*testing.T
 	theirs, ours *merge.Schema
+	// entered holds the named types on the way here, since a JSON schema contains itself.
+	entered map[string]bool
 }
 
 func (c comparison) types(path string, theirs, ours merge.TypeRef) {
+	if name := theirs.NamedType; name != nil {
+		if c.entered[*name] {
+			return
+		}
+		c.entered[*name] = true
+		defer delete(c.entered, *name)
+	}
 	want, _ := c.theirs.Resolve(theirs)
 	got, _ := c.ours.Resolve(ours)
 	switch name := ptr.Deref(theirs.NamedType, ""); {
