@@ -71,17 +71,18 @@ func New(options Options) *Bootstrap {
 	return b
 }
 
-// Tasks returns the post-start hooks, under kube-apiserver's names, and the loop that keeps the
-// system namespaces.
+// Tasks returns the post-start hooks, under kube-apiserver's names, and the loops that restore
+// what is deleted later.
 func (b *Bootstrap) Tasks() lifecycle.Tasks {
 	hooks := []lifecycle.Hook{{Name: NamespacesHook, GatesReadiness: true, Run: b.startNamespaces}}
 	if b.rbac != nil {
 		hooks = append(hooks, lifecycle.Hook{Name: "rbac/bootstrap-roles", GatesReadiness: true, Run: b.ensurePolicy})
 	}
 	hooks = append(hooks, lifecycle.Hook{Name: "scheduling/bootstrap-system-priority-classes", GatesReadiness: true, Run: b.ensurePriorityClasses})
-	return lifecycle.Tasks{Hooks: hooks, Loops: []lifecycle.Loop{{
-		Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook}, Run: b.keepNamespaces,
-	}}}
+	return lifecycle.Tasks{Hooks: hooks, Loops: []lifecycle.Loop{
+		{Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook}, Run: b.keepNamespaces},
+		{Name: "legacy-token-tracking", Interval: trackingInterval, After: []string{NamespacesHook}, Run: b.keepTrackingDate},
+	}}
 }
 
 func (b *Bootstrap) keepNamespaces(ctx context.Context) error {
