@@ -16,8 +16,11 @@ import (
 func TestAdmissionFileHoldsUntilARestart(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "admission.yaml")
 	setLevel := func(level string) {
-		check(t, os.WriteFile(file, []byte(`{apiVersion: apiserver.config.k8s.io/v1, kind: AdmissionConfiguration, plugins: [{name: PodSecurity,
-  configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: `+level+`}}}]}`), 0o600))
+		check(t, os.WriteFile(file, []byte(`apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: PodSecurity
+  configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: `+level+`}}`), 0o600))
 	}
 	setLevel("restricted")
 	server := harness.StartBulkhead(t, harness.Options{Set: []string{"admission.configFile=" + strconv.Quote(file), "admission.disable=[ServiceAccount]"}})
@@ -54,6 +57,35 @@ func TestAdmissionFileHoldsUntilARestart(t *testing.T) {
 	check(t, server.Stop())
 	check(t, server.Start())
 	check(t, createPod())
+}
+
+func TestPoliciesFromFiles(t *testing.T) {
+	folder, file := t.TempDir(), filepath.Join(t.TempDir(), "admission.yaml")
+	check(t, os.WriteFile(filepath.Join(folder, "policy.yaml"), []byte(`apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: names.static.k8s.io}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}]}
+  validations: [{expression: "object.metadata.name != 'refused'", message: not that name}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: names.static.k8s.io}
+spec: {policyName: names.static.k8s.io, validationActions: [Deny]}
+`), 0o600))
+	check(t, os.WriteFile(file, []byte(`apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+- name: ValidatingAdmissionPolicy
+  configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: ValidatingAdmissionPolicyConfiguration, staticManifestsDir: `+strconv.Quote(folder)+`}`), 0o600))
+	server := harness.StartBulkhead(t, harness.Options{Set: []string{"admission.configFile=" + strconv.Quote(file)}})
+	configMaps := server.Client(harness.Admin).CoreV1().ConfigMaps(namespace)
+	_, err := configMaps.Create(bounded(t), &corev1.ConfigMap{ObjectMeta: named("refused")}, metav1.CreateOptions{})
+	if err == nil || !strings.Contains(err.Error(), "not that name") {
+		t.Errorf("the very first request got %v", err)
+	}
+	_, err = configMaps.Create(bounded(t), &corev1.ConfigMap{ObjectMeta: named("allowed")}, metav1.CreateOptions{})
+	check(t, err)
 }
 
 func TestBadKubeletSettingsStopTheStart(t *testing.T) {

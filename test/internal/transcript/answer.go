@@ -57,7 +57,7 @@ func (a *answer) satisfies(condition string) bool {
 	if code, err := strconv.Atoi(condition); err == nil {
 		return a.code == code
 	}
-	return bytes.Contains(a.body, []byte(condition))
+	return bytes.Contains(a.body, []byte(condition)) || strings.Contains(strings.Join(a.header["Warning"], "\n"), condition)
 }
 
 // head shows the status and the headers, leaving out the Cache-Control that nearly every answer has.
