@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	record    = flag.Bool("record", false, "run against kube-apiserver, and add the errors logged there to the recording")
+	record    = flag.Bool("record", false, "run against kube-apiserver, and record the errors that are logged there")
 	reference = flag.Bool("reference", false, "run against kube-apiserver")
 )
 
