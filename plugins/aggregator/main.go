@@ -13,6 +13,7 @@ func main() {
 		Name:     "aggregator",
 		Defaults: config.Defaults(),
 		Validate: config.Config.Validate,
+		Files:    config.Config.Files,
 		Start:    aggregator.Start,
 	})
 }

@@ -36,7 +36,7 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 }
 
 func start(ctx context.Context, env plugin.Env, settings config.Config, dial func(context.Context, string, string) (net.Conn, error)) (plugin.Instance[delegate.Delegate], error) {
-	identity, err := frontproxy.Load(env.DataDir, time.Now)
+	identity, err := settings.Identity(env.DataDir)
 	if err != nil {
 		return plugin.Instance[delegate.Delegate]{}, err
 	}

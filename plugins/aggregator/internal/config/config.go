@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/frontproxy"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -20,7 +21,20 @@ type Config struct {
 	Routing string `json:"routing"`
 	// ProbeInterval is the time between checks of an API that is available.
 	ProbeInterval plugin.Duration `json:"probeInterval"`
+	// FrontProxy is empty for a certificate that the plugin makes.
+	FrontProxy frontproxy.Files `json:"frontProxy"`
 }
+
+// Identity reads the front-proxy certificate, or makes one in dir.
+func (c Config) Identity(dir string) (*frontproxy.Identity, error) {
+	if c.FrontProxy == (frontproxy.Files{}) {
+		return frontproxy.Load(dir, time.Now)
+	}
+	return frontproxy.Given(c.FrontProxy, time.Now)
+}
+
+// Files lists the files that a reload must read again.
+func (c Config) Files() []string { return []string{c.FrontProxy.CAFile} }
 
 // Defaults are kube-apiserver's.
 func Defaults() Config {
@@ -29,6 +43,11 @@ func Defaults() Config {
 
 // Validate names the first key that is wrong.
 func (c Config) Validate() error {
+	if c.FrontProxy != (frontproxy.Files{}) {
+		if _, err := frontproxy.Given(c.FrontProxy, time.Now); err != nil {
+			return fmt.Errorf("frontProxy: %w", err)
+		}
+	}
 	if c.Routing != ClusterIP && c.Routing != Endpoints {
 		return fmt.Errorf("routing: %q is not known; use %s or %s", c.Routing, ClusterIP, Endpoints)
 	}

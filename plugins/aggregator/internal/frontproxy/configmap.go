@@ -74,14 +74,16 @@ func (p *Publisher) merged(existing map[string]string) map[string]string {
 	data := map[string]string{}
 	maps.Copy(data, existing)
 	for key, authorities := range map[string][]byte{"client-ca-file": p.clientCAs, "requestheader-client-ca-file": p.identity.Authority()} {
-		data[key] = joinBundles(p.identity.now(), []byte(data[key]), authorities)
+		if len(authorities) > 0 {
+			data[key] = joinBundles(p.identity.now(), []byte(data[key]), authorities)
+		}
 	}
 	for key, value := range map[string]string{
 		"requestheader-username-headers":     userHeader,
 		"requestheader-uid-headers":          uidHeader,
 		"requestheader-group-headers":        groupHeader,
 		"requestheader-extra-headers-prefix": extraPrefix,
-		"requestheader-allowed-names":        clientName,
+		"requestheader-allowed-names":        p.identity.name(),
 	} {
 		data[key] = withMember(data[key], value)
 	}

@@ -35,6 +35,9 @@ type Identity struct {
 	dir       string
 	now       func() time.Time
 	authority *tls.Certificate
+	// given and givenAuthority take the place of dir and authority.
+	given          *Files
+	givenAuthority []byte
 
 	mutex  sync.Mutex
 	client *tls.Certificate
@@ -57,14 +60,31 @@ func Load(dir string, now func() time.Time) (*Identity, error) {
 }
 
 // Authority returns the certificate that verifies the client's, in PEM.
-func (i *Identity) Authority() []byte { return encodeCertificate(i.authority.Leaf.Raw) }
+func (i *Identity) Authority() []byte {
+	if i.given != nil {
+		return i.givenAuthority
+	}
+	return encodeCertificate(i.authority.Leaf.Raw)
+}
+
+// name is the client certificate's common name.
+func (i *Identity) name() string {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	return i.client.Leaf.Subject.CommonName
+}
 
 // Certificate is a tls.Config's GetClientCertificate. It renews in passing, since a process may
 // outlive a certificate.
 func (i *Identity) Certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
-	if i.client == nil || !i.fresh(i.client.Leaf) {
+	if i.given != nil {
+		// Halfway through a renewal the two files don't match, and the last pair stays.
+		if renewed, err := i.given.readPair(); err == nil {
+			i.client = renewed
+		}
+	} else if i.client == nil || !i.fresh(i.client.Leaf) {
 		client, err := i.load(clientName, clientLifetime, i.authority, &x509.Certificate{
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		})

@@ -1,0 +1,55 @@
+package frontproxy
+
+import (
+	"bytes"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// Files are a certificate that someone else has issued, for extension servers that trust it already.
+type Files struct {
+	CertFile string `json:"certFile"`
+	KeyFile  string `json:"keyFile"`
+	// CAFile is published to extension servers. It may be empty.
+	CAFile string `json:"caFile"`
+}
+
+// Given returns the identity in the files.
+func Given(files Files, now func() time.Time) (*Identity, error) {
+	if files.CertFile == "" || files.KeyFile == "" {
+		return nil, errors.New("certFile and keyFile must both be set")
+	}
+	i := &Identity{given: &files, now: now}
+	var err error
+	if i.client, err = files.readPair(); err != nil {
+		return nil, err
+	}
+	if files.CAFile == "" {
+		return i, nil
+	}
+	if i.givenAuthority, err = readPEM(files.CAFile); err == nil && joinBundles(now(), i.givenAuthority) == "" {
+		err = fmt.Errorf("%s holds no certificate that is still valid", files.CAFile)
+	}
+	return i, err
+}
+
+func (f Files) readPair() (*tls.Certificate, error) {
+	certificate, certErr := readPEM(f.CertFile)
+	key, keyErr := readPEM(f.KeyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(certificate, key)
+	if err != nil {
+		return nil, fmt.Errorf("%s and %s: %w", f.CertFile, f.KeyFile, err)
+	}
+	return &pair, nil
+}
+
+func readPEM(path string) ([]byte, error) {
+	content, err := os.ReadFile(path)
+	return bytes.TrimPrefix(content, []byte("\uFEFF")), err
+}
