@@ -50,7 +50,7 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 			return err
 		}
 		etcd = started
-		return elect(ctx, etcd.Server)
+		return Elect(ctx, etcd.Server)
 	})
 	if err != nil {
 		if etcd != nil {
@@ -61,10 +61,10 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 	return &member{Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server)}, nil
 }
 
-// elect tells the member to stand for election at once, and waits until it is ready. Left alone it
+// Elect tells a lone member to stand for election at once, and waits until it is ready. Left alone it
 // would wait out an election timeout, and ticks short enough to hide that cost CPU for as long as
 // it runs.
-func elect(ctx context.Context, server *etcdserver.EtcdServer) error {
+func Elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 	self := uint64(server.MemberID())
 	again := time.NewTicker(electionNudge)
 	defer again.Stop()
