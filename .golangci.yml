@@ -95,6 +95,7 @@ linters:
             - k8s.io/kubernetes/pkg/registry/certificates/clustertrustbundle$
             - k8s.io/kubernetes/pkg/registry/certificates/podcertificaterequest$
             - k8s.io/kubernetes/pkg/registry/coordination/lease$
+            - k8s.io/kubernetes/pkg/registry/coordination/leasecandidate$
             - k8s.io/kubernetes/pkg/registry/core/componentstatus$
             - k8s.io/kubernetes/pkg/registry/core/configmap$
             - k8s.io/kubernetes/pkg/registry/core/endpoint$
@@ -136,7 +137,9 @@ linters:
             - k8s.io/kubernetes/pkg/registry/resource/resourceclaim$
             - k8s.io/kubernetes/pkg/registry/resource/resourceclaimtemplate$
             - k8s.io/kubernetes/pkg/registry/resource/resourceslice$
+            - k8s.io/kubernetes/pkg/registry/scheduling/podgroup$
             - k8s.io/kubernetes/pkg/registry/scheduling/priorityclass$
+            - k8s.io/kubernetes/pkg/registry/scheduling/workload$
             - k8s.io/kubernetes/pkg/registry/storage/csidriver$
             - k8s.io/kubernetes/pkg/registry/storage/csinode$
             - k8s.io/kubernetes/pkg/registry/storage/csistoragecapacity$

@@ -12,6 +12,26 @@ dataDir: ./data
 # Searched for plugin executables before the folder that holds bulkhead itself.
 pluginDir: ""
 
+# The IP address at which Pods reach this server. Empty means the one that it listens on.
+advertiseAddress: ""
+
+# The name under which discovery documents point to this server. Empty means the address above.
+externalHost: ""
+
+# Whether the server lists that address in the Endpoints of the kubernetes Service.
+publishEndpoints: true
+
+# Kubernetes' feature gates: {GenericWorkload: true}
+featureGates: {}
+
+# APIs to turn on or off: {resource.k8s.io/v1beta2: true}. See docs/migrating.md.
+runtimeConfig: {}
+
+# How long a Pod that says nothing else stays on a node that is not ready, or unreachable.
+tolerations:
+  notReady: 5m
+  unreachable: 5m
+
 # The stages that each request passes, in order. An order that would skip authentication or
 # authorization is refused. Any flow-control plugin can be a stage, under its key in plugins.
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
@@ -73,8 +93,14 @@ tls:
   keyFile: ""
   # Further names and addresses for the certificate that the server issues.
   hosts: []
+  # VersionTLS12 or VersionTLS13.
+  minVersion: VersionTLS12
+  # The cipher suites of TLS 1.2, by their IANA names. Empty means Go's defaults.
+  cipherSuites: []
 
 authentication:
+  # Whether client certificates of the server's own CA are accepted. If not, no admin.kubeconfig is written.
+  ownCA: true
   # CAs whose client certificates are accepted, besides the server's own.
   clientCAFile: ""
   # Bearer tokens in kube-apiserver's format: token,user,uid,"group1,group2"
@@ -83,6 +109,8 @@ authentication:
   anonymous: true
   # An AuthenticationConfiguration: OIDC issuers, and the paths open to anonymous requests.
   configFile: ""
+  # The algorithms that an OIDC token may be signed with, such as RS256. Empty means all.
+  signingAlgorithms: []
   # Whether the bootstrap tokens in kube-system's Secrets are accepted.
   bootstrapTokens: false
   serviceAccounts:

@@ -19,7 +19,7 @@ const suiteLimit = 15 * time.Minute
 func main() {
 	rounds := flag.Int("rounds", 3, "how often to run each suite on each server")
 	scale := flag.Float64("scale", 1, "factor on the number of objects and requests")
-	only := flag.String("suites", "", "regular expression for the suites to run: pods, watch, services, crds")
+	only := flag.String("suites", "", "regular expression for the suites to run: pods, watch, services, crds, envtest")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := compare(ctx, *rounds, *scale, *only)
@@ -63,6 +63,9 @@ func compare(ctx context.Context, rounds int, scale float64, only string) error 
 func runSuite(ctx context.Context, server server, suite suite, scale float64, record func(sample)) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, suiteLimit)
 	defer cancel()
+	if suite.alone != nil {
+		return suite.alone(server, record)
+	}
 	launched := time.Now()
 	running, err := server.launch()
 	if err != nil {

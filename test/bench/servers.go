@@ -15,10 +15,12 @@ import (
 type server struct {
 	name   string
 	launch func() (*instance, error)
+	// assets returns a folder for envtest, and may fill scratch to make one.
+	assets func(scratch string) (string, error)
 }
 
 // servers is the peer first, as the report's columns are.
-var servers = [2]server{{"kube-apiserver", launchReference}, {"Bulkhead", launchBulkhead}}
+var servers = [2]server{{"kube-apiserver", launchReference, referenceAssets}, {"Bulkhead", launchBulkhead, bulkheadAssets}}
 
 // instance is a running server and all the processes that it consists of.
 type instance struct {

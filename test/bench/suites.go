@@ -13,9 +13,14 @@ import (
 type suite struct {
 	name string
 	run  func(*bench) error
+	// alone takes the place of run in a suite that starts the server itself.
+	alone func(server, func(sample)) error
 }
 
-var suites = []suite{{"pods", podSuite}, {"watch", watchSuite}, {"services", serviceSuite}, {"crds", crdSuite}}
+var suites = []suite{
+	{name: "pods", run: podSuite}, {name: "watch", run: watchSuite}, {name: "services", run: serviceSuite}, {name: "crds", run: crdSuite},
+	{name: "envtest", alone: timeEnvtest},
+}
 
 const manyClients = 32
 

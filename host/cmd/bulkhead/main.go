@@ -8,5 +8,5 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Run(os.Args[1:], cli.Process{Environment: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr}))
+	os.Exit(cli.RunAs(os.Args[0], os.Args[1:], cli.Process{Environment: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr}))
 }

@@ -58,7 +58,7 @@ func (a *Auth) newTokenAuthenticator(config *Config, issuer *accounts.Issuer) (a
 	if previous := a.current.Load(); previous != nil {
 		known = previous.providers
 	}
-	external, used, err := newOIDC(config.issuers, known, a.options.Now)
+	external, used, err := newOIDC(config.issuers, config.settings.SigningAlgorithms, known, a.options.Now)
 	if err != nil {
 		return nil, nil, fmt.Errorf("authentication config %s: %w", config.settings.ConfigFile, err)
 	}

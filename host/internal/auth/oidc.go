@@ -35,7 +35,10 @@ type provider struct{ issuer, discoveryURL, authority string }
 type providers map[provider]*providerKeys
 
 // newOIDC takes over the keys in known, so that a reload locks nobody out while a provider is down.
-func newOIDC(issuers []apiserver.JWTAuthenticator, known providers, now func() time.Time) (authenticator.Token, providers, error) {
+func newOIDC(issuers []apiserver.JWTAuthenticator, algorithms []string, known providers, now func() time.Time) (authenticator.Token, providers, error) {
+	if len(algorithms) == 0 {
+		algorithms = oidc.AllValidSigningAlgorithms()
+	}
 	var ways []authenticator.Token
 	used := providers{}
 	for _, jwt := range issuers {
@@ -52,7 +55,7 @@ func newOIDC(issuers []apiserver.JWTAuthenticator, known providers, now func() t
 		// Given keys, the imported authenticator does no discovery of its own, and starts nothing.
 		jwt.Issuer.DiscoveryURL = ""
 		way, err := oidc.New(context.Background(), oidc.Options{
-			JWTAuthenticator: jwt, KeySet: keys, Client: keys.client, SupportedSigningAlgs: oidc.AllValidSigningAlgorithms(),
+			JWTAuthenticator: jwt, KeySet: keys, Client: keys.client, SupportedSigningAlgs: algorithms,
 		})
 		if err != nil {
 			return nil, nil, fmt.Errorf("issuer %s: %w", from.issuer, err)

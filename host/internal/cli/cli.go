@@ -27,6 +27,7 @@ func Run(arguments []string, process Process) int {
 		statusCommand(process),
 		reloadCommand(process),
 		group("config", "Work with the settings", checkCommand(process)),
+		envtestCommand(process),
 		versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

@@ -11,6 +11,8 @@ import (
 
 // Sources is where the layers above the defaults come from.
 type Sources struct {
+	// Defaults take the place of built-in ones.
+	Defaults []Value
 	// File is the path of a YAML file, or empty.
 	File string
 	// Environment holds NAME=VALUE pairs, as os.Environ returns them.
@@ -19,6 +21,8 @@ type Sources struct {
 	Sets []string
 	// Flags win over Sets.
 	Flags []Flag
+	// Values win over Flags.
+	Values []Value
 }
 
 // Flag is a command-line flag that stands for one setting.
@@ -77,6 +81,9 @@ func readLayers(sources Sources) ([]*layer, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := base.setAll(sources.Defaults); err != nil {
+		return nil, err
+	}
 	file := newLayer()
 	if sources.File != "" {
 		if file, err = fileLayer(sources.File); err != nil {
@@ -85,6 +92,9 @@ func readLayers(sources Sources) ([]*layer, error) {
 	}
 	flags, err := flagLayer(sources.Sets, sources.Flags)
 	if err != nil {
+		return nil, err
+	}
+	if err := flags.setAll(sources.Values); err != nil {
 		return nil, err
 	}
 	environment, err := environmentLayer(sources.Environment, []*layer{base, file, flags})

@@ -14,6 +14,15 @@ type Settings struct {
 	DataDir   string `koanf:"dataDir" path:"true"`
 	PluginDir string `koanf:"pluginDir" path:"true"`
 
+	// AdvertiseAddress and ExternalHost are empty for the address that the server listens on.
+	AdvertiseAddress string `koanf:"advertiseAddress"`
+	ExternalHost     string `koanf:"externalHost"`
+	PublishEndpoints bool   `koanf:"publishEndpoints"`
+
+	FeatureGates  map[string]bool `koanf:"featureGates"`
+	RuntimeConfig map[string]bool `koanf:"runtimeConfig"`
+	Tolerations   Tolerations     `koanf:"tolerations"`
+
 	// Chain and Delegates no longer name the plugins that are disabled.
 	Chain     []string          `koanf:"chain"`
 	Delegates []string          `koanf:"delegates"`
@@ -58,20 +67,27 @@ type TLS struct {
 	CertFile string `koanf:"certFile" path:"true"`
 	KeyFile  string `koanf:"keyFile" path:"true"`
 	// Hosts are further names and addresses for the certificate that the server makes.
-	Hosts []string `koanf:"hosts"`
+	Hosts      []string `koanf:"hosts"`
+	MinVersion string   `koanf:"minVersion"`
+	// CipherSuites is empty for Go's defaults.
+	CipherSuites []string `koanf:"cipherSuites"`
 }
 
-// Authentication lists the credentials accepted besides certificates of the server's own CA.
+// Authentication lists the credentials that are accepted.
 type Authentication struct {
+	// OwnCA accepts certificates of the server's own CA, and so admin.kubeconfig.
+	OwnCA        bool   `koanf:"ownCA"`
 	ClientCAFile string `koanf:"clientCAFile" path:"true"`
 	TokenFile    string `koanf:"tokenFile" path:"true"`
 	Anonymous    bool   `koanf:"anonymous"`
 	// ConfigFile is an AuthenticationConfiguration: OIDC issuers, and where anonymous requests may go.
-	ConfigFile      string          `koanf:"configFile" path:"true"`
-	BootstrapTokens bool            `koanf:"bootstrapTokens"`
-	ServiceAccounts ServiceAccounts `koanf:"serviceAccounts"`
-	RequestHeader   RequestHeader   `koanf:"requestHeader"`
-	Webhook         TokenWebhook    `koanf:"webhook"`
+	ConfigFile string `koanf:"configFile" path:"true"`
+	// SigningAlgorithms are those that an OIDC token may be signed with. Empty means all.
+	SigningAlgorithms []string        `koanf:"signingAlgorithms"`
+	BootstrapTokens   bool            `koanf:"bootstrapTokens"`
+	ServiceAccounts   ServiceAccounts `koanf:"serviceAccounts"`
+	RequestHeader     RequestHeader   `koanf:"requestHeader"`
+	Webhook           TokenWebhook    `koanf:"webhook"`
 }
 
 // Authorization lists the authorizers in the order they are asked.
@@ -107,6 +123,12 @@ const defaults = `
 listen: 127.0.0.1:6443
 dataDir: ./data
 pluginDir: ""
+advertiseAddress: ""
+externalHost: ""
+publishEndpoints: true
+featureGates: {}
+runtimeConfig: {}
+tolerations: {notReady: 5m, unreachable: 5m}
 chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
 delegates: [aggregator, builtin, custom-resources]
 plugins:
@@ -116,12 +138,14 @@ plugins:
   cacher: {use: cacher, enabled: true, sha256: "", config: {}}
   aggregator: {use: aggregator, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
-tls: {certFile: "", keyFile: "", hosts: []}
+tls: {certFile: "", keyFile: "", hosts: [], minVersion: VersionTLS12, cipherSuites: []}
 authentication:
+  ownCA: true
   clientCAFile: ""
   tokenFile: ""
   anonymous: true
   configFile: ""
+  signingAlgorithms: []
   bootstrapTokens: false
   serviceAccounts: {issuers: ["https://kubernetes.default.svc"], audiences: [], signingKeyFile: "", keyFiles: [], jwksURI: "",
     maxExpiration: 0s, extendExpiration: true, lookup: true}

@@ -60,6 +60,7 @@ func validate(s *Settings, origins map[string]string) error {
 	v.authentication(s.Authentication)
 	v.authorization(s.Authorization)
 	v.audit(s)
+	v.cluster(s)
 
 	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
 	v.oneOf("log.level", s.Log.Level, "trace", "debug", "info", "warn", "error")

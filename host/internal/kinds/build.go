@@ -42,9 +42,12 @@ func Build(dependencies Dependencies) (*catalog.Catalog, error) {
 	if err := checkRegistered(groups); err != nil {
 		return nil, err
 	}
-	prefixes := map[schema.GroupResource]string{}
+	prefixes, offers := map[schema.GroupResource]string{}, map[string][]offer{}
 	for _, g := range groups {
-		for _, r := range g.stored {
+		if offers[g.name], err = b.APIs.offers(g); err != nil {
+			return nil, err
+		}
+		for _, r := range slices.Concat(g.stored, betaRows(g.name)) {
 			prefixes[schema.GroupResource{Group: g.name, Resource: r.plural}] = r.storagePrefix()
 			if b.objects[r.storagePrefix()] == nil {
 				b.objects[r.storagePrefix()] = b.open(g, r)
@@ -53,11 +56,14 @@ func Build(dependencies Dependencies) (*catalog.Catalog, error) {
 	}
 	b.machinery = newMachinery(prefixes)
 
-	served := make([]catalog.Group, len(groups))
-	for i, g := range groups {
-		served[i] = catalog.Group{Name: g.name, Priority: g.priority}
-		for _, v := range g.versions {
-			served[i].Versions = append(served[i].Versions, b.serveVersion(g, v))
+	var served []catalog.Group
+	for _, g := range groups {
+		var versions []catalog.Version
+		for _, o := range offers[g.name] {
+			versions = append(versions, b.serveVersion(g, o))
+		}
+		if len(versions) > 0 {
+			served = append(served, catalog.Group{Name: g.name, Priority: g.priority, Versions: versions})
 		}
 	}
 	return catalog.New(served), nil
@@ -123,17 +129,17 @@ func (b *builder) open(g group, r row) *registry.Objects {
 	})
 }
 
-func (b *builder) serveVersion(g group, v version) catalog.Version {
-	gv := schema.GroupVersion{Group: g.name, Version: v.name}
+func (b *builder) serveVersion(g group, o offer) catalog.Version {
+	gv := schema.GroupVersion{Group: g.name, Version: o.version.name}
 	var resources []*catalog.Resource
-	for _, r := range g.stored {
+	for _, r := range o.stored {
 		resources = append(resources, b.serveStored(gv, r, r.storageKind(g))...)
 	}
-	for _, c := range g.computed {
+	for _, c := range o.computed {
 		resources = append(resources, b.serveComputed(gv, c))
 	}
 	slices.SortFunc(resources, func(x, y *catalog.Resource) int { return strings.Compare(x.Path(), y.Path()) })
-	return catalog.Version{Name: v.name, Priority: v.priority, Resources: resources}
+	return catalog.Version{Name: gv.Version, Priority: o.version.priority, Resources: resources}
 }
 
 func (b *builder) serveStored(gv schema.GroupVersion, r row, storedAs schema.GroupVersionKind) []*catalog.Resource {

@@ -43,13 +43,15 @@ type Dependencies struct {
 	ProxyTransport http.RoundTripper
 	// DefinitionWritten, if set, runs after each write of a CustomResourceDefinition.
 	DefinitionWritten definition.Written
+	// APIs says where the served resources differ from the default ones.
+	APIs Selection
 	// EventTTL is how long an Event outlives its last write. Zero keeps Events for ever.
 	EventTTL time.Duration
 	// Addresses gives Services their cluster IPs and node ports. Nil means that there is no allocator.
 	Addresses *service.Addresses
 }
 
-// group is an API group. Every version serves every row.
+// group is an API group. Every stable version has every row.
 type group struct {
 	name     string
 	priority int32

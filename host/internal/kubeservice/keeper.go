@@ -43,9 +43,11 @@ type Options struct {
 	// Storage holds the hosts' leases, below StoragePrefix.
 	Storage       storage.Store
 	StoragePrefix string
-	// Listener is the address that this host is bound to.
+	// Listener is the address at which this host is reached.
 	Listener netip.AddrPort
-	Logger   hclog.Logger
+	// NoEndpoints leaves the Endpoints and the EndpointSlice to someone else.
+	NoEndpoints bool
+	Logger      hclog.Logger
 }
 
 // Keeper holds the hooks and loops.
@@ -81,6 +83,9 @@ func (k *Keeper) AddTasks(tasks lifecycle.Tasks, namespacesHook string) lifecycl
 	}
 	add("bootstrap-controller", "kubernetes-service", []string{namespacesHook}, k.keepService)
 	add("start-kubernetes-service-cidr-controller", "kubernetes-service-cidr", nil, k.keepCIDR)
+	if k.options.NoEndpoints {
+		return tasks
+	}
 	tasks.Loops = append(tasks.Loops, lifecycle.Loop{Name: "kubernetes-endpoints", Interval: interval, After: []string{namespacesHook}, Run: k.pass(k.keepEndpoints)})
 	return tasks
 }

@@ -24,9 +24,10 @@ type Options struct {
 	Hosts []string
 	// CertFile and KeyFile, if set, are served instead of a generated certificate.
 	CertFile, KeyFile string
-	// ClientCAFile holds authorities whose client certificates are accepted. The generated
-	// authority stays trusted beside them, since the administrator's kubeconfig depends on it.
+	// ClientCAFile holds authorities whose client certificates are accepted.
 	ClientCAFile string
+	// DistrustOwnCA accepts no client certificate of the generated authority, the administrator's included.
+	DistrustOwnCA bool
 	// ProxyCAFile holds the authorities of front proxies. It may share one with users only if
 	// ProxiesNamed says that something else tells the two apart.
 	ProxyCAFile  string
@@ -76,7 +77,7 @@ func Load(options Options) (*Material, error) {
 	if m.authority, err = loadAuthority(options.Dir, options.Now()); err != nil {
 		return nil, err
 	}
-	m.ClientCAs.AddCert(m.authority.cert)
+	m.trustOwnCA()
 	if m.admin, err = m.loadLeaf("admin", adminTemplate()); err != nil {
 		return nil, err
 	}
@@ -158,8 +159,17 @@ func (m *Material) loadServing() error {
 	return nil
 }
 
+func (m *Material) trustOwnCA() {
+	if !m.options.DistrustOwnCA {
+		m.ClientCAs.AddCert(m.authority.cert)
+	}
+}
+
 // ClientCABundle returns ClientCAs in PEM.
 func (m *Material) ClientCABundle() []byte {
+	if m.options.DistrustOwnCA {
+		return m.userCAs
+	}
 	return append(encodeCertificates(m.authority.cert.Raw), m.userCAs...)
 }
 

@@ -19,7 +19,7 @@ func (m *Material) Successor(options Options) (*Material, error) {
 	if err := next.loadUserFiles(); err != nil {
 		return nil, err
 	}
-	next.ClientCAs.AddCert(m.authority.cert)
+	next.trustOwnCA()
 	if next.serving != nil {
 		return next, nil
 	}

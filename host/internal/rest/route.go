@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/deprecation"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/component-base/version"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/render"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
 // routes finds a request's endpoint from the same RequestInfo that it was authorized by, so that
@@ -66,8 +66,7 @@ func deprecationWarning(resource *catalog.Resource) string {
 		return ""
 	}
 	object.GetObjectKind().SetGroupVersionKind(resource.Kind)
-	// A build without a stamped version counts every announced deprecation, which is right for served kinds.
-	major, minor, _ := deprecation.MajorMinor(version.Get())
+	major, minor, _ := deprecation.MajorMinor(version.Info())
 	if !deprecation.IsDeprecated(object, major, minor) {
 		return ""
 	}

@@ -135,6 +135,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Authenticator: a.auth.Authenticator,
 		Issuer:        a.auth.Issuer,
 		Client:        a.loopback.Client,
+		APIs:          settings.RuntimeConfig,
 		EventTTL:      settings.EventTTL,
 		Addresses:     a.services.addresses,
 

@@ -23,7 +23,9 @@ import (
 // Check reports what would stop Run in the settings, the files that they name and the plugins. It
 // binds no port and writes nothing to the data directory.
 func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) error {
-	setUpRules(settings, logger)
+	if err := setUpRules(settings, logger); err != nil {
+		return err
+	}
 	if err := checkSettings(settings, logger); err != nil {
 		return err
 	}
@@ -48,8 +50,9 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 }
 
 // setUpRules comes before checkSettings, which tries admission plugins out, and they may log.
-func setUpRules(settings *config.Settings, logger hclog.Logger) {
+func setUpRules(settings *config.Settings, logger hclog.Logger) error {
 	rules.Setup(rules.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
+	return chooseFeatures(settings, logger)
 }
 
 // checkSettings is the part of Check that launches nothing. Run does it before it touches anything.
@@ -86,14 +89,15 @@ func checkSettings(settings *config.Settings, logger hclog.Logger) error {
 func pkiOptions(settings *config.Settings, logger hclog.Logger) pki.Options {
 	host, _, _ := net.SplitHostPort(settings.Listen) // Loading the settings has checked it.
 	return pki.Options{
-		Dir:          datadir.PKI(settings.DataDir),
-		ListenHost:   host,
-		Hosts:        settings.TLS.Hosts,
-		CertFile:     settings.TLS.CertFile,
-		KeyFile:      settings.TLS.KeyFile,
-		ClientCAFile: settings.Authentication.ClientCAFile,
-		ProxyCAFile:  settings.Authentication.RequestHeader.ClientCAFile,
-		ProxiesNamed: len(settings.Authentication.RequestHeader.AllowedNames) > 0,
-		Logger:       logger,
+		Dir:           datadir.PKI(settings.DataDir),
+		ListenHost:    host,
+		Hosts:         settings.TLS.Hosts,
+		CertFile:      settings.TLS.CertFile,
+		KeyFile:       settings.TLS.KeyFile,
+		DistrustOwnCA: !settings.Authentication.OwnCA,
+		ClientCAFile:  settings.Authentication.ClientCAFile,
+		ProxyCAFile:   settings.Authentication.RequestHeader.ClientCAFile,
+		ProxiesNamed:  len(settings.Authentication.RequestHeader.AllowedNames) > 0,
+		Logger:        logger,
 	}
 }

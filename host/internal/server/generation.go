@@ -30,7 +30,7 @@ type generation struct {
 // buildGeneration is the place for whatever a reload must read again, and reject if it is bad. It
 // starts and changes nothing, so a generation that is not used needs no cleaning up.
 func (h *host) buildGeneration(settings *config.Settings, keys *pki.Material) (_ *generation, err error) {
-	g := &generation{settings: settings, keys: keys, tls: keys.TLSConfig()}
+	g := &generation{settings: settings, keys: keys, tls: settings.TLS.Restrict(keys.TLSConfig())}
 	if g.checks, err = h.prepareChecks(settings, keys); err != nil {
 		return nil, err
 	}
@@ -95,9 +95,9 @@ func (h *host) refreshCertificate(context.Context) error {
 func (h *host) updateKubeconfig() error {
 	h.kubeconfig.Lock()
 	defer h.kubeconfig.Unlock()
-	keys := h.current.Load().keys
-	trust := keys.Trust()
-	if bytes.Equal(trust, h.kubeconfig.trust) {
+	g := h.current.Load()
+	keys, trust := g.keys, g.keys.Trust()
+	if !g.settings.Authentication.OwnCA || bytes.Equal(trust, h.kubeconfig.trust) {
 		return nil
 	}
 	if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {

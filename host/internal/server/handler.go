@@ -25,7 +25,7 @@ const builtinDelegate = "builtin"
 var delegates = map[string]func(h *host, view *directory.View, next http.Handler) http.Handler{
 	builtinDelegate: func(h *host, view *directory.View, next http.Handler) http.Handler {
 		next = openapi.Handler(view, openapi.Options{Logger: h.logger}, next)
-		next = discovery.Handler(view, discovery.Options{ServerAddress: h.address}, next)
+		next = discovery.Handler(view, discovery.Options{ServerAddress: h.externalAddress()}, next)
 		return h.api.verbs.Handler(h.api.catalog, next)
 	},
 	crd.Delegate: func(h *host, _ *directory.View, next http.Handler) http.Handler {

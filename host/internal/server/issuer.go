@@ -14,7 +14,7 @@ import (
 
 // routeIssuer serves the documents by which others verify ServiceAccount tokens, and returns their paths.
 func (h *host) routeIssuer(router *mux.Router, issuer *accounts.Issuer) []string {
-	documents, err := issuer.Documents(h.address)
+	documents, err := issuer.Documents(h.externalAddress())
 	if err != nil {
 		h.logger.Warn("not publishing the keys of ServiceAccount tokens", "error", err)
 	}

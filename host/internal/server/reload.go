@@ -20,7 +20,7 @@ import (
 var liveKeys = []string{
 	"pluginDir", "plugins", "chain", "delegates",
 	"log.level",
-	"tls.certFile", "tls.keyFile", "tls.hosts",
+	"tls",
 	"authentication", "authorization", "audit", "profiling",
 	"cors.allowedOrigins", "requestTimeout", "minWatchTimeout",
 }

@@ -89,7 +89,9 @@ type host struct {
 // running when it returns.
 func Run(ctx context.Context, options Options) error {
 	settings, logger := options.Settings, options.Logger
-	setUpRules(settings, logger)
+	if err := setUpRules(settings, logger); err != nil {
+		return err
+	}
 	if err := checkSettings(settings, logger); err != nil {
 		return err
 	}
@@ -138,6 +140,10 @@ func (h *host) start(ctx context.Context) error {
 	launch.Go(func() error { return h.startPlugins(launching) })
 	launch.Go(h.startEndpoints)
 	if err := launch.Wait(); err != nil {
+		return err
+	}
+
+	if err := h.refuseEncrypted(ctx); err != nil {
 		return err
 	}
 

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"net"
-
 	"github.com/bulkhead-project/bulkhead/host/internal/kinds/service"
 	"github.com/bulkhead-project/bulkhead/host/internal/kubeservice"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
@@ -33,7 +31,8 @@ func (h *host) buildServices(a *api) (*services, error) {
 		Network:       addresses,
 		Storage:       a.storage,
 		StoragePrefix: h.settings.StoragePrefix,
-		Listener:      h.listener.Addr().(*net.TCPAddr).AddrPort(),
+		Listener:      h.advertised(),
+		NoEndpoints:   !h.settings.PublishEndpoints,
 		Logger:        h.logger,
 	})}, nil
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"os"
@@ -14,6 +15,9 @@ import (
 type ReferenceOptions struct {
 	Etcd *Etcd    // if nil, the server gets an etcd of its own
 	Args []string // further flags of kube-apiserver
+	Env  []string // KEY=VALUE
+	// Program, if set, is the path of another program with the same command line.
+	Program string
 }
 
 // Reference is the real kube-apiserver, with RBAC and the same users as Bulkhead.
@@ -44,13 +48,13 @@ func LaunchReference(options ReferenceOptions) (*Reference, error) {
 		return nil, err
 	}
 	r := &Reference{Etcd: options.Etcd, dir: dir, ownsEtcd: options.Etcd == nil}
-	if err := r.start(options.Args); err != nil {
+	if err := r.start(options); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
 
-func (r *Reference) start(extra []string) error {
+func (r *Reference) start(options ReferenceOptions) error {
 	path, err := Executable("tools/kube-apiserver")
 	if err != nil {
 		return err
@@ -64,7 +68,7 @@ func (r *Reference) start(extra []string) error {
 	if err != nil {
 		return err
 	}
-	if r.process, err = startProcess(path, append(flags, extra...), nil, r.logPath()); err != nil {
+	if r.process, err = startProcess(cmp.Or(options.Program, path), append(flags, options.Args...), options.Env, r.logPath()); err != nil {
 		return err
 	}
 	return r.process.await(r.ready)
@@ -115,6 +119,9 @@ func (r *Reference) ready() (err error) {
 
 // PID returns kube-apiserver's process id.
 func (r *Reference) PID() int { return r.process.cmd.Process.Pid }
+
+// Stop ends the server with SIGTERM. It fails unless the server exits with status 0.
+func (r *Reference) Stop() error { return r.process.stop() }
 
 // Log returns all that kube-apiserver has printed.
 func (r *Reference) Log() string { return readLog(r.logPath()) }

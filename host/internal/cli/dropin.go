@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/dropin"
+	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+)
+
+// RunAs is Run, unless the program was called by kube-apiserver's name: it then takes that one's flags.
+func RunAs(program string, arguments []string, process Process) int {
+	if filepath.Base(program) != dropin.Name {
+		return Run(arguments, process)
+	}
+	if err := standIn(arguments, process); err != nil {
+		_, _ = fmt.Fprintln(process.Stderr, "bulkhead:", err)
+		return 1
+	}
+	return 0
+}
+
+func standIn(arguments []string, process Process) error {
+	command, err := dropin.Parse(arguments)
+	switch {
+	case err != nil:
+		return err
+	case command.Help:
+		_, err = io.WriteString(process.Stdout, dropin.Usage())
+		return err
+	case command.Version:
+		_, err = fmt.Fprintf(process.Stdout, "Kubernetes v%s\nBulkhead v%s\n", version.Kubernetes, version.Bulkhead)
+		return err
+	}
+
+	ctx, release := untilSignalled(process.Stderr)
+	defer release()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	scratch, remove, err := supervisor.OpenScratch()
+	if err != nil {
+		return fmt.Errorf("making a private folder: %w; set TMPDIR to a writable one", err)
+	}
+	defer remove()
+	sources, err := command.Sources(process.Environment, scratch)
+	if err != nil {
+		return err
+	}
+	settings, err := config.Load(sources)
+	if err != nil {
+		return err
+	}
+	logger := newLogger(settings.Log, process.Stderr)
+	for _, warning := range command.Warnings {
+		logger.Warn(warning)
+	}
+	return server.Run(ctx, server.Options{Settings: settings, Sources: sources, Reloads: hangUps, Logger: logger, Ready: func() {}})
+}
