@@ -1,0 +1,148 @@
+// Package backend wires the controllers to the host.
+package backend
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/collector"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/config"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/election"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/namespaces"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/roles"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/volumes"
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/worker"
+)
+
+const (
+	// The host's start has the processor to itself for up to startPatience.
+	startPatience, readyPause = 5 * time.Second, 50 * time.Millisecond
+	reloadPause               = time.Second
+)
+
+type backend struct {
+	env     plugin.Env
+	config  config.Config
+	client  *api.Client
+	store   mirror.Store
+	elector *election.Elector
+}
+
+// Start asks nothing of the host, and declares no hook, so the server's readiness never waits for it.
+func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.Instance[worker.None], error) {
+	identity, err := loadIdentity(env.DataDir)
+	if err != nil {
+		return plugin.Instance[worker.None]{}, err
+	}
+	store, err := storage.Dial(env.StorageSocket)
+	if err != nil {
+		return plugin.Instance[worker.None]{}, err
+	}
+	b := &backend{env: env, config: settings, client: api.New(env.API), store: mirror.Store{Backend: store, Prefix: env.StoragePrefix, Logger: env.Logger}}
+	b.elector = election.New(b.client, identity, time.Duration(settings.LeaseDuration), env.Logger)
+	return plugin.Instance[worker.None]{
+		Loops: []plugin.Loop{{Name: "run", Interval: time.Second, Run: b.run}},
+		Details: func(context.Context) []plugin.Detail {
+			return []plugin.Detail{{Name: "state", Value: b.elector.State()}, {Name: "identity", Value: identity}}
+		},
+		Stop: func(context.Context) error { return store.Close() },
+	}, nil
+}
+
+// loadIdentity returns a name that outlasts the process and the host, so that neither's restart waits
+// for the Lease to expire.
+func loadIdentity(dir string) (string, error) {
+	path := filepath.Join(dir, "identity")
+	if saved, err := os.ReadFile(path); err == nil && strings.TrimSpace(string(saved)) != "" {
+		return strings.TrimSpace(string(saved)), nil
+	}
+	identity := "bulkhead-" + strings.ToLower(rand.Text())
+	if err := os.WriteFile(path, []byte(identity+"\n"), 0o600); err != nil {
+		return "", fmt.Errorf("saving the name under which this host holds the Lease: %w", err)
+	}
+	return identity, nil
+}
+
+// run is one pass that lasts until the host ends it.
+func (b *backend) run(ctx context.Context) error {
+	patient, cancel := context.WithTimeout(ctx, startPatience)
+	for ready := false; !ready && work.Pause(patient, readyPause); {
+		ready = b.client.Get(patient, "/readyz", nil) == nil
+	}
+	cancel()
+	b.elector.Run(ctx, func(term context.Context) {
+		for {
+			err := b.control(term)
+			if !work.Pause(term, reloadPause) {
+				return
+			}
+			b.env.Logger.Warn("reading the store again", "error", err)
+		}
+	})
+	return nil
+}
+
+// control runs the controllers on a new mirror, until ctx ends or the mirror can't be kept.
+func (b *backend) control(ctx context.Context) error {
+	m := mirror.New()
+	m.Subscribe(func(change mirror.Change) {
+		if o := change.New; o != nil && o.Name == election.ManagerLease && o.Namespace == metav1.NamespaceSystem && o.Kind.Group == coordinationv1.GroupName {
+			b.elector.Wake()
+		}
+	})
+	controllers := b.controllers(m)
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	revision, err := b.store.Load(ctx, m)
+	if err != nil {
+		cancel() // The controllers are run only to close their queues.
+	}
+	for _, run := range controllers {
+		running.Go(func() { run(ctx) })
+	}
+	if err != nil {
+		return err
+	}
+	return b.store.Follow(ctx, m, revision)
+}
+
+// controllers subscribes those that are switched on, and returns what runs them.
+func (b *backend) controllers(m *mirror.Mirror) (runs []func(context.Context)) {
+	discovery, logger := api.NewDiscovery(b.client), b.env.Logger
+	if b.config.GarbageCollection {
+		options := collector.Options{Mirror: m, Store: b.store, Client: b.client, Discovery: discovery, Logger: logger.With("controller", "garbageCollection")}
+		runs = append(runs, collector.New(options).Run, mirror.NewRemotes(m, b.client, discovery, options.Logger).Run)
+	}
+	options := namespaces.Options{
+		Mirror: m, Store: b.store, Client: b.client, Discovery: discovery, Logger: logger.With("controller", "namespaces"),
+		Deletion: b.config.NamespaceDeletion, ServiceAccount: b.config.DefaultServiceAccount,
+	}
+	if b.config.RootCA {
+		options.CAFile = b.env.Host.CAFile
+	}
+	runs = append(runs, namespaces.New(options).Run)
+	if b.config.ClusterRoleAggregation {
+		runs = append(runs, roles.New(m, b.client, logger.With("controller", "clusterRoleAggregation")).Run)
+	}
+	if b.config.VolumeProtection {
+		runs = append(runs, volumes.New(m, b.client, logger.With("controller", "volumeProtection")).Run)
+	}
+	return runs
+}

@@ -1,0 +1,159 @@
+// Package election picks the one host that runs the controllers, and none while a controller manager does.
+//
+// It saves work, and safety does not rest on it: every write of the controllers is conditional, so
+// two leaders at once do no harm.
+package election
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
+)
+
+const (
+	// ManagerLease is the Lease of kube-controller-manager, in kube-system.
+	ManagerLease = "kube-controller-manager"
+	ownLease     = "bulkhead-controllers"
+
+	leading = "leading"
+	// looksPerLease lets a leader miss a few renewals.
+	looksPerLease = 5
+	retryPause    = 200 * time.Millisecond
+)
+
+var leases = api.Builtin(coordinationv1.GroupName, "leases", true)
+
+// Elector is one candidate.
+type Elector struct {
+	client   *api.Client
+	identity string
+	duration time.Duration
+	logger   hclog.Logger
+
+	wake         chan struct{}
+	state        atomic.Pointer[string]
+	own, manager sighting
+}
+
+// New returns a candidate whose Lease lasts for duration, in whole seconds.
+func New(client *api.Client, identity string, duration time.Duration, logger hclog.Logger) *Elector {
+	return &Elector{client: client, identity: identity, duration: duration, logger: logger, wake: make(chan struct{}, 1)}
+}
+
+// State says whether this candidate leads, or else why not.
+func (e *Elector) State() string { return ptr.Deref(e.state.Load(), "starting") }
+
+// Wake has the Leases looked at now. It does not block.
+func (e *Elector) Wake() {
+	select {
+	case e.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run calls lead for each term, with a context that ends with the term. It returns after ctx and
+// lead have ended.
+func (e *Elector) Run(ctx context.Context, lead func(context.Context)) {
+	var endTerm func()
+	resign := func() {
+		if endTerm != nil {
+			endTerm()
+			endTerm = nil
+		}
+	}
+	defer resign()
+	for decided := time.Now(); ; {
+		began, pause := time.Now(), e.duration/looksPerLease
+		state, err := e.look(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if err == nil {
+			decided = began
+		} else if state, pause = e.State(), retryPause; time.Since(decided) > e.duration/2 {
+			state = "standing by: the Leases can't be read or renewed"
+		}
+		if state != leading {
+			resign()
+		} else if endTerm == nil {
+			endTerm = beginTerm(ctx, lead)
+		}
+		if state != e.State() {
+			e.state.Store(&state)
+			if err != nil {
+				e.logger.Warn(state, "error", err)
+			} else {
+				e.logger.Info(state)
+			}
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-e.wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+func beginTerm(ctx context.Context, lead func(context.Context)) (end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		lead(ctx)
+	}()
+	return func() {
+		cancel()
+		<-ended
+	}
+}
+
+// look takes or renews the Lease if it may, and returns the state that follows.
+func (e *Elector) look(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.duration/2)
+	defer cancel()
+	lease, err := e.read(ctx, ManagerLease)
+	if err != nil {
+		return "", err
+	}
+	if e.manager.holder(lease, time.Now()) != "" {
+		return "standing down: a kube-controller-manager is running", nil
+	}
+	if lease, err = e.read(ctx, ownLease); err != nil {
+		return "", err
+	}
+	if holder := e.own.holder(lease, time.Now()); holder != "" && holder != e.identity {
+		return "standing by: " + holder + " leads", nil
+	}
+	return leading, e.claim(ctx, lease)
+}
+
+func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+	lease := &coordinationv1.Lease{}
+	if err := e.client.Get(ctx, leases.Path(metav1.NamespaceSystem, name), lease); err != nil {
+		return nil, api.IgnoreAbsent(err, name)
+	}
+	return lease, nil
+}
+
+func (e *Elector) claim(ctx context.Context, lease *coordinationv1.Lease) error {
+	now := metav1.NowMicro()
+	spec := coordinationv1.LeaseSpec{HolderIdentity: &e.identity, LeaseDurationSeconds: ptr.To(int32(e.duration / time.Second)), AcquireTime: &now, RenewTime: &now}
+	if lease == nil {
+		return e.client.Create(ctx, leases.Path(metav1.NamespaceSystem, ""), coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: ownLease}, Spec: spec})
+	}
+	if ptr.Deref(lease.Spec.HolderIdentity, "") == e.identity {
+		spec.AcquireTime, spec.LeaseTransitions = lease.Spec.AcquireTime, lease.Spec.LeaseTransitions
+	} else {
+		spec.LeaseTransitions = ptr.To(ptr.Deref(lease.Spec.LeaseTransitions, 0) + 1)
+	}
+	lease.Spec = spec
+	return e.client.Update(ctx, leases.Path(metav1.NamespaceSystem, ownLease), lease)
+}
