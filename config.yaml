@@ -74,6 +74,13 @@ plugins:
     sha256: ""
     # Window sizes, and resources to leave uncached: see plugins/cacher/README.md.
     config: {}
+  # Collects garbage and finishes deleting namespaces, unless a kube-controller-manager is running.
+  controllers:
+    use: controllers
+    enabled: true
+    sha256: ""
+    # A switch for each controller: see plugins/controllers/README.md.
+    config: {}
   aggregator:
     # Serves APIs from extension servers, as APIService objects direct: see plugins/aggregator/README.md.
     use: aggregator

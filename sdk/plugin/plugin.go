@@ -128,4 +128,7 @@ type Host struct {
 	ID string
 	// Address is the HOST:PORT at which clients reach this host.
 	Address string
+	// CAFile is the path of the PEM bundle that verifies the certificate served there. It exists by
+	// the time hooks and loops run, and is replaced when another bundle is needed.
+	CAFile string
 }

@@ -64,7 +64,7 @@ func startReloadable(t *testing.T, settings string, variables ...string) *reload
 	r := &reloadable{t: t, dir: t.TempDir(), self: self}
 	r.install("echo", self)
 	r.write("config.yaml", settings)
-	r.Bulkhead = harness.StartBulkhead(t, harness.Options{Set: []string{"pluginDir=" + r.dir}, Args: []string{"--config", r.path("config.yaml")}, Env: variables})
+	r.Bulkhead = harness.StartBulkhead(t, harness.Options{Set: []string{"pluginDir=" + r.dir}, Args: []string{"--config", r.path("config.yaml")}, Env: variables, Controllers: true})
 	return r
 }
 

@@ -22,7 +22,7 @@ import (
 const asBulkhead = "TEST_AS_BULKHEAD"
 
 // defaultPlugins are those that the default settings run, storage first.
-var defaultPlugins = []string{"storage-etcd", "cacher", "allocator-bitmap", "flowcontrol", "aggregator"}
+var defaultPlugins = []string{"storage-etcd", "cacher", "controllers", "allocator-bitmap", "flowcontrol", "aggregator"}
 
 // pluginDir holds the real defaultPlugins.
 var pluginDir string

@@ -136,6 +136,7 @@ plugins:
   flowcontrol: {use: flowcontrol, enabled: true, sha256: "", config: {}}
   allocator: {use: allocator-bitmap, enabled: true, sha256: "", config: {}}
   cacher: {use: cacher, enabled: true, sha256: "", config: {}}
+  controllers: {use: controllers, enabled: true, sha256: "", config: {}}
   aggregator: {use: aggregator, enabled: true, sha256: "", config: {}}
 log: {level: info, format: text}
 tls: {certFile: "", keyFile: "", hosts: [], minVersion: VersionTLS12, cipherSuites: []}

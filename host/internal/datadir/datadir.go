@@ -49,6 +49,9 @@ func (d *Dir) Close() {
 // Kubeconfig is the path of the administrator's kubeconfig in the data directory at path.
 func Kubeconfig(path string) string { return filepath.Join(path, "admin.kubeconfig") }
 
+// ServingCA is the path of the bundle that verifies the serving certificate.
+func ServingCA(path string) string { return filepath.Join(path, "serving-ca.crt") }
+
 // PKI is the path of the folder of keys and certificates in the data directory at path.
 func PKI(path string) string { return filepath.Join(path, "pki") }
 

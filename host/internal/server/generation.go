@@ -91,7 +91,7 @@ func (h *host) refreshCertificate(context.Context) error {
 	return h.updateKubeconfig()
 }
 
-// updateKubeconfig has admin.kubeconfig trust the certificate that is served now.
+// updateKubeconfig has admin.kubeconfig and the plugins trust the certificate that is served now.
 func (h *host) updateKubeconfig() error {
 	h.kubeconfig.Lock()
 	defer h.kubeconfig.Unlock()
@@ -99,6 +99,9 @@ func (h *host) updateKubeconfig() error {
 	keys, trust := g.keys, g.keys.Trust()
 	if !g.settings.Authentication.OwnCA || bytes.Equal(trust, h.kubeconfig.trust) {
 		return nil
+	}
+	if err := keys.WriteTrust(datadir.ServingCA(h.settings.DataDir)); err != nil {
+		return err
 	}
 	if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {
 		return err

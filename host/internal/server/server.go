@@ -184,6 +184,7 @@ func (h *host) claim(ctx context.Context) (err error) {
 		Tasks:         h.tasks,
 		HostID:        h.id,
 		HostAddress:   h.address,
+		HostCAFile:    datadir.ServingCA(h.settings.DataDir),
 		StoragePrefix: h.settings.StoragePrefix,
 	})
 	return err

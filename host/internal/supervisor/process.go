@@ -145,6 +145,7 @@ func (s *Supervisor) startRequest(spec Spec) *bulkheadv1.StartRequest {
 		ApiToken:      spec.APIToken,
 		HostId:        s.options.HostID,
 		HostAddress:   s.options.HostAddress,
+		HostCaFile:    s.options.HostCAFile,
 	}
 }
 

@@ -51,10 +51,11 @@ type Options struct {
 	Logger    hclog.Logger
 	// Tasks is given the plugins' hooks and loops, named "<slot>/<name>". Check needs none.
 	Tasks *lifecycle.Runner
-	// HostID, HostAddress (HOST:PORT) and StoragePrefix are passed on to plugins.
+	// HostID, HostAddress (HOST:PORT), HostCAFile and StoragePrefix are passed on to plugins.
 	StoragePrefix string
 	HostID        string
 	HostAddress   string
+	HostCAFile    string
 }
 
 // timing holds the supervisor's patience.

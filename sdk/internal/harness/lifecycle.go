@@ -105,7 +105,7 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 		StorageSocket: request.GetStorageSocket(),
 		StoragePrefix: request.GetStoragePrefix(),
 		API:           plugin.API{Socket: request.GetApiSocket(), User: request.GetApiUser(), Token: request.GetApiToken()},
-		Host:          plugin.Host{ID: request.GetHostId(), Address: request.GetHostAddress()},
+		Host:          plugin.Host{ID: request.GetHostId(), Address: request.GetHostAddress(), CAFile: request.GetHostCaFile()},
 	}, config)
 	if err != nil {
 		return nil, ownError(err)

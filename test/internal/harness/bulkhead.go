@@ -19,6 +19,8 @@ type Options struct {
 	Set  []string // KEY=YAML, each passed with --set
 	Args []string // further flags of serve
 	Env  []string // KEY=VALUE
+	// Controllers leaves the controllers plugin on. Without it the server is as bare as kube-apiserver.
+	Controllers bool
 }
 
 // Bulkhead is a `bulkhead serve` with a data directory and a port of its own, both kept over restarts.
@@ -95,6 +97,9 @@ func (b *Bulkhead) ready() error {
 // Flags returns the flags that the server runs with.
 func (b *Bulkhead) Flags() []string {
 	flags := []string{"--data-dir", b.DataDir, "--listen", b.listen, "--set", "authentication.tokenFile=" + strconv.Quote(b.tokenFile)}
+	if !b.Options.Controllers {
+		flags = append(flags, "--set", "plugins.controllers.enabled=false")
+	}
 	for _, setting := range b.Options.Set {
 		flags = append(flags, "--set", setting)
 	}

@@ -256,6 +256,9 @@ type StartRequest struct {
 	HostAddress string `protobuf:"bytes,9,opt,name=host_address,json=hostAddress,proto3" json:"host_address,omitempty"`
 	// What every storage key of the API starts with, such as "/registry". It has no final slash.
 	StoragePrefix string `protobuf:"bytes,10,opt,name=storage_prefix,json=storagePrefix,proto3" json:"storage_prefix,omitempty"`
+	// The path of the PEM bundle that verifies the host's serving certificate. It exists by the time
+	// hooks and loops run, and is replaced when the certificate's trust changes.
+	HostCaFile    string `protobuf:"bytes,11,opt,name=host_ca_file,json=hostCaFile,proto3" json:"host_ca_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -356,6 +359,13 @@ func (x *StartRequest) GetHostAddress() string {
 func (x *StartRequest) GetStoragePrefix() string {
 	if x != nil {
 		return x.StoragePrefix
+	}
+	return ""
+}
+
+func (x *StartRequest) GetHostCaFile() string {
+	if x != nil {
+		return x.HostCaFile
 	}
 	return ""
 }
@@ -1331,7 +1341,7 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x05files\x18\x06 \x03(\tR\x05files\")\n" +
 	"\x0fValidateRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\"\x12\n" +
-	"\x10ValidateResponse\"\xb6\x02\n" +
+	"\x10ValidateResponse\"\xd8\x02\n" +
 	"\fStartRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
@@ -1344,7 +1354,9 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\ahost_id\x18\b \x01(\tR\x06hostId\x12!\n" +
 	"\fhost_address\x18\t \x01(\tR\vhostAddress\x12%\n" +
 	"\x0estorage_prefix\x18\n" +
-	" \x01(\tR\rstoragePrefix\"|\n" +
+	" \x01(\tR\rstoragePrefix\x12 \n" +
+	"\fhost_ca_file\x18\v \x01(\tR\n" +
+	"hostCaFile\"|\n" +
 	"\rStartResponse\x12'\n" +
 	"\x05hooks\x18\x01 \x03(\v2\x11.bulkhead.v1.HookR\x05hooks\x12'\n" +
 	"\x05loops\x18\x02 \x03(\v2\x11.bulkhead.v1.LoopR\x05loops\x12\x19\n" +
