@@ -1,0 +1,78 @@
+package controllers
+
+import (
+	"fmt"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/bulkhead-project/bulkhead/test/internal/harness"
+	"github.com/bulkhead-project/bulkhead/test/internal/standin"
+)
+
+func TestOneOfTwoHostsLeads(t *testing.T) {
+	settings := []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", harness.StartEtcd(t).URL), "plugins.controllers.config.leaseDuration=4s"}
+	first := start(t, settings...)
+	first.awaitState("leading")
+	second := start(t, settings...)
+	second.awaitState(" leads")
+	second.awaitBundle(first.CA)
+
+	first.Kill()
+	garbage := second.garbage()
+	second.awaitState("leading")
+	second.awaitGone(garbage)
+	second.awaitBundle(second.CA)
+}
+
+func TestARestartDoesNotWaitForTheLease(t *testing.T) {
+	c := start(t, "plugins.controllers.config.leaseDuration=1h")
+	owner := c.configMap("owner")
+	child := c.configMap("child", ownedBy(owner))
+	for _, plugin := range []string{"controllers", "storage-etcd"} {
+		c.settle()
+		pids, err := c.PluginPIDs()
+		c.check(err)
+		c.check(syscall.Kill(pids[plugin], syscall.SIGKILL))
+		c.eventually(plugin+" is back", func() bool {
+			now, err := c.PluginPIDs()
+			return err == nil && now[plugin] != 0 && now[plugin] != pids[plugin]
+		})
+	}
+	c.settle()
+	c.check(c.Stop())
+	c.check(c.Start())
+	c.settle()
+	c.wantPresent(child)
+	owner.delete(background)
+	c.awaitGone(child)
+}
+
+func TestBesideTheControllerManager(t *testing.T) {
+	before := start(t, "plugins.controllers.config.leaseDuration=3s")
+	before.awaitBundle(before.CA)
+
+	theirs, kubeconfig := standin.NewIdentity(t, "root"), filepath.Join(t.TempDir(), "kubeconfig")
+	before.check(before.WriteKubeconfig(kubeconfig, harness.Admin))
+	// With no collector of its own, so that garbage shows whether the plugin works.
+	manager := harness.StartProgram(t, harness.Command{Program: "tools/kube-controller-manager", Args: []string{
+		"--kubeconfig=" + kubeconfig, "--secure-port=0", "--root-ca-file=" + theirs.CertFile, "--flex-volume-plugin-dir=" + t.TempDir(),
+		"--controllers=root-ca-certificate-publisher-controller,serviceaccount-controller,clusterrole-aggregation-controller",
+		"--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms",
+	}})
+	before.awaitState("standing down")
+	garbage := before.garbage()
+	during := within(t, before.Bulkhead)
+	before.awaitBundle(theirs.PEM)
+	during.awaitBundle(theirs.PEM)
+	during.account().awaitText("uid")
+	before.wantPresent(garbage)
+
+	before.check(manager.Close())
+	before.awaitGone(garbage)
+	after := within(t, before.Bulkhead)
+	after.awaitBundle(after.CA)
+	after.settle()
+	before.awaitBundle(theirs.PEM)
+	during.awaitBundle(theirs.PEM)
+}
