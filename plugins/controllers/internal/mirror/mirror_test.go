@@ -1,0 +1,89 @@
+package mirror
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestBothEncodingsGiveTheSameObject(t *testing.T) {
+	owners := []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "owner", UID: "2"}}
+	pod := &corev1.Pod{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: "pod", UID: "1", OwnerReferences: owners, Finalizers: []string{"orphan"}, DeletionTimestamp: new(metav1.Now())},
+	}
+	want := &Object{Key: "key", Kind: schema.GroupKind{Kind: "Pod"}, Namespace: "space", Name: "pod", UID: "1", Owners: owners, finalizers: []string{"orphan"}, Deleting: true}
+	var binary bytes.Buffer
+	must(t, protobuf.NewSerializer(nil, nil).Encode(pod, &binary))
+	text, err := json.Marshal(pod)
+	must(t, err)
+	// A custom resource may have any fields, in any order.
+	decoys := append([]byte(`{"Kind":"Decoy","data":{"metadata":{"uid":"3"}},`), text[1:]...)
+	for _, value := range [][]byte{binary.Bytes(), text, decoys} {
+		if got, err := decode("key", value); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%q gave %+v, %v", value, got, err)
+		}
+		for length := range value {
+			if got, _ := decode("key", value[:length]); got != nil && !reflect.DeepEqual(got, want) {
+				t.Errorf("%q gave %+v", value[:length], got)
+			}
+		}
+	}
+}
+
+func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
+	ctx, backend, m := t.Context(), memory.New(), New()
+	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+	commit := func(write storage.Write) int64 {
+		outcome, err := backend.Commit(ctx, write)
+		must(t, err)
+		return outcome.Revision
+	}
+	const key = "/registry/example.com/widgets/space/child"
+	written := commit(storage.Write{Key: key, Value: []byte(`{"kind":"Widget","metadata":{"uid":"old","ownerReferences":[{"uid":"owner"}]}}`)})
+	commit(storage.Write{Key: "/registry/ranges/epoch", Value: []byte("7")})
+	changes := make(chan Change, 10)
+	m.Subscribe(func(change Change) { changes <- change })
+	loaded, err := store.Load(ctx, m)
+	must(t, err)
+	if first := <-changes; len(changes) > 0 || !reflect.DeepEqual(m.Dependents("owner"), []*Object{first.New}) {
+		t.Fatalf("the owner's dependents are %v", m.Dependents("owner"))
+	}
+	for namespace, want := range map[string]bool{"space": true, "spa": false} {
+		if got, err := store.HasInstances(ctx, "widgets.example.com", namespace); got != want || err != nil {
+			t.Errorf("HasInstances in %s: %t, %v", namespace, got, err)
+		}
+	}
+
+	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
+	written = commit(storage.Write{Key: key, IfRevision: written, Value: []byte(`{"kind":"Widget","metadata":{"uid":"new"}}`)})
+	if gone, made := <-changes, <-changes; gone.New != nil || gone.Old.UID != "old" || made.Old != nil || made.New.UID != "new" || m.HasDependents("owner") {
+		t.Errorf("a replacement gave %+v and %+v", gone, made)
+	}
+	last := commit(storage.Write{Key: key, IfRevision: written, Delete: true})
+	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents) > 0 {
+		t.Errorf("an empty store is mirrored as %+v", m)
+	}
+	must(t, backend.Compact(ctx, last))
+	if err := store.Follow(ctx, New(), 1); !errors.Is(err, storage.ErrCompacted) {
+		t.Errorf("following from a compacted revision: %v", err)
+	}
+}
