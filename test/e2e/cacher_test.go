@@ -29,7 +29,8 @@ type cachedServer struct {
 }
 
 func startCached(t *testing.T, settings ...string) *cachedServer {
-	server := harness.StartBulkhead(t, harness.Options{Set: settings})
+	// The aggregator watches ConfigMaps too, and these tests count what happens to their watchers.
+	server := harness.StartBulkhead(t, harness.Options{Set: append(settings, "plugins.aggregator.enabled=false")})
 	client := server.Client(harness.Admin)
 	s := &cachedServer{Bulkhead: server, t: t, ctx: bounded(t), client: client, configMaps: client.CoreV1().ConfigMaps(namespace)}
 	s.awaitCacher()

@@ -159,7 +159,8 @@ func TestRepairFollowsTheConfigAndRebuildsBitmaps(t *testing.T) {
 	check(t, err)
 	_, err = raw.Put(ctx, "/registry/ranges/servicenodeports", "garbage")
 	check(t, err)
-	wantError(t, create("b", "10.0.0.9", 0), "provided IP is already allocated")
+	// The rebuild voids this try's release, so its port is named: a random one could leak into the next range.
+	wantError(t, create("b", "10.0.0.9", 30008), "provided IP is already allocated")
 	wantError(t, create("b", "", 30009), "provided port is already allocated")
 	awaitWarnings("ClusterIPNotAllocated", "PortNotAllocated")
 
