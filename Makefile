@@ -3,8 +3,8 @@
 export CGO_ENABLED := 0
 
 PREFIX ?= /usr/local
-PLUGINS := $(notdir $(wildcard plugins/*))
-MODULES := $(patsubst %/go.mod,%,$(wildcard */go.mod plugins/*/go.mod examples/*/go.mod))
+PLUGINS := $(patsubst plugins/%/main.go,%,$(wildcard plugins/*/main.go))
+MODULES := $(patsubst %/go.mod,%,$(wildcard */go.mod plugins/*/go.mod plugins/internal/*/go.mod examples/*/go.mod))
 
 KUBE_VERSION := 1.37.2
 KUBE_STAMP := $(foreach package,k8s.io/component-base/version k8s.io/client-go/pkg/version,\

@@ -1,0 +1,138 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const (
+	// One sweep is as small as a group of writes, and writers get their turn between two.
+	sweepRows, sweepBytes = groupWrites, groupBytes
+
+	markSQL    = `UPDATE bulkhead_meta SET revision = $1, compacted = $2 WHERE id = 1`
+	unsweptSQL = `SELECT l.revision, l.key, l.previous, l.deleted, coalesce((SELECT length(p.value) FROM bulkhead_log p WHERE p.revision = l.previous), 0)
+		FROM bulkhead_log l WHERE l.revision > (SELECT swept FROM bulkhead_meta WHERE id = 1)
+		AND l.revision <= (SELECT compacted FROM bulkhead_meta WHERE id = 1) ORDER BY l.revision LIMIT $1`
+	dropRowSQL = `DELETE FROM bulkhead_log WHERE revision = $1`
+	dropKeySQL = `DELETE FROM bulkhead_keys WHERE key = $1 AND revision = $2`
+	sweptSQL   = `UPDATE bulkhead_meta SET swept = $1 WHERE id = 1`
+)
+
+// Compact implements storage.Store. It returns when the rows are gone. The next call finishes the
+// work of one that was cut short.
+func (s *Store) Compact(ctx context.Context, revision int64) error {
+	return s.compact(ctx, revision, false)
+}
+
+// RaiseRevision implements storage.Store.
+func (s *Store) RaiseRevision(ctx context.Context, revision int64) error {
+	return s.compact(ctx, revision, true)
+}
+
+func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
+	err := s.idempotently(ctx, func() error {
+		return s.transact(ctx, true, nil, func(found state) ([]Statement, error) {
+			if revision > found.revision && !raise {
+				return nil, storage.ErrFutureRevision
+			}
+			if revision <= found.compacted {
+				return nil, nil
+			}
+			return []Statement{Exec(markSQL, max(found.revision, revision), revision)}, nil
+		})
+	})
+	if err != nil {
+		return err
+	}
+	s.tail.compact(revision)
+	removed := false
+	for more := true; more; removed = removed || more {
+		if err := s.idempotently(ctx, func() (err error) { more, err = s.sweep(ctx); return err }); err != nil {
+			return err
+		}
+	}
+	if !removed {
+		return nil
+	}
+	return s.database.Reclaim(ctx)
+}
+
+// idempotently is patiently, for a transaction that does no harm when it is applied twice.
+func (s *Store) idempotently(ctx context.Context, call func() error) error {
+	return s.patiently(ctx, func() error {
+		err := call()
+		if errors.Is(err, storage.ErrOutcomeUnknown) {
+			return fmt.Errorf("%w: %s", storage.ErrUnavailable, err.Error())
+		}
+		return err
+	})
+}
+
+// sweep removes what the next few compacted changes made obsolete: the value that each replaced
+// and, for a deletion, the record of it. It reports whether there were any.
+func (s *Store) sweep(ctx context.Context) (found bool, err error) {
+	var writes []Statement
+	var last int64
+	statement := Exec(unsweptSQL, int64(sweepRows))
+	statement.Scan = func(rows Rows) error {
+		for size := int64(0); size < sweepBytes && rows.Next(); {
+			var key []byte
+			var previous, deleted, length int64
+			if err := rows.Scan(&last, &key, &previous, &deleted, &length); err != nil {
+				return err
+			}
+			if size += length; previous != 0 {
+				writes = append(writes, Exec(dropRowSQL, previous))
+			}
+			if deleted != 0 {
+				writes = append(writes, Exec(dropRowSQL, last), Exec(dropKeySQL, key, last))
+			}
+		}
+		return nil
+	}
+	err = s.transact(ctx, false, []Statement{statement}, func(state) ([]Statement, error) {
+		if last == 0 {
+			return nil, nil
+		}
+		return append(writes, Exec(sweptSQL, last)), nil
+	})
+	return last != 0, err
+}
+
+// DefaultCompactionInterval is that of kube-apiserver.
+const DefaultCompactionInterval = plugin.Duration(5 * time.Minute)
+
+// CheckCompactionInterval validates the setting of that name.
+func CheckCompactionInterval(interval plugin.Duration) error {
+	if interval < 0 {
+		return fmt.Errorf("compactionInterval is %s: make it positive, or 0 to turn compaction off", interval)
+	}
+	return nil
+}
+
+// Loops keeps between one and two intervals of history. Hosts need not take turns: each compacts
+// only to a revision that it saw a whole interval ago.
+func (s *Store) Loops(interval plugin.Duration) []plugin.Loop {
+	if interval == 0 {
+		return nil
+	}
+	var seen int64
+	return []plugin.Loop{{Name: "compaction", Interval: time.Duration(interval), Run: func(ctx context.Context) error {
+		// The first pass only looks, so a start writes nothing and a restart never shortens the history.
+		if seen > 0 {
+			if err := s.Compact(ctx, seen); err != nil {
+				return fmt.Errorf("compacting to revision %d: %w", seen, err)
+			}
+		}
+		revision, err := s.Revision(ctx)
+		if err == nil {
+			seen = revision
+		}
+		return err
+	}}}
+}

@@ -1,0 +1,137 @@
+package sqlstore
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const (
+	getSQL = `SELECT m.schema_version, m.store_id, m.revision, coalesce(l.revision, 0), l.value FROM bulkhead_meta m
+		LEFT JOIN bulkhead_keys k ON k.key = $1 AND k.deleted = 0
+		LEFT JOIN bulkhead_log l ON l.revision = k.revision WHERE m.id = 1`
+
+	// Only a key that has changed since revision $3 costs a search of its history.
+	pageSQL = `SELECT k.key, l.revision, l.value FROM bulkhead_keys k CROSS JOIN bulkhead_log l
+		WHERE k.key >= $1 AND k.key < $2 AND l.deleted = 0 AND l.revision = CASE WHEN k.revision <= $3 THEN k.revision
+			ELSE (SELECT h.revision FROM bulkhead_log h WHERE h.key = k.key AND h.revision <= $3 ORDER BY h.key DESC, h.revision DESC LIMIT 1) END
+		ORDER BY k.key LIMIT $4`
+	countSQL = `SELECT count(*) FROM bulkhead_keys k
+		WHERE k.key >= $1 AND k.key < $2 AND 0 = CASE WHEN k.revision <= $3 THEN k.deleted
+			ELSE (SELECT h.deleted FROM bulkhead_log h WHERE h.key = k.key AND h.revision <= $3 ORDER BY h.key DESC, h.revision DESC LIMIT 1) END`
+
+	firstRows, mostRows = 128, 2048
+)
+
+// pastAllKeys stands in for no upper bound.
+var pastAllKeys = bytes.Repeat([]byte{0xff}, maxKeyBytes+1)
+
+func bounds(span storage.Span) (start, end []byte) {
+	if span.End == "" {
+		return blob(span.Start), pastAllKeys
+	}
+	return blob(span.Start), blob(span.End)
+}
+
+// nextRows asks for about as many rows as a page holds, since PostgreSQL sends those too that are not read.
+func nextRows(taken int, size int) int64 {
+	return int64(min(taken*pageBytes/max(size, 1)+1, mostRows))
+}
+
+// Get implements storage.Store.
+func (s *Store) Get(ctx context.Context, key string) (storage.Item, int64, error) {
+	item, known := storage.Item{Key: key}, s.tail.head()
+	var found state
+	statement := Exec(getSQL, blob(key)).Into(&found.version, &found.id, &found.revision, &item.Revision, &item.Value)
+	err := s.patiently(ctx, func() error { return s.database.Read(ctx, statement) })
+	if err == nil {
+		err = s.verify(found, known)
+	}
+	return item, found.revision, err
+}
+
+// Revision implements storage.Store.
+func (s *Store) Revision(ctx context.Context) (int64, error) {
+	found, err := s.read(ctx)
+	return found.revision, err
+}
+
+// TimeToLive implements storage.Store.
+func (s *Store) TimeToLive(ctx context.Context, key string) (time.Duration, error) {
+	var expires int64
+	found, err := s.read(ctx, Exec(`SELECT expires FROM bulkhead_keys WHERE key = $1`, blob(key)).Into(&expires))
+	if err != nil || expires == 0 {
+		return 0, err
+	}
+	// A key that is still there has some time left, however late its removal is.
+	return time.Duration(max(expires-found.now, 1)) * time.Millisecond, nil
+}
+
+// Range implements storage.Store.
+func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield func(storage.Page) error) error {
+	current, err := s.Revision(ctx)
+	switch {
+	case err != nil:
+		return err
+	case request.Revision > current:
+		return storage.ErrFutureRevision
+	case request.Revision == 0:
+		request.Revision = current
+	}
+	for rows := int64(firstRows); ; {
+		if request.Limit > 0 {
+			rows = min(rows, request.Limit)
+		}
+		page := storage.Page{Revision: request.Revision}
+		var size int
+		if page.Items, size, err = s.readItems(ctx, request, rows); err != nil {
+			return err
+		}
+		taken := int64(len(page.Items))
+		if taken < rows && size < pageBytes {
+			return yield(page)
+		}
+		request.Span = request.Span.After(page.Items[taken-1].Key)
+		if taken == request.Limit {
+			start, end := bounds(request.Span)
+			if err := s.readAt(ctx, request.Revision, Exec(countSQL, start, end, request.Revision).Into(&page.Remaining)); err != nil {
+				return err
+			}
+			return yield(page)
+		}
+		if err := yield(page); err != nil {
+			return err
+		}
+		request.Limit, rows = max(request.Limit-taken, 0), nextRows(len(page.Items), size)
+	}
+}
+
+func (s *Store) readItems(ctx context.Context, request storage.RangeRequest, limit int64) (items []storage.Item, size int, err error) {
+	start, end := bounds(request.Span)
+	statement := Exec(pageSQL, start, end, request.Revision, limit)
+	statement.Scan = func(rows Rows) error {
+		for items, size = nil, 0; size < pageBytes && rows.Next(); {
+			var key []byte
+			var item storage.Item
+			if err := rows.Scan(&key, &item.Revision, &item.Value); err != nil {
+				return err
+			}
+			item.Key = string(key)
+			items, size = append(items, item), size+itemOverhead+len(item.Value)
+		}
+		return nil
+	}
+	err = s.readAt(ctx, request.Revision, statement)
+	return items, size, err
+}
+
+// readAt runs a statement that needs the history from revision on.
+func (s *Store) readAt(ctx context.Context, revision int64, statement Statement) error {
+	found, err := s.read(ctx, statement)
+	if err == nil && revision < found.compacted {
+		return storage.ErrCompacted
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package sqltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// observed calls after whenever a transaction has ended, with the number of its writes.
+type observed struct {
+	sqlstore.Database
+	after func(announced bool, writes int)
+}
+
+func (o observed) Write(ctx context.Context, transaction sqlstore.Transaction) error {
+	decide, count := transaction.Decide, 0
+	transaction.Decide = func() ([]sqlstore.Statement, error) {
+		writes, err := decide()
+		count = len(writes)
+		return writes, err
+	}
+	err := o.Database.Write(ctx, transaction)
+	o.after(transaction.Announce, count)
+	return err
+}
+
+func open(t *testing.T, database sqlstore.Database) *sqlstore.Store {
+	t.Helper()
+	store, err := sqlstore.Open(t.Context(), sqlstore.Options{Database: database, Logger: hclog.NewNullLogger(), PollInterval: time.Hour})
+	Must(t, err)
+	t.Cleanup(store.Close)
+	return store
+}
+
+// Run runs the tests that need only a database with empty tables, which empty returns.
+func Run(t *testing.T, empty func(*testing.T) sqlstore.Database) {
+	for name, test := range map[string]func(*testing.T, sqlstore.Database){
+		"writers take turns with compaction": writersTakeTurns,
+		"compaction keeps an interval":       compactionKeepsAnInterval,
+		"a newer schema is refused":          newerSchema,
+		"a database that went back":          wentBack,
+		"long keys":                          longKeys,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, empty(t)) })
+	}
+}
+
+func writersTakeTurns(t *testing.T, database sqlstore.Database) {
+	const writers, writes = 64, 16
+	var groups, sweeps atomic.Int64
+	var store *sqlstore.Store
+	store = open(t, observed{database, func(announced bool, statements int) {
+		if announced {
+			groups.Add(1)
+			return
+		}
+		if statements > 3*128+1 {
+			t.Errorf("one transaction of a compaction has %d statements", statements)
+		}
+		Create(t, store, fmt.Sprint("between/", sweeps.Add(1)))
+	}})
+	var group sync.WaitGroup
+	for writer := range writers {
+		group.Go(func() {
+			write := storage.Write{Key: fmt.Sprint(writer)}
+			for range writes {
+				outcome, err := store.Commit(t.Context(), write)
+				if write.IfRevision = outcome.Revision; err != nil || !outcome.Committed {
+					t.Errorf("writing: %+v, %v", outcome, err)
+				}
+			}
+		})
+	}
+	group.Wait()
+	if groups.Load() > writers*writes/2 {
+		t.Errorf("%d concurrent writes took %d transactions: they share too few", writers*writes, groups.Load())
+	}
+	Must(t, store.Compact(t.Context(), 1+writers*writes))
+	if sweeps.Load() < 8 {
+		t.Errorf("compacting %d revisions let a writer in only %d times", writers*writes, sweeps.Load())
+	}
+}
+
+func compactionKeepsAnInterval(t *testing.T, database sqlstore.Database) {
+	store := open(t, database)
+	pass := store.Loops(sqlstore.DefaultCompactionInterval)[0].Run
+	var want int64
+	for i := range 3 {
+		revision := Create(t, store, fmt.Sprint(i))
+		Must(t, pass(t.Context()))
+		if got := Number(t, database, `SELECT compacted FROM bulkhead_meta`); got != want {
+			t.Fatalf("pass %d compacted to %d, want %d", i, got, want)
+		}
+		want = revision
+	}
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Fatalf("got error %v, want one that says %q", err, text)
+	}
+}
+
+func newerSchema(t *testing.T, database sqlstore.Database) {
+	running := open(t, database)
+	Execute(t, database, `UPDATE bulkhead_meta SET schema_version = 2`)
+	_, err := running.Commit(t.Context(), storage.Write{Key: "k"})
+	wantError(t, err, "run a newer plugin")
+	Execute(t, database, `ALTER TABLE bulkhead_meta RENAME COLUMN swept TO renamed`)
+	_, err = sqlstore.Open(t.Context(), sqlstore.Options{Database: database})
+	wantError(t, err, "schema version 2, and this plugin reads only up to 1")
+}
+
+func wentBack(t *testing.T, database sqlstore.Database) {
+	store := open(t, database)
+	Create(t, store, "k")
+	Execute(t, database, `UPDATE bulkhead_meta SET revision = 1`)
+	_, _, err := store.Get(t.Context(), "k")
+	wantError(t, err, "gone back from revision 2 to 1")
+	Execute(t, database, `UPDATE bulkhead_meta SET revision = 5`)
+	_, err = store.Commit(t.Context(), storage.Write{Key: "other"})
+	wantError(t, err, "gone back")
+}
+
+func longKeys(t *testing.T, database sqlstore.Database) {
+	store := open(t, database)
+	longest := strings.Repeat("\xff", 2048)
+	Create(t, store, longest)
+	if _, err := store.Commit(t.Context(), storage.Write{Key: longest + "x"}); !errors.Is(err, storage.ErrTooLarge) {
+		t.Errorf("a key over the limit: %v", err)
+	}
+	Must(t, store.Range(t.Context(), storage.RangeRequest{}, func(page storage.Page) error {
+		if len(page.Items) != 1 || page.Items[0].Key != longest {
+			t.Errorf("an unbounded range found %d items, want the last possible key", len(page.Items))
+		}
+		return nil
+	}))
+}

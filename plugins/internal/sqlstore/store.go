@@ -1,0 +1,155 @@
+package sqlstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const (
+	// maxValueBytes is etcd's default, so that data can move between backends.
+	maxValueBytes = 3 << 19
+	// maxKeyBytes fits an entry of a PostgreSQL index.
+	maxKeyBytes = 2048
+	// pageBytes bounds a page and a batch, and itemOverhead the number of tiny items in one.
+	pageBytes    = 1 << 20
+	itemOverhead = 256
+
+	// patience is how long a call waits for a database that can't be reached.
+	patience                  = 20 * time.Second
+	firstBackoff, lastBackoff = 5 * time.Millisecond, 500 * time.Millisecond
+)
+
+// Options configure a Store.
+type Options struct {
+	Database Database
+	Logger   hclog.Logger
+	// PollInterval is how often to look for other hosts' writes without having been woken.
+	PollInterval time.Duration
+}
+
+// Store is a storage.Store. It relies on storage.Serve to refuse invalid requests.
+type Store struct {
+	database Database
+	logger   hclog.Logger
+	stateSQL string
+	id       string
+	tail     tail
+
+	// writes is unbuffered, so a write that has not been taken can still be withdrawn.
+	writes                 chan *pending
+	wakeFollow, wakeExpiry signal
+
+	// running ends at Close, or with the reason why the database can no longer be served.
+	running context.Context
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+}
+
+// Open serves a database in which Schema has been run. Close the store before the database.
+func Open(ctx context.Context, options Options) (*Store, error) {
+	s := &Store{
+		database: options.Database, logger: options.Logger,
+		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + options.Database.Now() + ` FROM bulkhead_meta WHERE id = 1`,
+		writes:   make(chan *pending), wakeFollow: make(signal, 1), wakeExpiry: make(signal, 1),
+	}
+	// The version is read alone, since it is the one column that every schema has.
+	var found state
+	if err := s.database.Read(ctx, Exec(`SELECT schema_version FROM bulkhead_meta`).Into(&found.version)); err != nil {
+		return nil, err
+	}
+	if err := checkVersion(found.version); err != nil {
+		return nil, err
+	}
+	if err := s.database.Read(ctx, s.readState(&found)); err != nil {
+		return nil, err
+	}
+	s.id = found.id
+	s.tail.start, s.tail.compacted, s.tail.changed = found.revision, found.compacted, make(chan struct{})
+	s.running, s.end = context.WithCancelCause(context.Background())
+	s.workers.Go(s.commitWrites)
+	s.workers.Go(func() { s.repeat("following the database", s.wakeFollow, s.follower(options.PollInterval)) })
+	s.workers.Go(func() { s.repeat("expiring keys", s.wakeExpiry, s.expire) })
+	return s, nil
+}
+
+// ID is the name that the store was given when its tables were made.
+func (s *Store) ID() string { return s.id }
+
+// Wake says that another host may have written.
+func (s *Store) Wake() { s.wakeFollow.raise() }
+
+// Close ends all watches and background work.
+func (s *Store) Close() {
+	s.end(fmt.Errorf("%w: the plugin is stopping", storage.ErrUnavailable))
+	s.workers.Wait()
+}
+
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// repeat runs pass whenever it is woken, and after the pause that it last asked for.
+func (s *Store) repeat(what string, wake signal, pass func(context.Context) (time.Duration, error)) {
+	failing := false
+	for {
+		ctx, cancel := context.WithTimeout(s.running, transactionLimit)
+		pause, err := pass(ctx)
+		cancel()
+		if err != nil {
+			pause = lastBackoff
+			if !failing && s.running.Err() == nil {
+				s.logger.Warn(what+" failed; trying again", "error", err)
+			}
+		}
+		failing = err != nil
+		select {
+		case <-s.running.Done():
+			return
+		case <-wake:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// patiently repeats a call that had no effect for want of a database, as during its restart.
+func (s *Store) patiently(ctx context.Context, call func() error) error {
+	began := time.Now()
+	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+		if s.running.Err() != nil {
+			return context.Cause(s.running)
+		}
+		err := call()
+		if err != nil && ctx.Err() != nil && !errors.Is(err, storage.ErrOutcomeUnknown) {
+			return ctx.Err()
+		}
+		if !errors.Is(err, storage.ErrUnavailable) || time.Since(began) > patience {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(backoff):
+		}
+	}
+}
+
+// read is observe, with patience. The statements may be scanned more than once.
+func (s *Store) read(ctx context.Context, statements ...Statement) (found state, err error) {
+	err = s.patiently(ctx, func() error {
+		found, err = s.observe(ctx, statements...)
+		return err
+	})
+	return found, err
+}
