@@ -127,6 +127,9 @@ func (e *endpoint) stop(ctx context.Context) {
 			case <-ctx.Done():
 			}
 		}
+		if !e.server.Protocols.HTTP2() {
+			return // The internal socket's clients stop next, and need no last bytes.
+		}
 		select {
 		case <-time.After(flushGrace):
 		case <-ctx.Done():

@@ -14,6 +14,10 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
+// healthzPatience is how long /healthz waits for the start. envtest sleeps between its polls, so an
+// answer at the moment of readiness saves it time. It is below the 1 s that a kubelet's probe allows.
+const healthzPatience = 750 * time.Millisecond
+
 var healthPaths = []string{"/healthz", "/livez", "/readyz"}
 
 // gate holds outside requests during the start, when caches are empty and the default roles and
@@ -42,10 +46,13 @@ func isClosed(channel <-chan struct{}) bool {
 	}
 }
 
-// before puts the gate ahead of next. The paths that report on the start are never held.
+// before puts the gate ahead of next. The paths that report on the start are never refused.
 func (g *gate) before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if g.isOpen() || reportsOnStart(r.URL.Path) || g.wait(r.Context()) {
+		if r.URL.Path == "/healthz" && !g.isOpen() {
+			g.wait(r.Context(), healthzPatience)
+		}
+		if g.isOpen() || reportsOnStart(r.URL.Path) || g.wait(r.Context(), g.patience) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -55,13 +62,13 @@ func (g *gate) before(next http.Handler) http.Handler {
 	})
 }
 
-func (g *gate) wait(ctx context.Context) bool {
+func (g *gate) wait(ctx context.Context, patience time.Duration) bool {
 	select {
 	case <-g.opened:
 		return true
 	case <-g.abandoned:
 	case <-ctx.Done():
-	case <-time.After(g.patience):
+	case <-time.After(patience):
 	}
 	return false
 }

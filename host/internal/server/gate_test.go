@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 )
@@ -18,6 +19,19 @@ func TestGateThatStaysShutAsksForARetry(t *testing.T) {
 			t.Errorf("got %d %v, want 503 with Retry-After", answer.Code, answer.Header())
 		}
 	})
+}
+
+func TestHealthzIsAnsweredAsTheGateOpensOrSoonAnyway(t *testing.T) {
+	for opensAfter, want := range map[time.Duration]time.Duration{time.Millisecond: time.Millisecond, time.Hour: healthzPatience} {
+		synctest.Test(t, func(t *testing.T) {
+			g, answer, began := newGate(nil, startPatience), httptest.NewRecorder(), time.Now()
+			defer time.AfterFunc(opensAfter, g.open).Stop()
+			g.before(http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/healthz", nil))
+			if answer.Code != http.StatusNotFound || time.Since(began) != want {
+				t.Errorf("got %d after %s, want the next handler's answer after %s", answer.Code, time.Since(began), want)
+			}
+		})
+	}
 }
 
 func TestStandInGrantsOnlyHealthAndOnlyDuringTheStart(t *testing.T) {
