@@ -3,12 +3,14 @@ package dropin
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -148,9 +150,20 @@ func TestOnlyTheNamedClientCAIsTrusted(t *testing.T) {
 	check(t, err)
 	trust.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	client := kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, Transport: &http.Transport{TLSClientConfig: trust}})
-	if _, err := client.CoreV1().Secrets("").List(bounded(t), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
-		t.Errorf("a certificate of the server's own CA gets %v, want 401", err)
+	requireRefused := func(when string) {
+		if _, err := client.CoreV1().Secrets("").List(bounded(t), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+			t.Errorf("%s, a certificate of the server's own CA gets %v, want 401", when, err)
+		}
 	}
+	requireRefused("at the start")
+	check(t, syscall.Kill(server.PID(), syscall.SIGHUP))
+	eventually(t, func() error {
+		if !strings.Contains(server.Log(), "reloaded") {
+			return errors.New("there was no reload")
+		}
+		return nil
+	})
+	requireRefused("after a reload")
 }
 
 func TestBetaAPIsAreKubeAPIServers(t *testing.T) {

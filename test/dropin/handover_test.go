@@ -47,11 +47,12 @@ func TestEtcdIsHandedOverAndBack(t *testing.T) {
 	if len(returned) != 2*len(handed) {
 		t.Errorf("Bulkhead serves %d objects, want twice %d", len(returned), len(handed))
 	}
-	requireAddressesHeld(t, server.Endpoint)
+	requireAddressesHeld(t, server.Endpoint, "first")
 	check(t, server.Stop())
 
 	server = harness.StartReference(t, options)
 	requireEqual(t, "kube-apiserver", server.Endpoint, returned)
+	requireAddressesHeld(t, server.Endpoint, "second")
 }
 
 func createEveryKind(t *testing.T, server harness.Endpoint, batch string, number int) {
@@ -145,9 +146,9 @@ func requireEqual(t *testing.T, name string, server harness.Endpoint, want map[p
 	}
 }
 
-func requireAddressesHeld(t *testing.T, server harness.Endpoint) {
+func requireAddressesHeld(t *testing.T, server harness.Endpoint, batch string) {
 	t.Helper()
-	services := server.Client(harness.Admin).CoreV1().Services("first")
+	services := server.Client(harness.Admin).CoreV1().Services(batch)
 	theirs, err := services.Get(bounded(t), "one", metav1.GetOptions{})
 	check(t, err)
 	sameIP, samePort := theirs.DeepCopy(), theirs.DeepCopy()
@@ -156,7 +157,7 @@ func requireAddressesHeld(t *testing.T, server harness.Endpoint) {
 	for _, rival := range []*corev1.Service{sameIP, samePort} {
 		rival.ObjectMeta = metav1.ObjectMeta{Name: "rival"}
 		if _, err := services.Create(bounded(t), rival, metav1.CreateOptions{}); err == nil || !strings.Contains(err.Error(), "already allocated") {
-			t.Errorf("asking for what kube-apiserver gave another Service: %v", err)
+			t.Errorf("asking for what the other server gave a Service: %v", err)
 		}
 	}
 }

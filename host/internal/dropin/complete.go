@@ -55,7 +55,6 @@ func (c *Command) assumeDefaults() {
 	}
 	c.assume(etcdConfig+"dialTimeout", "20s")
 	c.assume(allocatorConfig+"serviceCIDRs", []string{defaultServiceRange})
-	c.assume("plugins.controllers.use", "controllers")
 	c.assume("plugins.controllers.enabled", false)
 }
 
