@@ -166,6 +166,17 @@ func TestOnlyTheNamedClientCAIsTrusted(t *testing.T) {
 	requireRefused("after a reload")
 }
 
+func TestControllersPublishTheCertificateInCertDir(t *testing.T) {
+	server := standIn(t, harness.ReferenceOptions{Env: []string{"BULKHEAD_PLUGINS__CONTROLLERS__ENABLED=true"}})
+	eventually(t, func() error {
+		published, err := server.Client(harness.Admin).CoreV1().ConfigMaps("default").Get(bounded(t), "kube-root-ca.crt", metav1.GetOptions{})
+		if err == nil && published.Data["ca.crt"] != string(server.CA) {
+			t.Fatalf("kube-root-ca.crt is %v, want %s", published.Data, server.CA)
+		}
+		return err
+	})
+}
+
 func TestBetaAPIsAreKubeAPIServers(t *testing.T) {
 	t.Parallel()
 	options := harness.ReferenceOptions{Args: betaFlags}

@@ -97,15 +97,17 @@ func (h *host) updateKubeconfig() error {
 	defer h.kubeconfig.Unlock()
 	g := h.current.Load()
 	keys, trust := g.keys, g.keys.Trust()
-	if !g.settings.Authentication.OwnCA || bytes.Equal(trust, h.kubeconfig.trust) {
+	if bytes.Equal(trust, h.kubeconfig.trust) && h.kubeconfig.ownCA == g.settings.Authentication.OwnCA {
 		return nil
 	}
 	if err := keys.WriteTrust(datadir.ServingCA(h.settings.DataDir)); err != nil {
 		return err
 	}
-	if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {
-		return err
+	if g.settings.Authentication.OwnCA {
+		if err := keys.WriteKubeconfig(datadir.Kubeconfig(h.settings.DataDir), h.address); err != nil {
+			return err
+		}
 	}
-	h.kubeconfig.trust = trust
+	h.kubeconfig.trust, h.kubeconfig.ownCA = trust, g.settings.Authentication.OwnCA
 	return nil
 }

@@ -63,6 +63,8 @@ type host struct {
 		sync.Mutex
 		// trust is the certificate authority data last written to it.
 		trust []byte
+		// ownCA is that setting at the time. Without it, only the plugins' copy was written.
+		ownCA bool
 	}
 
 	dir      *datadir.Dir
