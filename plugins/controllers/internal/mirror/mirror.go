@@ -11,11 +11,14 @@ package mirror
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // Change is one object's creation (Old is nil), update or deletion (New is nil).
@@ -33,13 +36,20 @@ type Mirror struct {
 	byUID      map[types.UID]*Object
 	byName     map[schema.GroupKind]map[string]*Object
 	dependents map[types.UID]map[*Object]struct{}
+	// folders counts the objects by their key up to its last slash.
+	folders map[string]int
+	// revision is how far the store is mirrored, by watcher. moved is closed and replaced when either changes.
+	revision int64
+	watcher  storage.Watcher
+	moved    chan struct{}
 }
 
 // New returns an empty mirror.
 func New() *Mirror {
 	return &Mirror{
 		byKey: map[string]*Object{}, byUID: map[types.UID]*Object{}, dependents: map[types.UID]map[*Object]struct{}{},
-		byName: map[schema.GroupKind]map[string]*Object{Namespace: {}, Definition: {}, APIService: {}},
+		byName:  map[schema.GroupKind]map[string]*Object{Namespace: {}, Definition: {}, APIService: {}},
+		folders: map[string]int{}, moved: make(chan struct{}),
 	}
 }
 
@@ -70,6 +80,7 @@ func (m *Mirror) Set(key string, next *Object) {
 
 func (m *Mirror) add(o *Object) {
 	m.byKey[o.Key], m.byUID[o.UID] = o, o
+	m.folders[path.Dir(o.Key)]++
 	if named := m.byName[o.Kind]; named != nil {
 		named[o.Name] = o
 	}
@@ -83,6 +94,10 @@ func (m *Mirror) add(o *Object) {
 
 func (m *Mirror) remove(o *Object) {
 	delete(m.byKey, o.Key)
+	folder := path.Dir(o.Key)
+	if m.folders[folder]--; m.folders[folder] == 0 {
+		delete(m.folders, folder)
+	}
 	delete(m.byName[o.Kind], o.Name)
 	if m.byUID[o.UID] == o {
 		delete(m.byUID, o.UID)

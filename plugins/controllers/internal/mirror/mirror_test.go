@@ -67,11 +67,6 @@ func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
 	if first := <-changes; len(changes) > 0 || !reflect.DeepEqual(m.Dependents("owner"), []*Object{first.New}) {
 		t.Fatalf("the owner's dependents are %v", m.Dependents("owner"))
 	}
-	for namespace, want := range map[string]bool{"space": true, "spa": false} {
-		if got, err := store.HasInstances(ctx, "widgets.example.com", namespace); got != want || err != nil {
-			t.Errorf("HasInstances in %s: %t, %v", namespace, got, err)
-		}
-	}
 
 	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
 	written = commit(storage.Write{Key: key, IfRevision: written, Value: []byte(`{"kind":"Widget","metadata":{"uid":"new"}}`)})
@@ -79,11 +74,35 @@ func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
 		t.Errorf("a replacement gave %+v and %+v", gone, made)
 	}
 	last := commit(storage.Write{Key: key, IfRevision: written, Delete: true})
-	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents) > 0 {
+	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents)+len(m.folders) > 0 {
 		t.Errorf("an empty store is mirrored as %+v", m)
 	}
 	must(t, backend.Compact(ctx, last))
 	if err := store.Follow(ctx, New(), 1); !errors.Is(err, storage.ErrCompacted) {
 		t.Errorf("following from a compacted revision: %v", err)
+	}
+}
+
+func TestDefinitionsInUseIsCurrent(t *testing.T) {
+	ctx, backend, m := t.Context(), memory.New(), New()
+	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+	loaded, err := store.Load(ctx, m)
+	must(t, err)
+	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
+	for _, step := range []struct {
+		key, value string
+		inUse      bool
+	}{
+		{"/registry/definition", `{"apiVersion":"apiextensions.k8s.io/v1beta1","kind":"CustomResourceDefinition","metadata":{"name":"widgets.example.com","uid":"1"}}`, false},
+		{"/registry/example.com/widgets/spaces/one", `{"metadata":{"uid":"2"}}`, false},
+		{"/registry/example.com/widgets/space/one", `{"metadata":{"uid":"3"}}`, true},
+		{"/outside-the-watch", "", true},
+	} {
+		_, err := backend.Commit(ctx, storage.Write{Key: step.key, Value: []byte(step.value)})
+		must(t, err)
+		got, err := store.DefinitionsInUse(ctx, m, "space")
+		if want := map[string]bool{"widgets.example.com": step.inUse}; err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("after %s: got %v, %v, want %v", step.key, got, err, want)
+		}
 	}
 }

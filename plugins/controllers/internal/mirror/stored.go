@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-const reconnectPause = 50 * time.Millisecond
+const (
+	reconnectPause = 50 * time.Millisecond
+	catchUpTimeout = time.Minute
+)
 
 // Store is where the API's objects are kept. The plugin only reads it.
 type Store struct {
@@ -52,6 +56,7 @@ func (s Store) watch(ctx context.Context, m *Mirror, revision *int64) error {
 	}
 	defer watcher.Close()
 	for {
+		m.advance(watcher, *revision)
 		batch, err := watcher.Next()
 		if err != nil {
 			return err
@@ -65,6 +70,37 @@ func (s Store) watch(ctx context.Context, m *Mirror, revision *int64) error {
 		}
 		*revision = batch.Revision
 	}
+}
+
+func (m *Mirror) advance(watcher storage.Watcher, revision int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	close(m.moved)
+	m.watcher, m.revision, m.moved = watcher, revision, make(chan struct{})
+}
+
+// catchUp returns once a followed mirror has all that was stored before the call.
+func (s Store) catchUp(ctx context.Context, m *Mirror) error {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	current, err := s.Backend.Revision(ctx)
+	for err == nil {
+		m.mu.RLock()
+		watcher, revision, moved := m.watcher, m.revision, m.moved
+		m.mu.RUnlock()
+		if revision >= current {
+			return nil
+		}
+		if watcher != nil {
+			watcher.RequestProgress(current)
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return fmt.Errorf("catching up with storage: %w", err)
 }
 
 func (s Store) put(m *Mirror, key string, value []byte) {
@@ -86,14 +122,19 @@ func (s Store) Lacks(ctx context.Context, o *Object) (bool, error) {
 	return err == nil && item.Revision == 0, err
 }
 
-// HasInstances reports whether a current read finds a definition's objects in the namespace. Asking
-// the API would make the host build the schemas of definitions that nobody uses.
-func (s Store) HasInstances(ctx context.Context, definition, namespace string) (found bool, err error) {
-	plural, group, _ := strings.Cut(definition, ".")
-	span := storage.Prefix(s.Prefix + "/" + group + "/" + plural + "/" + namespace + "/")
-	err = s.Backend.Range(ctx, storage.RangeRequest{Span: span, Limit: 1}, func(page storage.Page) error {
-		found = found || len(page.Items) > 0
-		return nil
-	})
-	return found, err
+// DefinitionsInUse tells, for the name of every CRD, whether it has objects in the namespace. The answer
+// is no older than the call. Asking the API would take a request for each, and make the host build the
+// schemas of definitions that nobody uses.
+func (s Store) DefinitionsInUse(ctx context.Context, m *Mirror, namespace string) (map[string]bool, error) {
+	if err := s.catchUp(ctx, m); err != nil {
+		return nil, err
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	inUse := map[string]bool{}
+	for name := range m.byName[Definition] {
+		plural, group, _ := strings.Cut(name, ".")
+		inUse[name] = m.folders[s.Prefix+"/"+group+"/"+plural+"/"+namespace] > 0
+	}
+	return inUse, nil
 }

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
 )
 
 const (
@@ -101,19 +100,10 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 	if err != nil {
 		return nil, err
 	}
-	// inUse has every definition, and says whether it has objects here.
-	var mu sync.Mutex
-	inUse := map[string]bool{}
-	if failures := inParallel(c.Mirror.All(mirror.Definition), func(definition *mirror.Object) error {
-		found, err := c.Store.HasInstances(ctx, definition.Name, namespace)
-		mu.Lock()
-		defer mu.Unlock()
-		inUse[definition.Name] = found
-		return err
-	}); len(failures) > 0 {
-		return nil, failures[0]
+	inUse, err := c.Store.DefinitionsInUse(ctx, c.Mirror, namespace)
+	if err != nil {
+		return nil, err
 	}
-
 	remote := c.Mirror.RemoteResources(catalog)
 	var resources []api.Resource
 	for _, r := range catalog.Resources {
@@ -128,6 +118,7 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 		delete(inUse, name)
 	}
 	found := &survey{undiscovered: errors.Join(c.Mirror.Incomplete(catalog), unserved(inUse))}
+	var mu sync.Mutex
 	var blind error
 	found.failures = inParallel(resources, func(r api.Resource) error {
 		objects, _, err := c.Client.List(ctx, r, namespace)
