@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -65,8 +66,17 @@ func (s *stream) Wait(wake <-chan struct{}) (store.Update, error) {
 			if m != s.member {
 				return store.Update{}, errStopped
 			}
+			s.awaitReadable(response.Events[len(response.Events)-1].Kv.ModRevision)
 			return s.withPrevious(response.Events)
 		})
+	}
+}
+
+// awaitReadable holds an event back until reads see its write. etcd tells watchers just before it
+// finishes a write, and Range does not wait for that as a read through raft would.
+func (s *stream) awaitReadable(revision int64) {
+	for s.source.Rev() < revision {
+		time.Sleep(20 * time.Microsecond)
 	}
 }
 
