@@ -127,6 +127,7 @@ func startDepot(c cluster) *depot {
 }
 
 func TestWithAnExtensionServer(t *testing.T) {
+	t.Parallel()
 	c := start(t)
 	d := startDepot(c)
 

@@ -11,6 +11,7 @@ import (
 )
 
 func TestOneOfTwoHostsLeads(t *testing.T) {
+	t.Parallel()
 	settings := []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", harness.StartEtcd(t).URL), "plugins.controllers.config.leaseDuration=4s"}
 	first := start(t, settings...)
 	first.awaitState("leading")
@@ -49,6 +50,7 @@ func TestARestartDoesNotWaitForTheLease(t *testing.T) {
 }
 
 func TestBesideTheControllerManager(t *testing.T) {
+	t.Parallel()
 	before := start(t, "plugins.controllers.config.leaseDuration=3s")
 	before.awaitBundle(before.CA)
 

@@ -155,6 +155,7 @@ func TestRolesAndVolumes(t *testing.T) {
 }
 
 func TestANewCertificateReplacesOnlyThePluginsOwnBundles(t *testing.T) {
+	t.Parallel()
 	old, next := standin.NewIdentity(t, "old"), standin.NewIdentity(t, "next")
 	ours := start(t, "tls.certFile="+old.CertFile, "tls.keyFile="+old.KeyFile)
 	edited := within(t, ours.Bulkhead)
