@@ -59,10 +59,13 @@ func infoOf(r *http.Request) *request.RequestInfo {
 // control when flow control is what needs repair.
 const ReloadPath = "/bulkhead/v1/reload"
 
+// BackupPath is long-running, since a backup takes as long as the store is large.
+const BackupPath = "/bulkhead/v1/backup"
+
 // LongRunning reports whether a request may last for as long as its client likes.
 func LongRunning(info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == ReloadPath || strings.HasPrefix(info.Path, "/debug/pprof/")
+		return info.Path == ReloadPath || info.Path == BackupPath || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	switch info.Subresource {
 	case "attach", "exec", "log", "portforward", "proxy":

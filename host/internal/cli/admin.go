@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 
@@ -37,8 +38,19 @@ func requireServer(dataDir string) error {
 	return nil
 }
 
-// askServer makes a request, as its administrator, of the server that runs on a data directory.
+// askServer is callServer for an answer in JSON.
 func askServer[Answer any](ctx context.Context, dataDir, method, path string, body []byte) (*Answer, error) {
+	content, err := callServer(ctx, dataDir, method, path, body)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = content.Close() }()
+	answer := new(Answer)
+	return answer, json.NewDecoder(content).Decode(answer)
+}
+
+// callServer makes a request, as its administrator, of the server that runs on a data directory.
+func callServer(ctx context.Context, dataDir, method, path string, body []byte) (io.ReadCloser, error) {
 	kubeconfig, err := clientcmd.LoadFromFile(datadir.Kubeconfig(dataDir))
 	if err != nil {
 		return nil, err
@@ -60,12 +72,11 @@ func askServer[Answer any](ctx context.Context, dataDir, method, path string, bo
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
+		defer func() { _ = response.Body.Close() }()
 		var failure struct{ Message string }
 		_ = json.NewDecoder(response.Body).Decode(&failure) // The code alone will do.
 		return nil, &refusal{code: response.StatusCode, message: failure.Message}
 	}
-	answer := new(Answer)
-	return answer, json.NewDecoder(response.Body).Decode(answer)
+	return response.Body, nil
 }

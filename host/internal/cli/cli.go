@@ -28,6 +28,7 @@ func Run(arguments []string, process Process) int {
 		reloadCommand(process),
 		group("config", "Work with the settings", checkCommand(process)),
 		envtestCommand(process),
+		group("storage", "Move, back up and restore the data", migrateCommand(process), backupCommand(process), restoreCommand(process)),
 		versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

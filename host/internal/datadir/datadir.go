@@ -18,7 +18,8 @@ type Dir struct {
 // Options says which directory to open, and for what.
 type Options struct {
 	Path string
-	// Backend is the storage plugin about to be used. A directory that records another is refused.
+	// Backend is the storage plugin about to be used. A directory that records another is refused,
+	// unless this is empty.
 	Backend string
 	// LockWait is how long to wait for a server that is still stopping.
 	LockWait time.Duration
@@ -34,7 +35,12 @@ func Open(ctx context.Context, options Options) (*Dir, error) {
 		return nil, err
 	}
 	dir := &Dir{path: options.Path, lock: lock}
-	if err := Check(options.Path, options.Backend); err != nil {
+	if options.Backend == "" {
+		_, err = Read(options.Path)
+	} else {
+		err = Check(options.Path, Backend{Use: options.Backend})
+	}
+	if err != nil {
 		dir.Close()
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func TestDirectoryKeepsToItsBackend(t *testing.T) {
 	path := t.TempDir()
 	open(t, path, "mistake").Close()
 	dir := open(t, path, "a")
-	if err := dir.RecordBackend("a"); err != nil {
+	if err := dir.RecordBackend(Backend{Use: "a"}); err != nil {
 		t.Fatal(err)
 	}
 	dir.Close()

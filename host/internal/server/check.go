@@ -29,7 +29,7 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 	if err := checkSettings(settings, logger); err != nil {
 		return err
 	}
-	if err := datadir.Check(settings.DataDir, settings.Plugins[config.StoragePlugin].Use); err != nil {
+	if err := datadir.Check(settings.DataDir, datadir.Backend{Use: settings.Plugins[config.StoragePlugin].Use}); err != nil {
 		return err
 	}
 	specs, err := pluginSpecs(settings)
@@ -41,7 +41,17 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 		return err
 	}
 	defer plugins.Stop(ctx)
-	for _, spec := range specs {
+	store, err := plugins.DescribeStore(ctx, specs[0])
+	if err != nil {
+		return err
+	}
+	// Where the record has an ID, that decides, and only a start learns it.
+	if record, _ := datadir.Read(settings.DataDir); record.StoreID == "" {
+		if err := datadir.Check(settings.DataDir, datadir.Backend{Use: specs[0].Use, Store: store.Name}); err != nil {
+			return err
+		}
+	}
+	for _, spec := range specs[1:] {
 		if err := plugins.Check(ctx, spec); err != nil {
 			return err
 		}

@@ -59,6 +59,7 @@ func (h *host) buildHandler(g *generation) (http.Handler, error) {
 	router.Path("/version{slash:/?}").Handler(versionHandler())
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
 	router.Path(ReloadPath).HandlerFunc(h.serveReload)
+	router.Path(BackupPath).HandlerFunc(h.serveBackup)
 	optional := h.routeIssuer(router, g.checks.Issuer)
 	if settings.Profiling {
 		profiling.Route(router, h.plugins)

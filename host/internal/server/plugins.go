@@ -95,6 +95,9 @@ func (h *host) startPlugins(ctx context.Context) error {
 	if err := h.plugins.Start(ctx, specs[0]); err != nil {
 		return err
 	}
+	if err := h.checkStore(ctx); err != nil {
+		return err
+	}
 	others, ctx := errgroup.WithContext(ctx)
 	for _, spec := range specs[1:] {
 		others.Go(func() error { return h.plugins.Start(ctx, spec) })

@@ -155,7 +155,7 @@ func (h *host) start(ctx context.Context) error {
 	disarm := context.AfterFunc(ctx, stopInformers)
 	slow := time.AfterFunc(startPatience, func() { h.logger.Warn("still waiting for the caches of authorization and admission to fill") })
 	var fill errgroup.Group
-	fill.Go(func() error { return h.dir.RecordBackend(h.settings.Plugins[config.StoragePlugin].Use) })
+	fill.Go(func() error { return h.dir.RecordBackend(h.backend()) })
 	fill.Go(func() error { return h.api.admission.Start(informing) })
 	go h.api.custom.Run(informing)
 	fill.Go(func() error { return h.api.custom.WaitSynced(informing) })

@@ -143,14 +143,8 @@ func (s *Supervisor) Start(ctx context.Context, spec Spec) error {
 // Check launches a plugin only to ask whether it accepts the Spec. It touches no data, so it is
 // safe beside a running server.
 func (s *Supervisor) Check(ctx context.Context, spec Spec) error {
-	return s.whileOpen(ctx, spec, func(ctx context.Context, release *release) error {
-		defer release.close()
-		process, err := s.launch(ctx, release)
-		if err == nil {
-			process.kill()
-		}
-		return err
-	})
+	_, err := s.DescribeStore(ctx, spec)
+	return err
 }
 
 // whileOpen hands a new release to work that Stop cancels and waits for, and names the plugin in

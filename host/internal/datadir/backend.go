@@ -1,0 +1,33 @@
+package datadir
+
+import "strings"
+
+// Backend identifies a store. One plugin can lead to several, as embedded and external etcd show.
+type Backend struct {
+	// Use is the storage plugin.
+	Use string `json:"backend"`
+	// Store is where the plugin's config leads, and StoreID what the store there calls itself.
+	// Either is empty if it is not known.
+	Store   string `json:"store,omitempty"`
+	StoreID string `json:"storeID,omitempty"`
+}
+
+// Matches reports whether the two may be one store. The IDs decide where both are known, so that a
+// database can change its address.
+func (b Backend) Matches(other Backend) bool {
+	switch {
+	case b.Use != other.Use:
+		return false
+	case b.StoreID != "" && other.StoreID != "":
+		return b.StoreID == other.StoreID
+	default:
+		return b.Store == "" || other.Store == "" || b.Store == other.Store
+	}
+}
+
+func (b Backend) String() string {
+	if known := strings.Trim(b.Store+", "+b.StoreID, ", "); known != "" {
+		return b.Use + " (" + known + ")"
+	}
+	return b.Use
+}
