@@ -35,6 +35,15 @@ install: build
 	install -d "$(PREFIX)/bin"
 	install -m 0755 bin/bulkhead $(addprefix bin/bulkhead-,$(PLUGINS)) "$(PREFIX)/bin"
 
+# A tarball in DIST of the host and PLUGINS, with a config that matches them.
+DIST ?= dist
+.PHONY: dist dist-check
+dist: dist-check build
+	packaging/dist.sh "$(DIST)" $(PLUGINS)
+
+dist-check:
+	@packaging/config.sh $(PLUGINS) >/dev/null
+
 # The real programs that the tests compare with and drive.
 tools:
 	$(GO_BUILD) -ldflags '-s -w $(KUBE_STAMP)' -o bin/tools/ $(addprefix k8s.io/kubernetes/cmd/,kube-apiserver kube-controller-manager kube-scheduler kubectl)
