@@ -16,6 +16,9 @@ linters:
   exclusions:
     generated: strict
     presets: [std-error-handling]
+    rules:
+      # These tests hand responses to helpers and to other goroutines, where the linter loses them.
+      - {path: (sdk/delegate/client|test/e2e/aggregation)_test\.go, linters: [bodyclose]}
   settings:
     misspell:
       ignore-rules: [creater] # Kubernetes' own spelling, as in runtime.ObjectCreater.

@@ -72,7 +72,7 @@ func watchSuite(b *bench) error {
 	defer cancel()
 	var watchers errgroup.Group
 	for range b.scaled(500) {
-		response, err := b.client.open(ctx, request{method: http.MethodGet, path: configMaps + "?watch=true&resourceVersion=0", media: asProtobuf}) //nolint:bodyclose // Its reader closes it.
+		response, err := b.client.open(ctx, request{method: http.MethodGet, path: configMaps + "?watch=true&resourceVersion=0", media: asProtobuf})
 		if err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ import (
 // The addresses are only ever written down: nothing listens on them or dials them.
 func TestEndpointsFollowTheLiveHosts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, client, store := t.Context(), fake.NewSimpleClientset(), memory.New() //nolint:staticcheck // No field management is needed.
+		ctx, client, store := t.Context(), fake.NewSimpleClientset(), memory.New()
 		host := func(address string) *Keeper {
 			return New(Options{Client: client, Storage: store, StoragePrefix: "/registry", Listener: netip.MustParseAddrPort(address), Logger: hclog.NewNullLogger()})
 		}
