@@ -13,11 +13,13 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/kinds/fieldschema"
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
 	"github.com/bulkhead-project/bulkhead/host/internal/presence"
 	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
@@ -98,6 +100,10 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 
+	// This is the longest step of a first start, and it needs no plugin.
+	go fieldschema.Preload(legacyscheme.Scheme)
+	restoreCollector := relaxCollector()
+
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	h := &host{
@@ -123,6 +129,7 @@ func Run(ctx context.Context, options Options) error {
 		logger.Info("ready", "address", "https://"+h.address, "version", version.Bulkhead, "kubernetes", version.Kubernetes,
 			"took", time.Since(h.started).Round(time.Millisecond).String())
 		options.Ready()
+		restoreCollector()
 	}
 	<-running.Done()
 	if ctx.Err() == nil {

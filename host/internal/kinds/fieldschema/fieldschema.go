@@ -52,6 +52,9 @@ func New(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (managedfields
 	return &converter{TypeConverter: shipped, types: types}, nil
 }
 
+// Preload parses the schema of the built-in kinds, which New would otherwise do on the first write.
+func Preload(scheme *runtime.Scheme) { shippedFor(scheme, nil) }
+
 // shippedFor picks the client whose schema covers kinds, and an object that it knows.
 func shippedFor(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (managedfields.TypeConverter, runtime.Object) {
 	for _, kind := range kinds {
