@@ -37,6 +37,8 @@ func (s *Service) creating(allowed *definition) func(context.Context, string) (s
 			}
 		}
 		switch {
+		case d != nil && d.unreadable != nil:
+			return store.Claim{}, d.unreadable
 		case d == nil || d.UID != allowed.UID:
 			return store.Claim{}, s.collection.NotFound(ctx, allowed.Name)
 		case d.terminating():
@@ -54,7 +56,7 @@ func (s *Service) creating(allowed *definition) func(context.Context, string) (s
 }
 
 func (d *definition) needsCleanup() bool {
-	return d.DeletionTimestamp != nil && apiextensions.CRDHasFinalizer(d.CustomResourceDefinition, apiextensions.CustomResourceCleanupFinalizer)
+	return d.unreadable == nil && d.DeletionTimestamp != nil && apiextensions.CRDHasFinalizer(d.CustomResourceDefinition, apiextensions.CustomResourceCleanupFinalizer)
 }
 
 // cleanUp deletes a terminating definition's objects, waits for them to go, and lets the definition

@@ -27,6 +27,8 @@ type definition struct {
 	reports []condition
 	// generation is shared by consecutive revisions that serve the same thing.
 	generation *generation
+	// unreadable is set if the stored value can't be decoded. The rest is then a stand-in.
+	unreadable error
 }
 
 type version struct {

@@ -95,14 +95,15 @@ func (s *Service) Handler(verbs *rest.Verbs, next http.Handler) http.Handler {
 func (s *Service) route(ctx context.Context, info *request.RequestInfo) (*rest.Custom, error) {
 	// The group of every definition has a dot.
 	below, found := strings.CutPrefix(info.Path, "/apis/")
-	if group, _, _ := strings.Cut(below, "/"); !found || !strings.Contains(group, ".") {
+	group, _, _ := strings.Cut(below, "/")
+	if !found || !strings.Contains(group, ".") {
 		return nil, nil
 	}
 	if !s.isSynced() {
 		return nil, notYet()
 	}
 	if !info.IsResourceRequest {
-		return nil, nil
+		return nil, s.incomplete(group)
 	}
 	d, err := s.find(ctx, info)
 	v, served := d.serves(info.APIVersion)
@@ -122,7 +123,7 @@ func (s *Service) route(ctx context.Context, info *request.RequestInfo) (*rest.C
 func (s *Service) find(ctx context.Context, info *request.RequestInfo) (*definition, error) {
 	name := info.Resource + "." + info.APIGroup
 	d := s.indexed(name)
-	if v, served := d.serves(info.APIVersion); served && v.has(info.Subresource) && !d.terminating() {
+	if v, served := d.serves(info.APIVersion); served && v.has(info.Subresource) && !d.terminating() && d.unreadable == nil {
 		return d, nil
 	}
 	if d, err := s.current(ctx, name); d == nil || err != nil {

@@ -80,13 +80,13 @@ func (s *Service) isSynced() bool {
 
 func (s *Service) nameOf(key string) string { return key[len(s.collection.KeyPrefix()):] }
 
-// read gives nil for a value that can't be decoded, so that one bad definition stops no other.
+// read gives a stand-in for a value that can't be decoded, so that one bad definition stops no other.
 func (s *Service) read(item storage.Item) (string, *definition) {
 	name := s.nameOf(item.Key)
 	object, err := s.collection.Decode(item)
 	if err != nil {
 		s.options.Logger.Error("a definition can't be read, and its resources are not served", "name", name, "error", err)
-		return name, nil
+		return name, s.standIn(name, err)
 	}
 	d := summarize(object.(*apiextensions.CustomResourceDefinition))
 	if old := s.byName[name]; old != nil && old.UID == d.UID && old.Generation == d.Generation &&
@@ -154,7 +154,7 @@ func (g *group) count(d *definition, delta int) {
 	tally(g.kinds, delta, accepted.Kind, accepted.ListKind)
 
 	delete(g.unsettled, d.Name)
-	if delta > 0 && (!d.hasItsNames() || g.nextStatus(d) != nil) {
+	if delta > 0 && d.unreadable == nil && (!d.hasItsNames() || g.nextStatus(d) != nil) {
 		g.unsettled[d.Name] = d
 	}
 	for _, v := range d.published() {

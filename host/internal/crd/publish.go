@@ -41,6 +41,10 @@ func (s *Service) publish(d *definition, g *group) {
 			s.options.Directory.Withdraw(Delegate, name)
 			continue
 		}
+		if v.name == unknownVersion && g.incomplete() != nil {
+			s.options.Directory.Publish(Delegate, &directory.Entry{GroupVersion: name, GroupPriority: groupPriority, Discovery: staleVersion})
+			continue
+		}
 		p := publication{GroupVersion: name, members: sync.OnceValue(func() []*definition {
 			s.mu.RLock()
 			defer s.mu.RUnlock()

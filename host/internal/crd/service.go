@@ -128,7 +128,7 @@ func (s *Service) indexed(name string) *definition {
 	return s.byName[name]
 }
 
-// current is as indexed, but no older than the call.
+// current is as indexed, but no older than the call, and fails for one that is unreadable.
 func (s *Service) current(ctx context.Context, name string) (*definition, error) {
 	item, err := s.collection.Get(ctx, "", name, "")
 	if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
@@ -137,7 +137,11 @@ func (s *Service) current(ctx context.Context, name string) (*definition, error)
 	if err == nil {
 		err = s.await(ctx, func() bool { return s.revision >= item.Revision })
 	}
-	return s.indexed(name), err
+	d := s.indexed(name)
+	if err == nil && d != nil {
+		err = d.unreadable
+	}
+	return d, err
 }
 
 // retry repeats work until it succeeds or ctx ends.
