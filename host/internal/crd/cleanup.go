@@ -43,6 +43,9 @@ func (s *Service) creating(allowed *definition) func(context.Context, string) (s
 			return store.Claim{}, s.collection.NotFound(ctx, allowed.Name)
 		case d.terminating():
 			return store.Claim{}, apierrors.NewForbidden(d.resource(), name, errTerminating)
+		case d.Generation != allowed.Generation:
+			// The object was pruned and validated under a spec that no longer holds.
+			return store.Claim{}, tryAgain("the definition " + d.Name + " changed during the request, please try again")
 		}
 		return store.Claim{
 			Guard: storage.Guard{Key: s.collection.KeyPrefix() + d.Name, Revision: d.revision},

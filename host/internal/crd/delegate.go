@@ -144,7 +144,11 @@ func (s *Service) find(ctx context.Context, info *request.RequestInfo) (*definit
 
 // notYet takes the place of a 404 that may be false, on which a garbage collector would delete.
 func notYet() error {
-	err := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
+	return tryAgain("the request has been made before all known HTTP paths have been installed, please try again")
+}
+
+func tryAgain(message string) error {
+	err := apierrors.NewServiceUnavailable(message)
 	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 	return err
 }
