@@ -30,14 +30,16 @@ type generation struct {
 
 	superseded context.Context
 	end        context.CancelFunc
-	// last is the revision that superseded it.
+	// last is the revision that superseded it, and next is what that left, if anything. The service's
+	// lock guards both.
 	last int64
+	next *definition
 }
 
 type endpointKey struct{ version, subresource string }
 
-func (g *generation) supersede(revision int64) {
-	g.last = revision
+func (g *generation) supersede(revision int64, next *definition) {
+	g.last, g.next = revision, next
 	g.end()
 }
 
@@ -69,10 +71,21 @@ func (s *Service) newGeneration(d *definition, load func() (*apiextensions.Custo
 func (s *Service) successor(old *definition, key endpointKey) (*rest.Custom, int64, error) {
 	d := s.indexed(old.Name)
 	if _, served := d.serves(key.version); !served || d.UID != old.UID {
-		return nil, old.generation.last, nil
+		return nil, s.servedUntil(old, key.version), nil
 	}
 	endpoints, err := d.generation.endpoints()
 	return endpoints[key], 0, err
+}
+
+// servedUntil returns the revision at which a version's serving ended, which may be several edits after old.
+func (s *Service) servedUntil(old *definition, version string) int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for g := old.generation; ; g = g.next.generation {
+		if _, served := g.next.serves(version); !served || g.next.UID != old.UID || g.next.generation.last == 0 {
+			return g.last
+		}
+	}
 }
 
 // Handler serves the requests for custom resources, and passes all others to next.

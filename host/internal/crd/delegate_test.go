@@ -51,3 +51,18 @@ func TestAPathThatMayYetAppearGets503(t *testing.T) {
 		expect(path, http.StatusNotFound)
 	}
 }
+
+func TestALaggingWatchIsOwedAllUpToTheDeletion(t *testing.T) {
+	r := newRig(t)
+	r.define(established("widgets", 1))
+	watched := r.service.indexed("widgets.example.com")
+	r.define(established("widgets", 2))
+	r.define(established("widgets", 3))
+	deleted := r.put(watched.Name, nil)
+	namesake := established("widgets", 1)
+	namesake.UID = "another"
+	r.define(namesake)
+	if next, last, err := r.service.successor(watched, endpointKey{version: "v1"}); next != nil || last != deleted || err != nil {
+		t.Errorf("got %v, %d, %v, want the watch to end at %d", next, last, err, deleted)
+	}
+}

@@ -115,7 +115,7 @@ func (s *Service) replace(ctx context.Context, name string, old, next *definitio
 		delete(s.byName, name)
 		s.groups[old.Spec.Group].count(old, -1)
 		if next == nil || next.generation != old.generation {
-			old.generation.supersede(s.revision)
+			old.generation.supersede(s.revision, next)
 		}
 	}
 	if next != nil {
