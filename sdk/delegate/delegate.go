@@ -14,8 +14,8 @@ import (
 type Delegate interface {
 	// Routes calls push with all that the plugin owns, and again after each change, until ctx ends.
 	// The first call must wait until the plugin knows all of it, even if that is nothing: until
-	// then the host answers 503 where it would answer 404, or keeps the routes of the process
-	// before. Calls to push must not overlap, and it keeps nothing that it is given.
+	// then the host answers 503 at /apis and where it would answer 404, or keeps the routes of the
+	// process before. Calls to push must not overlap, and it keeps nothing that it is given.
 	Routes(ctx context.Context, host Host, push func([]Route)) error
 
 	// ServeHTTP answers a request for one of the routes, and 404 to any other. A request can be for

@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
@@ -112,10 +113,42 @@ func (p *Plugins) UnlessUnsynced(notFound http.Handler) http.Handler {
 			notFound.ServeHTTP(w, r)
 			return
 		}
-		early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
-		early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-		respond.Error(w, r, early)
+		tooEarly(w, r)
 	})
+}
+
+// WholeGroupList answers 503 at /apis while a plugin may yet add to it. From a list that lacks a
+// group, the namespace controller would finalize a namespace that still has that group's objects.
+func (p *Plugins) WholeGroupList(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.TrimRight(r.URL.Path, "/") == "/apis" && !p.synced() && !p.neededToSync(r.Context()) {
+			tooEarly(w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// neededToSync is true for the requests of the host and of the delegates, on which routes may wait.
+func (p *Plugins) neededToSync(ctx context.Context) bool {
+	who, internal := identity.From(ctx)
+	if !internal {
+		return false
+	}
+	p.mutex.RLock()
+	defer p.mutex.RUnlock()
+	for name := range p.inUse {
+		if who.GetName() == identity.Plugin(name).GetName() {
+			return true
+		}
+	}
+	return who.GetName() == identity.Host().GetName()
+}
+
+func tooEarly(w http.ResponseWriter, r *http.Request) {
+	early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
+	early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+	respond.Error(w, r, early)
 }
 
 func (p *Plugins) synced() bool {

@@ -196,3 +196,16 @@ func TestDocumentsAreCutDownToTheRoute(t *testing.T) {
 		t.Error("documents that can't be read passed for good ones")
 	}
 }
+
+func TestTheGroupListWaitsForTheFirstRoutes(t *testing.T) {
+	r := newRig(t)
+	r.handler = r.WholeGroupList(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	r.launch()
+	r.expect(t.Context(), http.StatusServiceUnavailable, "/apis", "/apis/")
+	r.expect(identity.With(t.Context(), identity.Plugin("controllers")), http.StatusServiceUnavailable, "/apis")
+	r.expect(identity.With(t.Context(), identity.Plugin("mine")), http.StatusOK, "/apis")
+	r.expect(identity.With(t.Context(), identity.Host()), http.StatusOK, "/apis")
+	r.expect(t.Context(), http.StatusOK, "/api", "/apis/apps/v1")
+	r.sync()
+	r.expect(t.Context(), http.StatusOK, "/apis")
+}

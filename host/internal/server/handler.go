@@ -46,6 +46,7 @@ func (h *host) buildHandler(g *generation) (http.Handler, error) {
 			delegated = h.api.delegates.Handler(name, delegated)
 		}
 	}
+	delegated = h.api.delegates.WholeGroupList(delegated)
 
 	// mux tries its routes one by one, so the API comes first and is looked up by the delegates.
 	router := mux.NewRouter().SkipClean(true)
