@@ -81,7 +81,7 @@ func (t *table) update(before, after *api.APIService) {
 	case !found && !remote && !ranked && !wasRanked:
 		return
 	case found && remote && old.Spec() == after.Spec:
-		old.Recheck() // Someone else may have written the condition.
+		old.Edited() // Someone else may have written the condition.
 		return
 	case found:
 		old.stop()

@@ -47,7 +47,10 @@ type Backend struct {
 
 	// known is written by Run alone.
 	known atomic.Pointer[knowledge]
-	wake  chan struct{}
+	// wake brings the next check forward. So does edited, unless the last check failed.
+	wake, edited chan struct{}
+	// recorded is when Run last wrote the condition.
+	recorded time.Time
 	// located closes when the mirrors are filled, and examined when the first check has ended.
 	located, examined chan struct{}
 }
@@ -71,7 +74,7 @@ func New(options Options, object *api.APIService, previous *Backend) *Backend {
 		slices: api.NewMirror[api.EndpointSlice](options.Client, "/apis/discovery.k8s.io/v1/namespaces/"+to.Namespace+"/endpointslices",
 			url.Values{"labelSelector": {"kubernetes.io/service-name=" + to.Name}}),
 		transports: newTransports(options, spec),
-		wake:       make(chan struct{}, 1), located: make(chan struct{}), examined: make(chan struct{}),
+		wake:       make(chan struct{}, 1), edited: make(chan struct{}, 1), located: make(chan struct{}), examined: make(chan struct{}),
 	}
 	if spec.Group == "" {
 		b.root = "/api/" + spec.Version
@@ -101,9 +104,15 @@ func (b *Backend) Available() bool { return b.known.Load().available }
 func (b *Backend) Examined() <-chan struct{} { return b.examined }
 
 // Recheck brings the next check forward.
-func (b *Backend) Recheck() {
+func (b *Backend) Recheck() { nudge(b.wake) }
+
+// Edited says that the APIService was written, and its spec left as it was. That is no reason to
+// think that a failing server has recovered.
+func (b *Backend) Edited() { nudge(b.edited) }
+
+func nudge(wake chan<- struct{}) {
 	select {
-	case b.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }
@@ -121,25 +130,26 @@ func (b *Backend) Run(ctx context.Context) {
 	defer b.transports.closeIdle()
 	b.locate(ctx)
 	for retry, first := checkGap, true; ctx.Err() == nil; first = false {
-		pause := b.options.ProbeInterval
+		pause, edited := b.options.ProbeInterval, b.edited
 		if err := b.check(ctx); err == nil {
 			retry = checkGap
 		} else {
 			b.logger.Debug("a check has failed", "error", err)
-			pause, retry = min(pause, retry), min(2*retry, lastRetry)
+			pause, retry, edited = min(pause, retry), min(2*retry, lastRetry), nil
 		}
 		if first {
 			close(b.examined)
 		}
-		sleep(ctx, checkGap, nil)
-		sleep(ctx, pause-checkGap, b.wake)
+		sleep(ctx, checkGap, nil, nil)
+		sleep(ctx, pause-checkGap, b.wake, edited)
 	}
 }
 
-func sleep(ctx context.Context, length time.Duration, wake <-chan struct{}) {
+func sleep(ctx context.Context, length time.Duration, wake, edited <-chan struct{}) {
 	select {
 	case <-time.After(length):
 	case <-wake:
+	case <-edited:
 	case <-ctx.Done():
 	}
 }

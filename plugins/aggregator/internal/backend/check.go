@@ -21,6 +21,9 @@ const (
 	discoveryTimeout = 5 * time.Second
 	// probeAttempts keeps one bad endpoint, or one broken connection, from failing the API.
 	probeAttempts = 3
+	// rewordGap is the least time before a failure is written again for its message alone, which may
+	// differ at every probe: it can hold a port, or one of several endpoints.
+	rewordGap = time.Minute
 	// maxDocumentBytes bounds what an extension server can make the plugin and the host hold.
 	maxDocumentBytes = 16 << 20
 )
@@ -55,13 +58,26 @@ func (b *Backend) check(ctx context.Context) error {
 	b.learn(known)
 
 	if object := b.options.Services.Get(b.name); object != nil && object.Spec == b.spec {
-		failure = errors.Join(failure, record(ctx, b.options.Client, object, outcome))
+		failure = errors.Join(failure, b.report(ctx, object, outcome))
 	}
 	if outcome.available {
 		failure = errors.Join(failure, b.readOpenAPI(ctx, &known))
 		b.learn(known)
 	}
 	return failure
+}
+
+func (b *Backend) report(ctx context.Context, object *api.APIService, outcome verdict) error {
+	stored := verdictOf(object)
+	sameFailure := !stored.available && !outcome.available && stored.reason == outcome.reason
+	if stored == outcome || sameFailure && time.Since(b.recorded) < rewordGap {
+		return nil
+	}
+	err := record(ctx, b.options.Client, object, outcome)
+	if err == nil {
+		b.recorded = time.Now()
+	}
+	return err
 }
 
 func (b *Backend) learn(known knowledge) {
