@@ -42,6 +42,9 @@ type API struct {
 
 // Route claims /apis/GROUP/VERSION and all below it. The host ignores one for the core group or
 // for apiregistration.k8s.io.
+//
+// The documents of one push may total 48 MiB. Beyond that the largest OpenAPIV2 are left out, and
+// then the largest Resources, whose routes become Stale.
 type Route struct {
 	API
 	// Resources is for discovery: a JSON array of apidiscovery.k8s.io/v2 APIResourceDiscovery, or empty.

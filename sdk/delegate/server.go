@@ -44,7 +44,7 @@ func (s *server) Routes(request *pb.RoutesRequest, stream grpc.ServerStreamingSe
 	defer cancel()
 	host := Host{Builtin: each(request.GetBuiltin(), apiFromWire), ClientCAs: request.GetClientCas()}
 	err := s.slot.Service().Routes(ctx, host, func(routes []Route) {
-		_ = stream.Send(&pb.RoutesResponse{Routes: each(routes, routeToWire)}) // A failure ends the stream, and ctx with it.
+		_ = stream.Send(&pb.RoutesResponse{Routes: each(within(documentBudget, routes), routeToWire)}) // A failure ends the stream, and ctx with it.
 	})
 	if err != nil && ctx.Err() == nil {
 		return status.Error(codes.Unknown, err.Error())
