@@ -39,10 +39,11 @@ type Auth struct {
 	// RBAC reports whether that mode is on, and so needs its bootstrap policy.
 	RBAC bool
 
-	options Options
-	cached  map[string]mode
-	bound   *accounts.Objects
-	current current
+	options   Options
+	cached    map[string]mode
+	bound     *accounts.Objects
+	current   current
+	bootstrap bootstrapTokens
 }
 
 // Keys are what credentials are verified against.
@@ -58,10 +59,11 @@ type Keys struct {
 type Checks struct {
 	Issuer *accounts.Issuer
 
-	authenticator authenticator.Request
-	authorizer    authorizer.Authorizer
-	rules         authorizer.RuleResolver
-	providers     providers
+	authenticator   authenticator.Request
+	authorizer      authorizer.Authorizer
+	rules           authorizer.RuleResolver
+	providers       providers
+	bootstrapTokens bool
 }
 
 // New asks the factory for the informers that are needed. Call Use before any request comes.
@@ -70,6 +72,7 @@ func New(options Options) *Auth {
 		options.Now = time.Now
 	}
 	a := &Auth{RBAC: options.Config.uses(modeRBAC), options: options, cached: map[string]mode{}, bound: accounts.NewObjects(options.Client, options.Informers)}
+	a.bootstrap.client = options.Client
 	a.Authenticator, a.Authorizer, a.RuleResolver = &a.current, &a.current, &a.current
 	for name, build := range cachedModes {
 		if options.Config.uses(name) {
@@ -81,7 +84,7 @@ func New(options Options) *Auth {
 
 // Prepare builds Checks, and changes nothing.
 func (a *Auth) Prepare(config *Config, keys Keys) (checks *Checks, err error) {
-	checks = &Checks{Issuer: keys.Issuer}
+	checks = &Checks{Issuer: keys.Issuer, bootstrapTokens: config.settings.BootstrapTokens}
 	if checks.authorizer, checks.rules, err = a.newAuthorizer(config); err != nil {
 		return nil, err
 	}
@@ -97,7 +100,13 @@ func (a *Auth) Prepare(config *Config, keys Keys) (checks *Checks, err error) {
 }
 
 // Use puts checks in force.
-func (a *Auth) Use(checks *Checks) { a.current.Store(checks) }
+func (a *Auth) Use(checks *Checks) {
+	a.bootstrap.enable(checks.bootstrapTokens)
+	a.current.Store(checks)
+}
+
+// Close ends the watch of bootstrap tokens.
+func (a *Auth) Close() { a.bootstrap.enable(false) }
 
 // Issuer returns what signs ServiceAccount tokens now.
 func (a *Auth) Issuer() *accounts.Issuer { return a.current.Load().Issuer }

@@ -52,7 +52,7 @@ func (a *Auth) newTokenAuthenticator(config *Config, issuer *accounts.Issuer) (a
 	}
 	costly := []authenticator.Token{signed}
 	if config.settings.BootstrapTokens {
-		costly = append(costly, authenticator.WrapAudienceAgnosticToken(audiences, bootstrapTokens(a.options.Client)))
+		costly = append(costly, authenticator.WrapAudienceAgnosticToken(audiences, &a.bootstrap))
 	}
 	var known providers
 	if previous := a.current.Load(); previous != nil {

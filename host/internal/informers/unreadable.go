@@ -31,6 +31,9 @@ var Restricting = []schema.GroupVersionResource{
 	{Group: admissionGroup, Version: "v1", Resource: "validatingwebhookconfigurations"},
 }
 
+// BootstrapTokens selects the Secrets that hold them. That watch gets Omit, as such a Secret only grants.
+const BootstrapTokens = "type=bootstrap.kubernetes.io/token"
+
 const (
 	admissionGroup       = "admissionregistration.k8s.io"
 	unreadableAnnotation = "bulkhead.internal/unreadable"

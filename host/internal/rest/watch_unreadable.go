@@ -20,9 +20,8 @@ func (e *eventWriter) tolerate(kind apiwatch.EventType, err error) error {
 		return nil
 	}
 	var unreadable *store.UnreadableError
-	who, internal := identity.From(e.ctx)
-	treatment := informers.TreatmentOf(e.GroupVersionResource())
-	if !errors.As(err, &unreadable) || !internal || who.GetName() != identity.Host().GetName() || treatment == informers.Fail {
+	treatment := e.treatment()
+	if !errors.As(err, &unreadable) || treatment == informers.Fail {
 		return err
 	}
 	if kind != apiwatch.Deleted {
@@ -48,4 +47,18 @@ func (e *eventWriter) tolerate(kind apiwatch.EventType, err error) error {
 	metadata.SetResourceVersion(strconv.FormatInt(unreadable.Revision, 10))
 	informers.MarkUnreadable(metadata, unreadable)
 	return e.sendWhole(kind, object)
+}
+
+func (e *eventWriter) treatment() informers.Treatment {
+	who, internal := identity.From(e.ctx)
+	query, resource := e.r.URL.Query(), e.GroupVersionResource()
+	switch {
+	case !internal:
+		return informers.Fail
+	case who.GetName() != identity.Host().GetName():
+		return informers.Fail
+	case resource.GroupResource().String() == "secrets" && query.Get("fieldSelector") == informers.BootstrapTokens:
+		return informers.Omit
+	}
+	return informers.TreatmentOf(resource)
 }

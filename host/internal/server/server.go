@@ -248,6 +248,7 @@ func (h *host) stop() {
 	if h.api != nil {
 		h.api.flow.Use()
 		h.api.delegates.Close()
+		h.api.auth.Close()
 		h.api.loopback.Close()
 	}
 	if h.internal != nil {
