@@ -78,3 +78,33 @@ func TestUndecodableValuesAreNamedContainedAndRemovable(t *testing.T) {
 	damage("/registry/clusterrolebindings/grant")
 	eventually(t, "the damaged binding does not", func() bool { return apierrors.IsForbidden(asAlice()) })
 }
+
+func TestPluginsGoOnPastUndecodableValues(t *testing.T) {
+	const definition = "/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com"
+	etcd := harness.StartEtcd(t)
+	raw := rawClient(t, etcd)
+	for _, key := range []string{
+		definition, "/registry/apiregistration.k8s.io/apiservices/v1.shop.example.org", "/registry/apiregistration.k8s.io/apiservices/v1.apps",
+		"/registry/flowschemas/damaged", "/registry/prioritylevelconfigurations/damaged",
+	} {
+		_, err := raw.Put(bounded(t), key, "k8s\x00\xff")
+		check(t, err)
+	}
+	ctx := bounded(t)
+	api := harness.StartBulkhead(t, harness.Options{Set: []string{onEtcd(etcd)}}).Client(harness.Admin).CoreV1().RESTClient()
+	get := func(path string) error { return api.Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() }
+
+	check(t, get("/readyz"))
+	check(t, get("/apis/apps/v1/deployments"))
+	eventually(t, "flow control has stored its schemas", func() bool { return get("/apis/flowcontrol.apiserver.k8s.io/v1/flowschemas/catch-all") == nil })
+	if err := get("/apis/example.com/v1/widgets/one"); !apierrors.IsStoreReadError(err) || !strings.Contains(err.Error(), definition) {
+		t.Errorf("got %v, want a StoreReadError that names %s", err, definition)
+	}
+	const thing = "/apis/shop.example.org/v1/things/one"
+	if err := get(thing); !apierrors.IsServiceUnavailable(err) {
+		t.Errorf("got %v, want a 503", err)
+	}
+	check(t, api.Delete().AbsPath("/apis/apiregistration.k8s.io/v1/apiservices/v1.shop.example.org").
+		Body(&metav1.DeleteOptions{IgnoreStoreReadErrorWithClusterBreakingPotential: new(true)}).Do(ctx).Error())
+	eventually(t, "the API is gone", func() bool { return apierrors.IsNotFound(get(thing)) })
+}

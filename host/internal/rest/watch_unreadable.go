@@ -13,8 +13,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
 )
 
-// tolerate lets the host's own informers go on past a value that can't be decoded. It returns any
-// other error, and that one to any other watcher.
+// tolerate lets the host's own informers, and plugins that ask, go on past a value that can't be
+// decoded. It returns any other error, and that one to any other watcher.
 func (e *eventWriter) tolerate(kind apiwatch.EventType, err error) error {
 	if err == nil {
 		return nil
@@ -55,6 +55,9 @@ func (e *eventWriter) treatment() informers.Treatment {
 	switch {
 	case !internal:
 		return informers.Fail
+	case query.Get("standInForUnreadable") == "true":
+		// A plugin must ask: one that took a stand-in for an object, or for its end, could delete too much.
+		return informers.StandIn
 	case who.GetName() != identity.Host().GetName():
 		return informers.Fail
 	case resource.GroupResource().String() == "secrets" && query.Get("fieldSelector") == informers.BootstrapTokens:

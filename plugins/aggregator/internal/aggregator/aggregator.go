@@ -84,7 +84,7 @@ func (a *aggregator) Routes(ctx context.Context, host delegate.Host, push func([
 		// The host's client CAs may have changed. The publisher logs a failure, and tries again.
 		go func() { _ = a.publisher.Publish(ctx, host.ClientCAs) }()
 	}
-	return a.follow(ctx, push)
+	return a.follow(ctx, host.Builtin, push)
 }
 
 // withHost makes a hook wait for the host to describe itself.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type table struct {
 	// ranked holds the local APIServices that users have written. Those that the plugin manages say
 	// nothing that the host does not know.
 	ranked map[string]delegate.API
+	// damaged holds the APIServices that can't be read. Each may name a Service, so it is unavailable.
+	damaged map[string]delegate.API
 	// changed is closed and replaced when the routes may differ.
 	changed chan struct{}
 }
@@ -41,14 +44,14 @@ type running struct {
 
 // newTable must be called before options.Services runs. Its backends end with ctx.
 func newTable(ctx context.Context, options backend.Options) *table {
-	t := &table{ctx: ctx, options: options, backends: map[string]running{}, ranked: map[string]delegate.API{}, changed: make(chan struct{})}
+	t := &table{ctx: ctx, options: options, backends: map[string]running{}, ranked: map[string]delegate.API{}, damaged: map[string]delegate.API{}, changed: make(chan struct{})}
 	t.options.Changed = func() {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
 		t.announce()
 	}
 	t.locals = queue.New(ctx, options.Logger, func(ctx context.Context, name string) error {
-		if object := options.Services.Get(name); object != nil && object.Spec.Local() {
+		if object := options.Services.Get(name); object != nil && object.Spec.Local() && !object.Unreadable() {
 			return backend.MarkLocal(ctx, options.Client, object)
 		}
 		return nil
@@ -70,15 +73,22 @@ func (t *table) update(before, after *api.APIService) {
 	}
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
+	_, wasDamaged := t.damaged[name]
+	delete(t.damaged, name)
+	damaged := after != nil && after.Unreadable()
+	if damaged {
+		version, group, _ := strings.Cut(name, ".")
+		t.damaged[name] = delegate.API{Group: group, Version: version}
+	}
 	_, wasRanked := t.ranked[name]
 	delete(t.ranked, name)
-	ranked := after != nil && !remote && after.Labels.AutoManaged == ""
+	ranked := after != nil && !remote && !damaged && after.Labels.AutoManaged == ""
 	if ranked {
 		t.ranked[name] = after.Spec.API()
 	}
 	old, found := t.backends[name]
 	switch {
-	case !found && !remote && !ranked && !wasRanked:
+	case !found && !remote && !ranked && !wasRanked && !damaged && !wasDamaged:
 		return
 	case found && remote && old.Spec() == after.Spec:
 		old.Edited() // Someone else may have written the condition.
@@ -103,8 +113,9 @@ func (t *table) snapshot() map[string]running {
 	return maps.Clone(t.backends)
 }
 
-// routes also returns a channel that closes when they may have changed.
-func (t *table) routes() ([]delegate.Route, <-chan struct{}) {
+// routes also returns a channel that closes when they may have changed. A damaged APIService does
+// not claim a built-in API, which it almost surely left to the host.
+func (t *table) routes(builtin ...delegate.API) ([]delegate.Route, <-chan struct{}) {
 	t.mutex.RLock()
 	defer t.mutex.RUnlock()
 	var routes []delegate.Route
@@ -114,17 +125,22 @@ func (t *table) routes() ([]delegate.Route, <-chan struct{}) {
 	for _, local := range t.ranked {
 		routes = append(routes, delegate.Route{API: local, Local: true})
 	}
+	for _, lost := range t.damaged {
+		if !slices.ContainsFunc(builtin, func(own delegate.API) bool { return own.Group == lost.Group && own.Version == lost.Version }) {
+			routes = append(routes, delegate.Route{API: lost, Stale: true})
+		}
+	}
 	return routes, t.changed
 }
 
 // follow calls push as delegate.Delegate's Routes does.
-func (t *table) follow(ctx context.Context, push func([]delegate.Route)) error {
+func (t *table) follow(ctx context.Context, builtin []delegate.API, push func([]delegate.Route)) error {
 	if err := t.options.Services.Await(ctx); err != nil {
 		return err
 	}
 	t.awaitFirstLook(ctx)
 	for {
-		routes, changed := t.routes()
+		routes, changed := t.routes(builtin...)
 		push(routes)
 		select {
 		case <-changed:
@@ -154,7 +170,12 @@ func (t *table) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	t.mutex.RLock()
 	b, found := t.backends[apiServiceOf(r.URL.Path)]
+	_, damaged := t.damaged[apiServiceOf(r.URL.Path)]
 	t.mutex.RUnlock()
+	if damaged {
+		http.Error(w, "service unavailable", http.StatusServiceUnavailable)
+		return
+	}
 	if !found {
 		http.NotFound(w, r)
 		return

@@ -20,6 +20,7 @@ const (
 )
 
 // Mirror is a live copy of the objects in a collection, whose names must be unique within it.
+// It holds an empty object in place of one that is Unreadable.
 type Mirror[T Object] struct {
 	client     *Client
 	collection string
@@ -94,7 +95,7 @@ func (m *Mirror[T]) Run(ctx context.Context) {
 }
 
 func (m *Mirror[T]) watch(ctx context.Context) error {
-	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "resourceVersion": {m.revision}}
+	query := url.Values{"watch": {"true"}, "allowWatchBookmarks": {"true"}, "standInForUnreadable": {"true"}, "resourceVersion": {m.revision}}
 	maps.Copy(query, m.selector)
 	// initial gathers the current objects, so that readers never see half of them.
 	var initial map[string]*T

@@ -17,11 +17,21 @@ type Object interface{ Meta() Metadata }
 
 // Metadata is an object's `metadata`.
 type Metadata struct {
-	Name            string `json:"name,omitempty"`
-	UID             string `json:"uid,omitempty"`
-	ResourceVersion string `json:"resourceVersion,omitempty"`
-	Labels          Labels `json:"labels,omitzero"`
+	Name            string      `json:"name,omitempty"`
+	UID             string      `json:"uid,omitempty"`
+	ResourceVersion string      `json:"resourceVersion,omitempty"`
+	Labels          Labels      `json:"labels,omitzero"`
+	Annotations     Annotations `json:"annotations,omitzero"`
 }
+
+// Annotations are those that the plugin reads.
+type Annotations struct {
+	Unreadable string `json:"bulkhead.internal/unreadable"`
+}
+
+// Unreadable is true of the host's stand-in for a stored value that can't be decoded. No client can
+// forge one, as all real objects have a UID.
+func (m Metadata) Unreadable() bool { return m.UID == "" && m.Annotations.Unreadable != "" }
 
 // Meta implements Object.
 func (m Metadata) Meta() Metadata { return m }

@@ -35,6 +35,7 @@ func newClient(api plugin.API) *client {
 // refusal is an answer other than success.
 type refusal struct {
 	code    int
+	reason  metav1.StatusReason
 	message string
 }
 
@@ -68,7 +69,7 @@ func (c *client) open(ctx context.Context, method, path string, body []byte) (io
 	defer func() { _ = response.Body.Close() }()
 	status := metav1.Status{Message: response.Status}
 	_ = json.NewDecoder(response.Body).Decode(&status) // Without a Status, the code has to do.
-	return nil, &refusal{code: response.StatusCode, message: status.Message}
+	return nil, &refusal{code: response.StatusCode, reason: status.Reason, message: status.Message}
 }
 
 // exchange sends a body, unless it is nil, and decodes the answer.
@@ -88,4 +89,10 @@ func exchange[Answer, Body any](ctx context.Context, c *client, method, path str
 		return answer, fmt.Errorf("%s %s: %w", method, path, err)
 	}
 	return answer, nil
+}
+
+// isUnreadable reports whether a request failed on a stored value that can't be decoded.
+func isUnreadable(err error) bool {
+	var r *refusal
+	return errors.As(err, &r) && r.reason == metav1.StatusReasonStoreReadError
 }

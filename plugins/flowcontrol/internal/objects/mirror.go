@@ -80,16 +80,22 @@ func (m *mirror[T]) list(ctx context.Context) error {
 		Items    []T             `json:"items"`
 	}
 	answer, err := exchange[list, struct{}](ctx, m.client, http.MethodGet, m.resource, nil)
-	if err != nil {
+	if isUnreadable(err) {
+		return m.listReadable(ctx)
+	} else if err != nil {
 		return err
 	}
-	m.update(answer.Metadata.ResourceVersion, func() {
+	m.replace(answer.Metadata.ResourceVersion, answer.Items)
+	return nil
+}
+
+func (m *mirror[T]) replace(version string, objects []T) {
+	m.update(version, func() {
 		clear(m.objects)
-		for _, object := range answer.Items {
+		for _, object := range objects {
 			m.put(object)
 		}
 	})
-	return nil
 }
 
 func (m *mirror[T]) put(object T) {
@@ -129,7 +135,41 @@ func (m *mirror[T]) follow(ctx context.Context, logger hclog.Logger) {
 
 // watch always ends with an error.
 func (m *mirror[T]) watch(ctx context.Context) error {
-	stream, err := m.client.open(ctx, http.MethodGet, m.resource+"?watch=true&resourceVersion="+strconv.FormatInt(m.position(), 10), nil)
+	return m.events(ctx, "resourceVersion="+strconv.FormatInt(m.position(), 10), func(kind string, object T) bool {
+		m.update(object.GetResourceVersion(), func() {
+			if kind == "DELETED" || isStandIn(object) {
+				delete(m.objects, object.GetName())
+			} else {
+				m.put(object)
+			}
+		})
+		return true
+	})
+}
+
+// listReadable is list for when a stored value can't be decoded, which only a watch can pass over.
+func (m *mirror[T]) listReadable(ctx context.Context) error {
+	var readable []T
+	return m.events(ctx, "sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true", func(kind string, object T) bool {
+		if kind == "ADDED" && !isStandIn(object) {
+			readable = append(readable, object)
+		}
+		complete := kind == "BOOKMARK" && object.GetAnnotations()[metav1.InitialEventsAnnotationKey] == "true"
+		if complete {
+			m.replace(object.GetResourceVersion(), readable)
+		}
+		return !complete
+	})
+}
+
+// isStandIn is true of what the host sends for a value that can't be decoded, which counts as absent.
+func isStandIn(object metav1.Object) bool {
+	return object.GetUID() == "" && object.GetAnnotations()["bulkhead.internal/unreadable"] != ""
+}
+
+// events watches until take returns false, or else ends with an error.
+func (m *mirror[T]) events(ctx context.Context, query string, take func(kind string, object T) bool) error {
+	stream, err := m.client.open(ctx, http.MethodGet, m.resource+"?watch=true&standInForUnreadable=true&"+query, nil)
 	if err != nil {
 		return err
 	}
@@ -151,12 +191,8 @@ func (m *mirror[T]) watch(ctx context.Context) error {
 		if err := json.Unmarshal(event.Object, &object); err != nil {
 			return err
 		}
-		m.update(object.GetResourceVersion(), func() {
-			if event.Type == "DELETED" {
-				delete(m.objects, object.GetName())
-			} else {
-				m.put(object)
-			}
-		})
+		if !take(event.Type, object) {
+			return nil
+		}
 	}
 }
