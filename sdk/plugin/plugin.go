@@ -31,9 +31,9 @@ type Definition[Config, Service any] struct {
 	// Exclusive, if set, reports whether under this config the plugin holds something that two
 	// processes cannot share, such as a locked file. Its old process then stops before a new starts.
 	Exclusive func(Config) bool
-	// Store, in a storage plugin, says which store a valid config leads to, such as a file's path or
-	// a database's host and name. It holds no secret, and leaves out what only tunes the way there.
-	// A reload that would change it is refused. If it is not set, so is any change to the config.
+	// Store, in a storage plugin, says which store a valid config leads to, such as a file's path, or
+	// "memory" if the data ends with the process. It holds no secret, and leaves out what only tunes the
+	// way there. A reload that would change it is refused. If it is not set, so is any change to the config.
 	Store func(Config) string
 	// Files, if set, lists the files that Start reads under a valid config, such as certificates.
 	// A reload replaces the plugin if one of them has changed. Empty paths are skipped.

@@ -12,6 +12,9 @@ type Backend struct {
 	StoreID string `json:"storeID,omitempty"`
 }
 
+// Volatile reports whether the data ends with the plugin's process, which the SDK has it say by this name.
+func (b Backend) Volatile() bool { return b.Store == "memory" }
+
 // Matches reports whether the two may be one store. The IDs decide where both are known, so that a
 // database can change its address.
 func (b Backend) Matches(other Backend) bool {

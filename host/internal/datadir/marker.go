@@ -85,9 +85,9 @@ func Check(path string, backend Backend) error {
 
 // RecordBackend is Check, and then durably records what is newly known of the backend. Call it once
 // the backend has started and before the first write, so that a start that fails on a mistaken
-// choice does not bind the directory to it.
+// choice does not bind the directory to it. Nor does a volatile backend, which leaves no data.
 func (d *Dir) RecordBackend(backend Backend) error {
-	if err := Check(d.path, backend); err != nil {
+	if err := Check(d.path, backend); err != nil || backend.Volatile() {
 		return err
 	}
 	return d.SwitchBackend(backend)

@@ -77,6 +77,10 @@ func describe(ctx context.Context, settings *config.Settings, logger hclog.Logge
 		return nil, err
 	}
 	s.Backend, s.exclusive = datadir.Backend{Use: plugin.Use, Store: described.Name}, described.Exclusive
+	if s.Volatile() {
+		s.close()
+		return nil, fmt.Errorf("%s keeps nothing once its server stops; only 'bulkhead storage backup' of a running server works with it", s.Use)
+	}
 	return s, nil
 }
 
