@@ -20,7 +20,7 @@ GO_BUILD := GOGC=300 go build
 GO_TEST := go test -vet=off -timeout 15m
 # The concurrent packages. None links k8s.io/kubernetes, which takes minutes to build for the detector.
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
-	$(addprefix ./host/internal/,chain lifecycle render store supervisor watch)
+	$(addprefix ./host/internal/,cached chain delegation flow lifecycle presence render store supervisor watch)
 
 .PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench lint vet proto
 

@@ -1,14 +1,10 @@
 package chain
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 
@@ -45,31 +41,12 @@ func authorize(authz authorizer.UnconditionalAuthorizer, audited bool, observer 
 			default:
 				observer.Authorized("no-opinion", took)
 			}
-			message := escapeMarkup(describeRefusal(asked))
-			if reason != "" {
-				message += ": " + reason
-			}
-			forbid(w, r, schema.GroupResource{Group: asked.GetAPIGroup(), Resource: asked.GetResource()}, asked.GetName(), message)
+			forbid(w, r, respond.Forbidden(asked, reason))
 		})
 	}
 }
 
-func describeRefusal(asked authorizer.Attributes) string {
-	cannot := fmt.Sprintf("User %q cannot %s", asked.GetUser().GetName(), asked.GetVerb())
-	if !asked.IsResourceRequest() {
-		return fmt.Sprintf("%s path %q", cannot, asked.GetPath())
-	}
-	resource, scope := asked.GetResource(), "at the cluster scope"
-	if asked.GetSubresource() != "" {
-		resource += "/" + asked.GetSubresource()
-	}
-	if asked.GetNamespace() != "" {
-		scope = fmt.Sprintf("in the namespace %q", asked.GetNamespace())
-	}
-	return fmt.Sprintf("%s resource %q in API group %q %s", cannot, resource, asked.GetAPIGroup(), scope)
-}
-
-func forbid(w http.ResponseWriter, r *http.Request, resource schema.GroupResource, name, message string) {
+func forbid(w http.ResponseWriter, r *http.Request, refusal error) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	respond.Error(w, r, apierrors.NewForbidden(resource, name, errors.New(message)))
+	respond.Error(w, r, refusal)
 }

@@ -30,8 +30,8 @@ func impersonate(authz authorizer.UnconditionalAuthorizer) Stage {
 			}
 			name := r.Header.Get(authenticationv1.ImpersonateUserHeader)
 			if identity.Reserved(name, r.Header.Values(authenticationv1.ImpersonateGroupHeader)) {
-				forbid(w, r, schema.GroupResource{Resource: "users"}, name,
-					fmt.Sprintf("users and groups that start with %q can't be impersonated", identity.Prefix))
+				forbid(w, r, apierrors.NewForbidden(schema.GroupResource{Resource: "users"}, name,
+					fmt.Errorf("users and groups that start with %q can't be impersonated", identity.Prefix)))
 				return
 			}
 			checked.ServeHTTP(w, r)

@@ -94,7 +94,7 @@ func (s *slot) takeOver(process *process) error {
 }
 
 func (s *slot) supervise(ctx context.Context) {
-	timing := s.supervisor.timing
+	timing := &s.supervisor.timing
 	var backoff time.Duration
 	for {
 		process := s.process

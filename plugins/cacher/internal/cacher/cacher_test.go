@@ -42,12 +42,30 @@ type backend struct {
 }
 
 func (b *backend) Watch(ctx context.Context, request storage.WatchRequest) (storage.Watcher, error) {
-	watcher, err := b.Store.Watch(ctx, request)
+	watcher, err := b.current().Watch(ctx, request)
 	b.watches.Add(1)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.open = append(b.open, watcher)
 	return watcher, err
+}
+
+func (b *backend) Revision(ctx context.Context) (int64, error) { return b.current().Revision(ctx) }
+
+func (b *backend) Range(ctx context.Context, request storage.RangeRequest, yield func(storage.Page) error) error {
+	return b.current().Range(ctx, request, yield)
+}
+
+func (b *backend) current() storage.Store {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.Store
+}
+
+func (b *backend) swap(store storage.Store) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.Store = store
 }
 
 func (b *backend) breakWatches() {
@@ -158,7 +176,7 @@ func TestOnlyLostHistoryLeadsToANewList(t *testing.T) {
 				t.Fatal(err)
 			}
 		}, 2, 7},
-		"emptied": {func(_ *testing.T, b *backend) { b.Store = memory.New() }, 2, 0},
+		"emptied": {func(_ *testing.T, b *backend) { b.swap(memory.New()) }, 2, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -168,9 +186,7 @@ func TestOnlyLostHistoryLeadsToANewList(t *testing.T) {
 				synctest.Wait()
 				store.breakWatches()
 				synctest.Wait()
-				c.mu.Lock() // It orders the swap of the store before the cacher's next read.
 				test.meanwhile(t, store)
-				c.mu.Unlock()
 				time.Sleep(time.Second)
 				objects := 0
 				err := c.Range(t.Context(), cache.RangeRequest{Resource: pods, Span: storage.Prefix(pods)}, func(page cache.Page) error {
