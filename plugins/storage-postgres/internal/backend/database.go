@@ -1,0 +1,105 @@
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// database is a sqlstore.Database.
+type database struct {
+	pool *pgxpool.Pool
+	// name marks this process's notifications, which it has no need to hear.
+	name string
+	// turn keeps this process's writers in order, and all but one of them off the pool.
+	turn chan struct{}
+}
+
+// PostgreSQL lets go of a row's lock only once the transaction is visible to all.
+var begin = []sqlstore.Statement{sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE")}
+
+func (d *database) Now() string { return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint` }
+
+// Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
+func (d *database) Reclaim(ctx context.Context) error {
+	_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
+	return translate(err)
+}
+
+func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
+	return translate(d.pool.SendBatch(ctx, batch(reads)).Close())
+}
+
+func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) error {
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-ctx.Done():
+		return translate(ctx.Err())
+	}
+	connection, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return translate(err)
+	}
+	defer connection.Release() // The pool closes one that is still in a transaction.
+	if err := connection.SendBatch(ctx, batch(slices.Concat(begin, transaction.Reads))).Close(); err != nil {
+		return translate(err)
+	}
+	writes, err := transaction.Decide()
+	if err != nil || len(writes) == 0 {
+		_, _ = connection.Exec(ctx, "ROLLBACK") // What was read stands either way.
+		return err
+	}
+	if transaction.Announce {
+		writes = append(writes, sqlstore.Exec("SELECT pg_notify('"+channel+"', $1)", d.name))
+	}
+	err = connection.SendBatch(ctx, batch(append(writes, sqlstore.Exec("COMMIT")))).Close()
+	// Only an error that the session survives proves a rollback.
+	var refusal *pgconn.PgError
+	if err == nil || errors.As(err, &refusal) && refusal.SeverityUnlocalized == "ERROR" {
+		return translate(err)
+	}
+	return fmt.Errorf("%w: %s", storage.ErrOutcomeUnknown, err.Error())
+}
+
+// batch sends statements in one round trip.
+func batch(statements []sqlstore.Statement) *pgx.Batch {
+	var queue pgx.Batch
+	for _, statement := range statements {
+		if queued := queue.Queue(statement.SQL, statement.Args...); statement.Scan != nil {
+			queued.Query(func(rows pgx.Rows) error { return statement.Scan(rows) })
+		}
+	}
+	return &queue
+}
+
+const diskFull = "53100"
+
+// passing holds the starts of the SQLSTATE codes that time may cure: a broken connection, a session
+// that was ended or made read-only, a rolled-back transaction, a lack of resources, a server that
+// is not ready or is shutting down.
+var passing = []string{"08", "25006", "25P03", "40", "53", "55", "57"}
+
+// translate is for calls that had no effect.
+func translate(err error) error {
+	var refusal *pgconn.PgError
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &refusal):
+	case refusal.Code == diskFull:
+		return fmt.Errorf("%w: %w", storage.ErrFull, err)
+	case !slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(refusal.Code, start) }):
+		return err
+	}
+	return fmt.Errorf("%w: %s", storage.ErrUnavailable, err.Error())
+}

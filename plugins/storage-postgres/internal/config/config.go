@@ -1,0 +1,109 @@
+// Package config holds the plugin's settings and their checks.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+)
+
+// Config is the plugin's `config` setting. README.md describes each key.
+type Config struct {
+	DSN                string          `json:"dsn"`
+	DSNFile            string          `json:"dsnFile"`
+	CompactionInterval plugin.Duration `json:"compactionInterval"`
+}
+
+// Defaults returns the config that the operator's is laid over.
+func Defaults() Config { return Config{CompactionInterval: sqlstore.DefaultCompactionInterval} }
+
+// Files lists the files that the config names.
+func (c Config) Files() []string { return []string{c.DSNFile} }
+
+// Store leaves the server's address out, since a database can move. The store's ID tells two of
+// the same name apart.
+func (c Config) Store() string {
+	pool, err := c.Pool()
+	if err != nil {
+		return ""
+	}
+	name := pool.ConnConfig.Database
+	if name == "" {
+		name = pool.ConnConfig.User
+	}
+	return fmt.Sprintf("the PostgreSQL database %q", name)
+}
+
+// Validate checks the config and the file that it names. It does not connect.
+func (c Config) Validate() error {
+	if err := sqlstore.CheckCompactionInterval(c.CompactionInterval); err != nil {
+		return err
+	}
+	_, err := c.Pool()
+	return err
+}
+
+// Pool returns what the DSN says. No error quotes any of it.
+func (c Config) Pool() (*pgxpool.Config, error) {
+	dsn, setting := c.DSN, "dsn"
+	switch {
+	case c.DSN == "" && c.DSNFile == "":
+		return nil, errors.New("set dsn or dsnFile to the database, in the form postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	case c.DSN != "" && c.DSNFile != "":
+		return nil, errors.New("dsn and dsnFile are both set: keep one")
+	case strings.Contains(c.DSNFile, "://"), strings.Contains(c.DSNFile, "password="):
+		return nil, errors.New("dsnFile holds a DSN, not a file's path: use dsn for that")
+	case c.DSNFile != "":
+		content, err := os.ReadFile(c.DSNFile)
+		if err != nil {
+			return nil, fmt.Errorf("dsnFile: %w", err)
+		}
+		dsn, setting = strings.TrimPrefix(string(content), "\uFEFF"), "dsnFile "+c.DSNFile
+	}
+	pool, err := parse(strings.TrimSpace(dsn))
+	if err != nil {
+		return nil, fmt.Errorf("%s %w", setting, err)
+	}
+	return pool, nil
+}
+
+// sessionSettings are all that a DSN may pass on to the server.
+var sessionSettings = []string{"application_name", "options", "search_path"}
+
+// parse also refuses the slips that put part of a password in another field, which errors do quote.
+func parse(dsn string) (*pgxpool.Config, error) {
+	if dsn == "" {
+		return nil, errors.New("is empty")
+	}
+	if _, rest, isURL := strings.Cut(dsn, "://"); isURL && strings.HasPrefix(dsn, "postgres") {
+		if end := strings.IndexAny(rest, "/?#"); strings.Count(rest, "@") > 1 || end >= 0 && strings.Contains(rest[end:], "@") {
+			return nil, errors.New("has a stray @, /, ? or #: in a password or a parameter, write them as %40, %2F, %3F and %23")
+		}
+	}
+	pool, err := pgxpool.ParseConfig(dsn)
+	var unreadable *fs.PathError
+	if errors.As(err, &unreadable) {
+		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
+	} else if err != nil {
+		return nil, errors.New("is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, or KEY=VALUE pairs as for psql")
+	}
+	connection := pool.ConnConfig
+	if strings.Contains(connection.Host+connection.User+connection.Database, "=") {
+		return nil, errors.New("has a host, user or dbname with no value: give it one, or remove it")
+	}
+	for name := range connection.RuntimeParams {
+		if !slices.Contains(sessionSettings, name) {
+			return nil, fmt.Errorf("has an unknown parameter, or a value whose space is not in quotes: besides psql's connection parameters, it may set %s",
+				strings.Join(sessionSettings, ", "))
+		}
+	}
+	return pool, nil
+}
