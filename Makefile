@@ -50,7 +50,10 @@ tools:
 	$(GO_BUILD) -ldflags '-s -w -X helm.sh/helm/v3/internal/version.version=$(HELM_VERSION)' -o bin/tools/ helm.sh/helm/v3/cmd/helm
 	$(GO_BUILD) -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
 
+# go test does not show its skips.
 test: test-unit test-e2e
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || \
+		echo "SKIPPED every PostgreSQL test: install Debian's postgresql package, or put initdb, postgres and psql on PATH"
 
 test-unit:
 	$(GO_TEST) ./sdk/... ./host/... ./examples/ratelimit/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...)
@@ -69,7 +72,7 @@ record: tools
 test-reference: tools
 	$(GO_TEST) -count=1 ./test/transcripts ./test/controlplane -reference
 
-# The table goes to standard output. ARGS may hold -rounds, -scale and -suites.
+# The table goes to standard output. ARGS may hold -rounds, -scale, -suites and -backends.
 bench: build tools
 	go run ./test/bench $(ARGS)
 

@@ -217,6 +217,7 @@ require (
 )
 
 require (
+	github.com/bulkhead-project/bulkhead/plugins/storage-postgres v0.0.0
 	github.com/bulkhead-project/bulkhead/sdk v0.0.0
 	github.com/go-logr/logr v1.4.4
 	github.com/gorilla/websocket v1.5.4-0.20250319132907-e064f32e3674
@@ -284,3 +285,7 @@ replace (
 	k8s.io/sample-apiserver => k8s.io/sample-apiserver v0.37.2
 	k8s.io/streaming => k8s.io/streaming v0.37.2
 )
+
+replace github.com/bulkhead-project/bulkhead/plugins/storage-postgres => ../plugins/storage-postgres
+
+replace github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore => ../plugins/internal/sqlstore

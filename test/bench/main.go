@@ -20,9 +20,17 @@ func main() {
 	rounds := flag.Int("rounds", 3, "how often to run each suite on each server")
 	scale := flag.Float64("scale", 1, "factor on the number of objects and requests")
 	only := flag.String("suites", "", "regular expression for the suites to run: pods, watch, services, crds, envtest")
+	byBackend := flag.Bool("backends", false, "compare Bulkhead's storage backends with each other instead")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := compare(ctx, *rounds, *scale, *only)
+	sides, table := servers[:], (*report).print
+	if *byBackend {
+		sides, table = backends(), (*report).printBackends
+	}
+	results, err := compare(ctx, sides, *rounds, *scale, *only)
+	if err == nil {
+		err = table(results, os.Stdout)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -30,33 +38,36 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context, rounds int, scale float64, only string) error {
+func compare(ctx context.Context, sides []server, rounds int, scale float64, only string) (*report, error) {
 	chosen, err := regexp.Compile(only)
 	if err != nil {
-		return fmt.Errorf("-suites: %w", err)
+		return nil, fmt.Errorf("-suites: %w", err)
 	}
 	if rounds < 1 || scale <= 0 || scale > 20 {
-		return errors.New("-rounds must be at least 1, and -scale above 0 and at most 20")
+		return nil, errors.New("-rounds must be at least 1, and -scale above 0 and at most 20")
 	}
-	var results report
+	results := &report{sides: sides}
 	for round := range rounds {
 		for _, suite := range suites {
 			if !chosen.MatchString(suite.name) {
 				continue
 			}
-			for side, server := range servers {
+			for side, server := range sides {
+				if suite.alone != nil && server.assets == nil {
+					continue
+				}
 				fmt.Fprintf(os.Stderr, "round %d of %d: %s on %s\n", round+1, rounds, suite.name, server.name)
 				record := func(s sample) { results.add(side, s) }
 				if err := runSuite(ctx, server, suite, scale, record); err != nil {
-					return fmt.Errorf("%s on %s: %w", suite.name, server.name, err)
+					return nil, fmt.Errorf("%s on %s: %w", suite.name, server.name, err)
 				}
 			}
 		}
 	}
 	if len(results.rows) == 0 {
-		return fmt.Errorf("-suites %q matches no suite", only)
+		return nil, fmt.Errorf("-suites %q matches no suite", only)
 	}
-	return results.print(os.Stdout)
+	return results, nil
 }
 
 // runSuite gives the suite a fresh server, so that no suite pays for another's objects.
@@ -65,6 +76,13 @@ func runSuite(ctx context.Context, server server, suite suite, scale float64, re
 	defer cancel()
 	if suite.alone != nil {
 		return suite.alone(server, record)
+	}
+	if server.prepare != nil {
+		var release func() error
+		if server.launch, release, err = server.prepare(); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, release()) }()
 	}
 	launched := time.Now()
 	running, err := server.launch()

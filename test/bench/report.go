@@ -26,18 +26,21 @@ type sample struct {
 }
 
 // report keeps workloads in the order that they first ran.
-type report struct{ rows []*row }
+type report struct {
+	sides []server
+	rows  []*row
+}
 
 type row struct {
 	workload string
 	unit     unit
-	sides    [len(servers)][]sample
+	sides    [][]sample
 }
 
 func (r *report) add(side int, s sample) {
 	index := slices.IndexFunc(r.rows, func(known *row) bool { return known.workload == s.workload })
 	if index < 0 {
-		index, r.rows = len(r.rows), append(r.rows, &row{workload: s.workload, unit: s.unit})
+		index, r.rows = len(r.rows), append(r.rows, &row{workload: s.workload, unit: s.unit, sides: make([][]sample, len(r.sides))})
 	}
 	r.rows[index].sides[side] = append(r.rows[index].sides[side], s)
 }
@@ -59,15 +62,16 @@ func (r *report) print(w io.Writer) error {
 }
 
 func (r *row) medians(of func(sample) float64) (peer, ours float64) {
-	median := func(samples []sample) float64 {
-		values := make([]float64, len(samples))
-		for i, s := range samples {
-			values[i] = of(s)
-		}
-		slices.Sort(values)
-		return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return median(r.sides[0], of), median(r.sides[1], of)
+}
+
+func median(samples []sample, of func(sample) float64) float64 {
+	values := make([]float64, len(samples))
+	for i, s := range samples {
+		values[i] = of(s)
 	}
-	return median(r.sides[0]), median(r.sides[1])
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
 func pair(peer, ours float64) string {

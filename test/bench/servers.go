@@ -17,10 +17,15 @@ type server struct {
 	launch func() (*instance, error)
 	// assets returns a folder for envtest, and may fill scratch to make one.
 	assets func(scratch string) (string, error)
+	// prepare, if set, starts what the server needs, untimed, and gives the launch to use instead.
+	prepare func() (launch func() (*instance, error), release func() error, err error)
 }
 
 // servers is the peer first, as the report's columns are.
-var servers = [2]server{{"kube-apiserver", launchReference, referenceAssets}, {"Bulkhead", launchBulkhead, bulkheadAssets}}
+var servers = [2]server{
+	{name: "kube-apiserver", launch: launchReference, assets: referenceAssets},
+	{name: "Bulkhead", launch: launchBulkhead, assets: bulkheadAssets},
+}
 
 // instance is a running server and all the processes that it consists of.
 type instance struct {
@@ -37,8 +42,10 @@ func launchReference() (*instance, error) {
 	return &instance{reference.Endpoint, []int{reference.PID(), reference.Etcd.PID()}, reference.Close}, nil
 }
 
-func launchBulkhead() (*instance, error) {
-	bulkhead, err := harness.LaunchBulkhead(harness.Options{})
+func launchBulkhead() (*instance, error) { return launchWith(nil) }
+
+func launchWith(settings []string) (*instance, error) {
+	bulkhead, err := harness.LaunchBulkhead(harness.Options{Set: settings})
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,9 @@ import (
 )
 
 // TestOptionalAdmission plays the scripts that need other admission plugins than the default ones.
-func TestOptionalAdmission(t *testing.T) {
+func TestOptionalAdmission(t *testing.T) { onEachBackend(t, playOptionalAdmission) }
+
+func playOptionalAdmission(t *testing.T, storage []string) {
 	const (
 		enable = "NodeRestriction,AlwaysPullImages,DenyServiceExternalIPs,EventRateLimit,ExtendedResourceToleration," +
 			"LimitPodHardAntiAffinityTopology,NamespaceAutoProvision,OwnerReferencesPermissionEnforcement,PodNodeSelector,PodTolerationRestriction"
@@ -32,9 +34,9 @@ func TestOptionalAdmission(t *testing.T) {
 			decide = keepAnswer
 		}
 	} else {
-		server = harness.StartBulkhead(t, harness.Options{Set: []string{
-			"admission={enable: [" + enable + "], disable: [" + disable + "], configFile: " + strconv.Quote(configFile) + "}",
-		}}).Endpoint
+		server = harness.StartBulkhead(t, harness.Options{Set: append(storage,
+			"admission={enable: ["+enable+"], disable: ["+disable+"], configFile: "+strconv.Quote(configFile)+"}",
+		)}).Endpoint
 	}
 	for _, name := range []string{"optional-plugins", "node-restriction"} {
 		t.Run(name, func(t *testing.T) {

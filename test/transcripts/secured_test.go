@@ -23,7 +23,9 @@ const (
 )
 
 // TestSecuredTranscripts plays the scripts that need a server with every way in switched on.
-func TestSecuredTranscripts(t *testing.T) {
+func TestSecuredTranscripts(t *testing.T) { onEachBackend(t, playSecured) }
+
+func playSecured(t *testing.T, storage []string) {
 	outside := providers.Start(t)
 	users, proxies := providers.NewAuthority(t, "users"), providers.NewAuthority(t, "proxies")
 	policy, err := filepath.Abs(securedFolder + "/audit-policy.yaml")
@@ -76,7 +78,7 @@ func TestSecuredTranscripts(t *testing.T) {
 	case *reference:
 		server, decide = harness.StartReference(t, harness.ReferenceOptions{Args: flags}).Endpoint, checkReference
 	default:
-		server = harness.StartBulkhead(t, harness.Options{Set: settings}).Endpoint
+		server = harness.StartBulkhead(t, harness.Options{Set: append(settings, storage...)}).Endpoint
 	}
 	paths, _ := filepath.Glob(securedFolder + "/*.txt") // The pattern is well formed.
 	if len(paths) == 0 {

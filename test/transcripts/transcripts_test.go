@@ -29,6 +29,26 @@ var configurations = []struct {
 	{"no-cacher", func(*testing.T) harness.Options {
 		return harness.Options{Set: []string{"allowPrivileged=true", "plugins.cacher.enabled=false"}}
 	}},
+	{"sqlite", onBackend("storage-sqlite")},
+	{"postgres", onBackend("storage-postgres")},
+	{"memory", onBackend("storage-memory")},
+}
+
+func onBackend(backend string) func(*testing.T) harness.Options {
+	return func(t *testing.T) harness.Options {
+		return harness.Options{Set: append(harness.UseStorage(t, backend), "allowPrivileged=true")}
+	}
+}
+
+// onEachBackend is for transcripts that need a server of their own. The reference is run only once.
+func onEachBackend(t *testing.T, test func(t *testing.T, storage []string)) {
+	if *record || *reference {
+		test(t, nil)
+		return
+	}
+	for _, backend := range harness.Backends {
+		t.Run(backend, func(t *testing.T) { test(t, harness.UseStorage(t, backend)) })
+	}
 }
 
 // judge decides about one step, given its answer and whatever went wrong in getting it.

@@ -4,6 +4,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net"
 	"os"
 	"slices"
@@ -195,6 +196,7 @@ func (h *host) claim(ctx context.Context) (err error) {
 		HostAddress:   h.address,
 		HostCAFile:    datadir.ServingCA(h.settings.DataDir),
 		StoragePrefix: h.settings.StoragePrefix,
+		DataGone:      h.fail,
 	})
 	return err
 }
@@ -223,13 +225,17 @@ func (h *host) stop() {
 	h.reloading.Lock()
 	settings := h.liveSettings()
 	h.reloading.Unlock()
-	finishing, cancel := context.WithTimeout(context.Background(), settings.RequestTimeout)
+	patience := settings.RequestTimeout
+	if errors.Is(context.Cause(h.running), supervisor.ErrDataGone) {
+		patience = watchGrace // No request that waits for storage will be answered.
+	}
+	finishing, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	if h.api != nil {
 		h.api.services.keeper.Withdraw(finishing)
 	}
 	if h.drain.Wait(finishing) != nil {
-		h.logger.Warn("cutting off requests that outlasted requestTimeout")
+		h.logger.Warn("cutting off requests that have not finished", "waited", patience.String())
 	}
 	// Only watches are left, unless the chain has no stage that counts requests.
 	if slices.Contains(settings.Chain, "drain") || !h.gate.isOpen() {

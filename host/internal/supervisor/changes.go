@@ -3,6 +3,7 @@ package supervisor
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -91,4 +92,16 @@ func (s *step) keepsStore() error {
 		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s", advice)
 	}
 	return nil
+}
+
+// ErrDataGone means that the storage plugin ended, and its next process found another store.
+var ErrDataGone = errors.New("the data is gone")
+
+// findsItsData is keepsStore for a restart. A store in memory never passes.
+func (s *slot) findsItsData(restarted *process) error {
+	was, now := s.acceptedFacts().storeID, restarted.facts.storeID
+	if s.name != StorageName || was == "" || now == "" || was == now {
+		return nil
+	}
+	return fmt.Errorf("it ended, and %w: that was in %s, but the restarted plugin has %s; start the server again to serve that instead", ErrDataGone, was, now)
 }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -69,6 +70,9 @@ func (s *slot) fill(ctx context.Context) error {
 		return err
 	}
 	if err = process.start(ctx, s.supervisor.startRequest(s.release.Spec)); err == nil {
+		err = s.findsItsData(process)
+	}
+	if err == nil {
 		err = s.takeOver(process)
 	}
 	if err != nil {
@@ -123,6 +127,10 @@ func (s *slot) supervise(ctx context.Context) {
 				return
 			}
 			s.record(func(status *Status) { status.LastError = err.Error() })
+			if gone := s.supervisor.options.DataGone; gone != nil && errors.Is(err, ErrDataGone) {
+				gone(s.release.blame(err))
+				return
+			}
 			s.logger.Error("plugin is down", "error", err, "restart_in", backoff)
 			if !s.wait(ctx, backoff) {
 				return

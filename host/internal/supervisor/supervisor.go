@@ -55,6 +55,8 @@ type Options struct {
 	StoragePrefix string
 	HostID        string
 	HostAddress   string
+	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
+	DataGone func(error)
 	HostCAFile    string
 }
 

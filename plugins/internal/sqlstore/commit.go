@@ -11,10 +11,9 @@ const (
 	// A group is the writes that share a transaction, and so one sync of the disk.
 	groupWrites, groupBytes = 128, 2 << 20
 
-	currentSQL = `SELECT l.revision, l.value FROM bulkhead_keys k CROSS JOIN bulkhead_log l
-		WHERE k.key = $1 AND k.deleted = 0 AND l.revision = k.revision`
-	appendSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value) VALUES ($1, $2, $3, $4, $5)`
-	pointSQL  = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)
+	currentSQL = `SELECT k.revision, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1 AND k.deleted = 0`
+	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value) VALUES ($1, $2, $3, $4, $5)`
+	pointSQL   = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)
 		ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, deleted = excluded.deleted, expires = excluded.expires`
 	advanceSQL = `UPDATE bulkhead_meta SET revision = $1 WHERE id = 1`
 )

@@ -8,19 +8,20 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
+// Values are fetched by subqueries, which leave a planner no order of joins to get wrong.
 const (
-	getSQL = `SELECT m.schema_version, m.store_id, m.revision, coalesce(l.revision, 0), l.value FROM bulkhead_meta m
-		LEFT JOIN bulkhead_keys k ON k.key = $1 AND k.deleted = 0
-		LEFT JOIN bulkhead_log l ON l.revision = k.revision WHERE m.id = 1`
+	valueSQL = `(SELECT l.value FROM bulkhead_log l WHERE l.revision = k.revision)`
+	getSQL   = `SELECT m.schema_version, m.store_id, m.revision, coalesce(k.revision, 0), ` + valueSQL + `
+		FROM bulkhead_meta m LEFT JOIN bulkhead_keys k ON k.key = $1 AND k.deleted = 0 WHERE m.id = 1`
 
-	// Only a key that has changed since revision $3 costs a search of its history.
-	pageSQL = `SELECT k.key, l.revision, l.value FROM bulkhead_keys k CROSS JOIN bulkhead_log l
-		WHERE k.key >= $1 AND k.key < $2 AND l.deleted = 0 AND l.revision = CASE WHEN k.revision <= $3 THEN k.revision
-			ELSE (SELECT h.revision FROM bulkhead_log h WHERE h.key = k.key AND h.revision <= $3 ORDER BY h.key DESC, h.revision DESC LIMIT 1) END
-		ORDER BY k.key LIMIT $4`
-	countSQL = `SELECT count(*) FROM bulkhead_keys k
-		WHERE k.key >= $1 AND k.key < $2 AND 0 = CASE WHEN k.revision <= $3 THEN k.deleted
-			ELSE (SELECT h.deleted FROM bulkhead_log h WHERE h.key = k.key AND h.revision <= $3 ORDER BY h.key DESC, h.revision DESC LIMIT 1) END`
+	// These read the span from $1 to $2 at revision $3. Only a key that has changed since costs a
+	// search of its history, whose comparisons are such that only the index of keys can serve them.
+	historySQL = ` FROM bulkhead_log h WHERE (h.key, h.revision) <= (k.key, $3) AND h.key >= k.key ORDER BY h.key DESC, h.revision DESC LIMIT 1`
+	presentSQL = ` FROM bulkhead_keys k WHERE k.key >= $1 AND k.key < $2
+		AND 0 = CASE WHEN k.revision <= $3 THEN k.deleted ELSE (SELECT h.deleted` + historySQL + `) END`
+	pageSQL = `SELECT k.key, CASE WHEN k.revision <= $3 THEN k.revision ELSE (SELECT h.revision` + historySQL + `) END,
+		CASE WHEN k.revision <= $3 THEN ` + valueSQL + ` ELSE (SELECT h.value` + historySQL + `) END` + presentSQL + ` ORDER BY k.key LIMIT $4`
+	countSQL = `SELECT count(*)` + presentSQL
 
 	firstRows, mostRows = 128, 2048
 )

@@ -79,6 +79,12 @@ func Launch() (*Server, error) {
 	return s, nil
 }
 
+// Installed reports whether Launch will find PostgreSQL's programs.
+func Installed() bool {
+	_, err := programs()
+	return err == nil
+}
+
 func programs() (string, error) {
 	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
 		return filepath.Dir(debian[len(debian)-1]), nil
@@ -100,7 +106,7 @@ func (s *Server) initialize() error {
 		}
 	}
 	_, err := s.run("initdb", "--pgdata=data", "--username="+user, "--pwfile=password", "--auth=scram-sha-256",
-		"--encoding=UTF8", "--no-locale", "--no-sync", "--wal-segsize=1")
+		"--encoding=UTF8", "--no-locale", "--no-sync", "--wal-segsize=4")
 	return err
 }
 
@@ -132,7 +138,7 @@ func (s *Server) Resume() error {
 	}
 	defer func() { _ = log.Close() }()
 	host, port, _ := strings.Cut(s.address, ":")
-	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", "max_connections=200", "-c", "min_wal_size=2MB")
+	cmd := s.command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "", "-c", "max_connections=200")
 	cmd.Stdout, cmd.Stderr = log, log
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
@@ -179,9 +185,6 @@ func (s *Server) NewDatabase() (string, error) {
 func (s *Server) dsn(database string) string {
 	return fmt.Sprintf("postgres://%s:%s@%s/%s?sslmode=disable", user, s.Password, s.address, database)
 }
-
-// PID returns the id of the process whose children are all the server's others.
-func (s *Server) PID() int { return s.process.Pid }
 
 // Stop shuts the server down cleanly, ending its sessions.
 func (s *Server) Stop() { s.end(syscall.SIGINT) }

@@ -80,12 +80,14 @@ func TestOnPostgreSQL(t *testing.T) {
 	}
 }
 
+// walInUse leaves out the segments that wait to be reused.
+const walInUse = "SELECT sum(size) FROM pg_ls_waldir() WHERE name <= pg_walfile_name(pg_current_wal_lsn())"
+
 func levelsOff(t *testing.T, server *postgrestest.Server, settings config.Config) {
 	d := connect(t, settings)
-	var halfway int64
 	sqltest.LevelsOff(t, host(t, settings), d, func(round int) {
 		size := sqltest.Number(t, d, `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relname LIKE 'bulkhead%'`)
-		if size > 10*sqltest.RoundBytes {
+		if size > 5*sqltest.RoundBytes {
 			t.Fatalf("after round %d, of %d bytes each, the tables have %d bytes", round, sqltest.RoundBytes, size)
 		}
 		if round%6 != 5 {
@@ -93,13 +95,10 @@ func levelsOff(t *testing.T, server *postgrestest.Server, settings config.Config
 		}
 		// The server times its own checkpoints. What matters here is that nothing keeps them from dropping the log.
 		administer(t, server, "CHECKPOINT")
-		log, err := strconv.ParseInt(administer(t, server, "SELECT sum(size) FROM pg_ls_waldir()"), 10, 64)
+		log, err := strconv.ParseInt(administer(t, server, walInUse), 10, 64)
 		sqltest.Must(t, err)
-		t.Logf("after round %d the tables have %d bytes, and the log %d", round, size, log)
-		if round < sqltest.Rounds/2 {
-			halfway = log
-		} else if log > halfway+4*sqltest.RoundBytes {
-			t.Fatalf("the write-ahead log has grown from %d bytes to %d", halfway, log)
+		if log > 8*sqltest.RoundBytes {
+			t.Fatalf("after round %d the write-ahead log keeps %d bytes", round, log)
 		}
 	})
 }
