@@ -41,7 +41,7 @@ delegates: [aggregator, builtin, custom-resources]
 
 plugins:
   storage:
-    # Runs the executable bulkhead-<use>.
+    # Runs the executable bulkhead-<use>. Or storage-sqlite, storage-postgres, storage-memory: see docs/storage.md.
     use: storage-etcd
     # Storage is required, so it can't be false here.
     enabled: true
