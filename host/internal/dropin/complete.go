@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -17,15 +18,14 @@ func (c *Command) complete() error {
 			return fmt.Errorf("--%s is required; for a server that needs no flags, run 'bulkhead serve'", name)
 		}
 	}
-	for _, pair := range [][2]string{{"requestheader-client-ca-file", "requestheader-username-headers"}, {"oidc-issuer-url", "oidc-client-id"}} {
-		if c.text(pair[0]) != "" && c.text(pair[1]) == "" {
-			return fmt.Errorf("--%s needs --%s as well", pair[0], pair[1])
-		}
+	if c.text("requestheader-client-ca-file") != "" && c.text("requestheader-username-headers") == "" {
+		return errors.New("--requestheader-client-ca-file needs --requestheader-username-headers as well")
 	}
-	for _, pair := range [][2]string{{"authorization-config", "authorization-mode"}, {"authentication-config", "oidc-issuer-url"}} {
-		if c.text(pair[0]) != "" && c.text(pair[1]) != "" {
-			return fmt.Errorf("--%s can't be used with --%s; remove one of them", pair[0], pair[1])
-		}
+	if c.text("authorization-config") != "" && c.text("authorization-mode") != "" {
+		return errors.New("--authorization-config can't be used with --authorization-mode; remove one of them")
+	}
+	if err := c.checkIssuer(); err != nil {
+		return err
 	}
 	if c.text("proxy-client-cert-file") != "" {
 		authority, err := file(c.given["requestheader-client-ca-file"])
@@ -51,7 +51,7 @@ func (c *Command) assumeDefaults() {
 		c.assume("authorization.modes", []string{"AlwaysAllow"})
 	}
 	if c.text("oidc-issuer-url") != "" {
-		c.assume("authentication.signingAlgorithms", []string{"RS256"})
+		c.assume("authentication.signingAlgorithms", []string{defaultAlgorithm})
 	}
 	c.assume(etcdConfig+"dialTimeout", "20s")
 	c.assume(allocatorConfig+"serviceCIDRs", []string{defaultServiceRange})

@@ -145,3 +145,39 @@ func TestMistakesAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestOIDCFlagsAreNeverIgnored(t *testing.T) {
+	for _, f := range flags {
+		if !strings.HasPrefix(f.name, "oidc-") {
+			continue
+		}
+		for line, want := range map[string]string{
+			"--%s=a=b": "needs both", "--%s=": "needs both",
+			"--%s=a=b --authentication-config=/a": "can't be used with --" + f.name, "--%s= --authentication-config=/a": "can't be used with --" + f.name,
+		} {
+			if _, err := Parse(strings.Fields(required + fmt.Sprintf(line, f.name))); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s: got %v, want %q", fmt.Sprintf(line, f.name), err, want)
+			}
+		}
+	}
+}
+
+func TestBlankEntriesWidenNothing(t *testing.T) {
+	const issuer = required + "--oidc-issuer-url=https://id --oidc-client-id=kube "
+	expect(t, "[RS256]", mustLoad(t, issuer+"--oidc-signing-algs=").Authentication.SigningAlgorithms)
+	expect(t, "[ES256]", mustLoad(t, issuer+"--oidc-signing-algs=ES256 --oidc-signing-algs=").Authentication.SigningAlgorithms)
+	arguments := []string{"--service-account-issuer= ", "--service-account-key-file="}
+	for _, name := range strings.Fields(`requestheader-allowed-names requestheader-username-headers requestheader-uid-headers requestheader-group-headers
+		requestheader-extra-headers-prefix oidc-signing-algs api-audiences tls-cipher-suites cors-allowed-origins authorization-mode
+		admission-control enable-admission-plugins disable-admission-plugins`) {
+		for _, value := range []string{" ", ",", `""`, "a,"} {
+			arguments = append(arguments, "--"+name+"="+value)
+		}
+	}
+	for _, argument := range arguments {
+		name, _, _ := strings.Cut(argument, "=")
+		if _, err := Parse(append(strings.Fields(issuer), argument)); err == nil || !strings.Contains(err.Error(), name+" has a blank entry") {
+			t.Errorf("%q: got %v", argument, err)
+		}
+	}
+}

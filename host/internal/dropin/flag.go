@@ -2,6 +2,7 @@ package dropin
 
 import (
 	"encoding/csv"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -42,10 +43,11 @@ func (f flag) onlyWith(other string) flag {
 		if c.text(other) != "" {
 			return apply(c, given)
 		}
-		if last(given) != "" {
-			c.ignore(f.name, "it needs --"+other)
+		if last(given) == "" {
+			return nil
 		}
-		return nil
+		c.ignore(f.name, "it needs --"+other)
+		return apply(&Command{}, given) // A mistake in it is still one.
 	}
 	return f
 }
@@ -108,7 +110,13 @@ func last(given []string) string {
 
 func text(given []string) (string, error) { return last(given), nil }
 
-func repeated(given []string) ([]string, error) { return distinct(given), nil }
+// repeated refuses a blank entry. Dropping it could leave an empty list, which often means "any".
+func repeated(given []string) ([]string, error) {
+	if slices.ContainsFunc(given, func(entry string) bool { return strings.TrimSpace(entry) == "" }) {
+		return nil, errors.New("has a blank entry; fill it in or remove it")
+	}
+	return distinct(given), nil
+}
 
 // file is for a plugin's config, in which the host resolves no paths.
 func file(given []string) (string, error) {
@@ -118,11 +126,25 @@ func file(given []string) (string, error) {
 	return filepath.Abs(last(given))
 }
 
-// list joins arguments that are each a line of CSV.
 func list(given []string) ([]string, error) {
+	all, err := entries(given)
+	if err != nil {
+		return nil, err
+	}
+	return repeated(all)
+}
+
+// looseList drops blank entries. It is for lists that restrict nothing, and that can't be empty.
+func looseList(given []string) ([]string, error) {
+	all, err := entries(given)
+	return distinct(all), err
+}
+
+// entries joins arguments that are each a line of CSV.
+func entries(given []string) ([]string, error) {
 	var all []string
 	for _, line := range given {
-		if strings.TrimSpace(line) == "" {
+		if line == "" {
 			continue
 		}
 		fields, err := csv.NewReader(strings.NewReader(line)).Read()
@@ -131,7 +153,7 @@ func list(given []string) ([]string, error) {
 		}
 		all = append(all, fields...)
 	}
-	return distinct(all), nil
+	return all, nil
 }
 
 func distinct(values []string) []string {

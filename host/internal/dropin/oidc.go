@@ -12,6 +12,31 @@ import (
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
 )
 
+const defaultAlgorithm = "RS256"
+
+// checkIssuer refuses an --oidc-* flag, even an empty one, that would have no effect. It may be a restriction.
+func (c *Command) checkIssuer() error {
+	for _, f := range flags {
+		switch {
+		case !strings.HasPrefix(f.name, "oidc-") || c.given[f.name] == nil:
+		case c.text("authentication-config") != "":
+			return fmt.Errorf("--authentication-config can't be used with --%s; remove one of them", f.name)
+		case c.text("oidc-issuer-url") == "" || c.text("oidc-client-id") == "":
+			return fmt.Errorf("--%s needs both --oidc-issuer-url and --oidc-client-id to have a value", f.name)
+		}
+	}
+	return nil
+}
+
+// signingAlgorithms is never empty, which the setting takes for all.
+func signingAlgorithms(given []string) ([]string, error) {
+	names, err := list(given)
+	if len(names) == 0 {
+		names = []string{defaultAlgorithm}
+	}
+	return names, err
+}
+
 // writeIssuer restates the --oidc-* flags as an AuthenticationConfiguration.
 func (c *Command) writeIssuer(scratch string) error {
 	if c.text("oidc-issuer-url") == "" {

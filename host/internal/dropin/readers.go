@@ -82,7 +82,7 @@ func (c *Command) etcdServers(given []string) error {
 	if c.text("etcd-cafile")+c.text("etcd-certfile") != "" {
 		scheme = "https://"
 	}
-	servers, err := list(given)
+	servers, err := looseList(given)
 	if err != nil {
 		return err
 	}
