@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -47,6 +48,16 @@ func TestARestartDoesNotWaitForTheLease(t *testing.T) {
 	c.wantPresent(child)
 	owner.delete(background)
 	c.awaitGone(child)
+}
+
+// Under the name kube-apiserver, every start has a new identity.
+func TestACleanStopGivesUpTheLease(t *testing.T) {
+	c := start(t, "plugins.controllers.config.leaseDuration=1h")
+	c.settle()
+	c.check(c.Stop())
+	c.check(os.Remove(filepath.Join(c.DataDir, "plugins", "controllers.controllers", "identity")))
+	c.check(c.Start())
+	c.settle()
 }
 
 func TestBesideTheControllerManager(t *testing.T) {

@@ -89,6 +89,27 @@ func TestNamespaces(t *testing.T) {
 			c.create("v1", "Namespace", c.namespace, "", "spec: {finalizers: [example.com/hold]}").delete(background)
 			c.own().awaitText("spec: finalizers: - example.com/hold status:")
 		},
+		"is kept empty while another finalizer holds it": func(c cluster) {
+			// Content in a namespace that has lost the kubernetes finalizer is what a late create leaves.
+			late := c.configMap("late")
+			c.own().patch("metadata: {" + hold + "}")
+			namespaces := c.client.CoreV1().Namespaces()
+			namespace, err := namespaces.Get(c.t.Context(), c.namespace, metav1.GetOptions{})
+			c.check(err)
+			namespace.Spec.Finalizers = nil
+			_, err = namespaces.Finalize(c.t.Context(), namespace, metav1.UpdateOptions{})
+			c.check(err)
+			c.own().delete(background)
+			c.awaitGone(late)
+			c.wantPresent(c.own())
+		},
+		"loses built-in objects whose name a CRD has": func(c cluster) {
+			c.create("apiextensions.k8s.io/v1", "CustomResourceDefinition", "ingresses.networking.k8s.io", "annotations: {api-approved.kubernetes.io: unapproved}",
+				"spec: {group: networking.k8s.io, scope: Namespaced, names: {kind: Ingress, plural: ingresses}, versions: ["+version("v2", true, true)+"]}").awaitText("type: Established")
+			ingress := c.create("networking.k8s.io/v1", "Ingress", "ingress", "", "spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}")
+			c.own().delete(background)
+			c.awaitGone(c.own(), ingress)
+		},
 		"can be made again at once": func(c cluster) {
 			for range 5 {
 				c.own().delete(background)

@@ -251,6 +251,9 @@ func (h *host) stop() {
 	if h.outside != nil {
 		h.outside.stop(finishing)
 	}
+	if h.plugins != nil {
+		h.plugins.StopWorkers(context.Background()) // They may need the API, as to give up a Lease.
+	}
 	if h.api != nil {
 		h.api.flow.Use()
 		h.api.delegates.Close()

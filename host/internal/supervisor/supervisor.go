@@ -185,14 +185,29 @@ func (s Spec) blame(err error) error {
 	return fmt.Errorf("plugin %q (use: %s): %w", s.Name, s.Use, err)
 }
 
+// StopWorkers is the first part of Stop, for the plugins that nothing calls. Stop must follow it.
+func (s *Supervisor) StopWorkers(ctx context.Context) {
+	s.endLaunches()
+	for _, slot := range slices.Backward(s.allSlots()) {
+		if slot.release.Worker {
+			slot.close(ctx)
+			s.remove(slot)
+		}
+	}
+}
+
+func (s *Supervisor) endLaunches() {
+	s.mu.Lock()
+	s.beginStop()
+	s.mu.Unlock()
+	s.launching.Wait()
+}
+
 // Stop drains and stops the plugins, the last started first, and removes the sockets. Each step is
 // bounded, and once ctx has ended the rest are killed. No process is left when it returns.
 func (s *Supervisor) Stop(ctx context.Context) {
 	s.stopOnce.Do(func() {
-		s.mu.Lock()
-		s.beginStop()
-		s.mu.Unlock()
-		s.launching.Wait()
+		s.endLaunches()
 		for _, slot := range slices.Backward(s.allSlots()) {
 			slot.close(ctx)
 		}

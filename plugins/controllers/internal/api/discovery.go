@@ -26,11 +26,13 @@ type Catalog struct {
 	// Current tells, for each listed group version, whether its server answered.
 	Current map[schema.GroupVersion]bool
 
-	byKind map[schema.GroupKind]Resource
+	// versions and byKind have every version that answered, the most preferred first.
+	versions map[schema.GroupResource][]Resource
+	byKind   map[schema.GroupKind][]Resource
 }
 
 func newCatalog(documents ...[]discoveryv2.APIGroupDiscovery) *Catalog {
-	c := &Catalog{Current: map[schema.GroupVersion]bool{}, byKind: map[schema.GroupKind]Resource{}}
+	c := &Catalog{Current: map[schema.GroupVersion]bool{}, versions: map[schema.GroupResource][]Resource{}, byKind: map[schema.GroupKind][]Resource{}}
 	for _, groups := range documents {
 		for _, group := range groups {
 			c.add(group)
@@ -40,24 +42,54 @@ func newCatalog(documents ...[]discoveryv2.APIGroupDiscovery) *Catalog {
 }
 
 func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
-	seen := map[string]bool{}
 	for _, version := range group.Versions {
 		gv := schema.GroupVersion{Group: group.Name, Version: version.Version}
 		if c.Current[gv] = version.Freshness != discoveryv2.DiscoveryFreshnessStale; !c.Current[gv] {
 			continue
 		}
 		for _, listed := range version.Resources {
-			if listed.ResponseKind == nil || seen[listed.Resource] {
+			if listed.ResponseKind == nil {
 				continue
 			}
-			seen[listed.Resource] = true
 			r := Resource{gv.WithResource(listed.Resource), listed.ResponseKind.Kind, listed.Scope == discoveryv2.ScopeNamespace, listed.Verbs}
-			c.Resources = append(c.Resources, r)
-			if _, found := c.byKind[r.GroupKind()]; !found && r.Supports("get") {
-				c.byKind[r.GroupKind()] = r
+			name := r.GroupResource()
+			if c.versions[name] = append(c.versions[name], r); len(c.versions[name]) == 1 {
+				c.Resources = append(c.Resources, r)
+			}
+			if r.Supports("get") {
+				c.byKind[r.GroupKind()] = append(c.byKind[r.GroupKind()], r)
 			}
 		}
 	}
+}
+
+// Versions returns a resource in every version that answered.
+func (c *Catalog) Versions(name schema.GroupResource) []Resource { return c.versions[name] }
+
+func (c *Catalog) exactly(kind schema.GroupVersionKind) (Resource, bool) {
+	for _, r := range c.byKind[kind.GroupKind()] {
+		if r.Version == kind.Version {
+			return r, true
+		}
+	}
+	return Resource{}, false
+}
+
+// resolve finds where to read a kind. The versions of a group may have different servers, each with its own
+// storage. So another version stands in only when all have answered, and none is the one that was asked for.
+func (c *Catalog) resolve(kind schema.GroupVersionKind) (Resource, error) {
+	if r, found := c.exactly(kind); found {
+		return r, nil
+	}
+	for version, current := range c.Current {
+		if version.Group == kind.Group && !current {
+			return Resource{}, fmt.Errorf("the kind %s %w while discovery fails for %s", kind.GroupKind(), ErrNotServed, version)
+		}
+	}
+	if others := c.byKind[kind.GroupKind()]; len(others) > 0 {
+		return others[0], nil
+	}
+	return Resource{}, fmt.Errorf("the kind %s %w", kind.GroupKind(), ErrNotServed)
 }
 
 // Discovery maps kinds to resources. It asks the server only when it must.
@@ -97,27 +129,31 @@ func (d *Discovery) Refresh(ctx context.Context) (*Catalog, error) {
 
 // Read returns an object's current metadata, or nil if the server says that it does not exist.
 // The namespace is ignored for a kind that has none.
-func (d *Discovery) Read(ctx context.Context, kind schema.GroupKind, namespace, name string) (*Object, error) {
+func (d *Discovery) Read(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*Object, error) {
 	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, "/%") {
-		return nil, fmt.Errorf("a %s named %q %w", kind, name, ErrNotServed)
+		return nil, fmt.Errorf("a %s named %q %w", kind.GroupKind(), name, ErrNotServed)
 	}
 	if known := d.latest.Load(); known != nil {
-		if object, err := d.readIn(ctx, known, kind, namespace, name); !errors.Is(err, ErrNotServed) {
-			return object, err
+		// Only a current catalog can say that a version is not served.
+		if resource, found := known.exactly(kind); found {
+			if object, err := d.readAt(ctx, resource, namespace, name); !errors.Is(err, ErrNotServed) {
+				return object, err
+			}
 		}
 	}
 	current, err := d.Refresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return d.readIn(ctx, current, kind, namespace, name)
+	resource, err := current.resolve(kind)
+	if err != nil {
+		return nil, err
+	}
+	return d.readAt(ctx, resource, namespace, name)
 }
 
-func (d *Discovery) readIn(ctx context.Context, catalog *Catalog, kind schema.GroupKind, namespace, name string) (*Object, error) {
-	resource, found := catalog.byKind[kind]
-	if !found {
-		return nil, fmt.Errorf("the kind %s %w", kind, ErrNotServed)
-	}
+func (d *Discovery) readAt(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
+	kind := resource.GroupKind()
 	if resource.Namespaced && namespace == "" {
 		return nil, fmt.Errorf("the kind %s %w outside a namespace", kind, ErrNotServed)
 	}

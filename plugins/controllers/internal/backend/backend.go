@@ -59,12 +59,17 @@ func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.In
 		Details: func(context.Context) []plugin.Detail {
 			return []plugin.Detail{{Name: "state", Value: b.elector.State()}, {Name: "identity", Value: identity}}
 		},
-		Stop: func(context.Context) error { return store.Close() },
+		Stop: func(ctx context.Context) error {
+			if err := b.elector.Release(ctx); err != nil {
+				env.Logger.Info("the Lease is left to expire", "error", err)
+			}
+			return store.Close()
+		},
 	}, nil
 }
 
-// loadIdentity returns a name that outlasts the process and the host, so that neither's restart waits
-// for the Lease to expire.
+// loadIdentity returns a name that outlasts the process and the host, as long as dir does, so that
+// a restart after a kill does not wait for the Lease to expire.
 func loadIdentity(dir string) (string, error) {
 	path := filepath.Join(dir, "identity")
 	if saved, err := os.ReadFile(path); err == nil && strings.TrimSpace(string(saved)) != "" {

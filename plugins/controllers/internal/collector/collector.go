@@ -125,7 +125,7 @@ func (c *Collector) reconcile(ctx context.Context, uid types.UID) (err error) {
 
 // read returns the current state of a mirrored object, or nil if it is gone.
 func (c *Collector) read(ctx context.Context, o *mirror.Object) (*api.Object, error) {
-	current, err := c.Discovery.Read(ctx, o.Kind, o.Namespace, o.Name)
+	current, err := c.Discovery.Read(ctx, o.Kind.WithVersion(o.Version), o.Namespace, o.Name)
 	if current == nil || current.UID != o.UID {
 		return nil, err
 	}

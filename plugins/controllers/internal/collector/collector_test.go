@@ -1,6 +1,7 @@
 package collector
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -18,6 +19,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *api.Client {
@@ -81,7 +84,7 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 			m := mirror.New()
 			c := New(Options{Mirror: m, Client: client, Discovery: api.NewDiscovery(client), Logger: hclog.NewNullLogger()})
 			defer c.queue.ShutDown()
-			m.Set("key", mirror.Summarize("key", schema.GroupKind{Kind: "Secret"}, &metav1.ObjectMeta{
+			m.Set("key", mirror.Summarize("key", schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, &metav1.ObjectMeta{
 				Namespace: "space", Name: "child", UID: "child", OwnerReferences: []metav1.OwnerReference{{UID: "owner"}},
 			}))
 			if err := c.reconcile(t.Context(), "child"); (err != nil) != test.fails {
@@ -94,5 +97,113 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 				t.Errorf("the write is %q", write)
 			}
 		})
+	}
+}
+
+// widgets is a discovery document. Each version is written NAME:FRESHNESS.
+func widgets(versions string) string {
+	var listed []string
+	for _, version := range strings.Fields(versions) {
+		name, freshness, _ := strings.Cut(version, ":")
+		listed = append(listed, fmt.Sprintf(`{"version":%q,"freshness":%q,"resources":[{"resource":"widgets","responseKind":{"kind":"Widget"},"scope":"Namespaced","verbs":["get"]}]}`, name, freshness))
+	}
+	return `{"items":[{"metadata":{"name":"example.com"},"versions":[` + strings.Join(listed, ",") + `]}]}`
+}
+
+// The owner exists at v1 only, and the other versions have other storage.
+func TestAnOwnerIsReadAtItsOwnVersion(t *testing.T) {
+	for versions, want := range map[string]struct {
+		standing standing
+		fails    bool
+	}{
+		"v2:Current v1:Current":     {present, false},
+		"v2:Stale v1:Current":       {present, false},
+		"v1:Stale v1alpha1:Current": {present, true},
+		"v2:Stale v1alpha1:Current": {present, true},
+		"v1alpha1:Current":          {gone, false},
+	} {
+		documents := make(chan string, 2)
+		documents <- widgets("v1alpha1:Current") // What was known earlier must not decide.
+		documents <- widgets(versions)
+		close(documents)
+		client := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			answer := "{}"
+			switch r.URL.Path {
+			case "/api":
+			case "/apis":
+				answer = <-documents
+			case "/apis/example.com/v1/namespaces/space/widgets/owner":
+				answer = `{"metadata":{"uid":"owner"}}`
+			default:
+				w.WriteHeader(http.StatusNotFound)
+				answer = `{"kind":"Status","code":404,"reason":"NotFound","details":{"name":"owner"}}`
+			}
+			_, _ = io.WriteString(w, answer)
+		})
+		c := &Collector{Options: Options{Discovery: api.NewDiscovery(client)}}
+		if _, err := c.Discovery.Refresh(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		got, err := c.standingOf(t.Context(), metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Widget", Name: "owner", UID: "owner"}, "space")
+		if got != want.standing || (err != nil) != want.fails {
+			t.Errorf("%s: got %v, %v, want %+v", versions, got, err, want)
+		}
+	}
+}
+
+// lagging is a store that calls asked when its revision is read.
+type lagging struct {
+	storage.Store
+	asked func()
+}
+
+func (l lagging) Revision(ctx context.Context) (int64, error) {
+	l.asked()
+	return l.Store.Revision(ctx)
+}
+
+func TestARemoteOwnerWaitsForTheStorageWatch(t *testing.T) {
+	const child = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"namespace":"space","name":"child","uid":"child","ownerReferences":[{"uid":"owner","blockOwnerDeletion":true}]}}`
+	for finalizer, want := range map[string]string{orphan: "child owner", foreground: ""} {
+		ctx, m, backend := t.Context(), mirror.New(), memory.New()
+		patched := make(chan string, 10)
+		client := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			answer := "{}"
+			switch name := filepath.Base(r.URL.Path); {
+			case r.Method != http.MethodGet:
+				patched <- name
+			case name == "apis":
+				answer = widgets("v1:Current")
+			case name == "child":
+				answer = child
+			case name == "owner":
+				answer = `{"metadata":{"namespace":"space","name":"owner","uid":"owner","deletionTimestamp":"2020-01-01T00:00:00Z","finalizers":["` + finalizer + `"]}}`
+			}
+			_, _ = io.WriteString(w, answer)
+		})
+		store := mirror.Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+		loaded, err := store.Load(ctx, m)
+		if err == nil {
+			_, err = backend.Commit(ctx, storage.Write{Key: "/registry/child", Value: []byte(child)})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		late := store
+		late.Backend = lagging{backend, func() { go func() { _ = store.Follow(ctx, m, loaded) }() }}
+		c := New(Options{Mirror: m, Store: late, Client: client, Discovery: api.NewDiscovery(client), Logger: store.Logger})
+		t.Cleanup(c.queue.ShutDown)
+		m.Set("owner", mirror.SummarizeRemote(&api.Object{
+			Resource:   api.Resource{GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1"}, Kind: "Widget"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: "owner", UID: "owner", DeletionTimestamp: new(metav1.Now()), Finalizers: []string{finalizer}},
+		}))
+		err = c.reconcile(ctx, "owner")
+		var got []string
+		for len(patched) > 0 {
+			got = append(got, <-patched)
+		}
+		if err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%s: patched %q (%v), want %q", finalizer, got, err, want)
+		}
 	}
 }

@@ -22,15 +22,15 @@ const (
 	gone
 )
 
-func kindOf(reference metav1.OwnerReference) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind).GroupKind()
+func kindOf(reference metav1.OwnerReference) schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
 }
 
 // looksOwned spares the usual object any request: keeping it on the mirror's word loses nothing.
 func (c *Collector) looksOwned(o *mirror.Object) bool {
 	return !slices.ContainsFunc(o.Owners, func(reference metav1.OwnerReference) bool {
 		owner := c.Mirror.Get(reference.UID)
-		return owner == nil || owner.Awaits(foreground) || owner.Name != reference.Name || owner.Kind != kindOf(reference) || !owner.CanOwn(o.Namespace)
+		return owner == nil || owner.Awaits(foreground) || owner.Name != reference.Name || owner.Kind != kindOf(reference).GroupKind() || !owner.CanOwn(o.Namespace)
 	})
 }
 
@@ -61,6 +61,11 @@ func (c *Collector) collect(ctx context.Context, o *mirror.Object) error {
 			c.queue.AddAfter(o.UID, recheckAfter)
 		}
 		return doubts
+	}
+	if awaited {
+		if err := c.catchUpWith(ctx, o); err != nil {
+			return err
+		}
 	}
 	policy := metav1.DeletePropagationBackground
 	switch {

@@ -12,8 +12,20 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
 )
 
+// catchUpWith returns once the mirror shows the stored dependents that were made before it showed owner.
+// For a stored owner it always does, but an extension server's watch can be ahead of the store's.
+func (c *Collector) catchUpWith(ctx context.Context, owner *mirror.Object) error {
+	if !owner.Remote {
+		return nil
+	}
+	return c.Store.CatchUp(ctx, c.Mirror)
+}
+
 // orphanDependents releases an owner once nothing refers to it.
 func (c *Collector) orphanDependents(ctx context.Context, owner *mirror.Object) error {
+	if err := c.catchUpWith(ctx, owner); err != nil {
+		return err
+	}
 	remote, err := c.remoteDependents(ctx, owner)
 	if err != nil {
 		return err
@@ -41,6 +53,9 @@ func (c *Collector) orphanDependents(ctx context.Context, owner *mirror.Object) 
 
 // awaitDependents releases an owner once no dependent blocks its deletion.
 func (c *Collector) awaitDependents(ctx context.Context, owner *mirror.Object) error {
+	if err := c.catchUpWith(ctx, owner); err != nil {
+		return err
+	}
 	if blocked(c.Mirror, owner, c.Mirror.Dependents(owner.UID)) {
 		return nil
 	}

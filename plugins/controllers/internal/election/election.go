@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -26,6 +27,8 @@ const (
 	// looksPerLease lets a leader miss a few renewals.
 	looksPerLease = 5
 	retryPause    = 200 * time.Millisecond
+	// releaseTimeout bounds how long a stop waits for the API.
+	releaseTimeout = 2 * time.Second
 )
 
 var leases = api.Builtin(coordinationv1.GroupName, "leases", true)
@@ -40,6 +43,8 @@ type Elector struct {
 	wake         chan struct{}
 	state        atomic.Pointer[string]
 	own, manager sighting
+	// claimed is the last renewal time that this process sent.
+	claimed atomic.Pointer[metav1.MicroTime]
 }
 
 // New returns a candidate whose Lease lasts for duration, in whole seconds.
@@ -145,6 +150,7 @@ func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease,
 
 func (e *Elector) claim(ctx context.Context, lease *coordinationv1.Lease) error {
 	now := metav1.NowMicro()
+	e.claimed.Store(&now)
 	spec := coordinationv1.LeaseSpec{HolderIdentity: &e.identity, LeaseDurationSeconds: ptr.To(int32(e.duration / time.Second)), AcquireTime: &now, RenewTime: &now}
 	if lease == nil {
 		return e.client.Create(ctx, leases.Path(metav1.NamespaceSystem, ""), coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: ownLease}, Spec: spec})
@@ -156,4 +162,26 @@ func (e *Elector) claim(ctx context.Context, lease *coordinationv1.Lease) error 
 	}
 	lease.Spec = spec
 	return e.client.Update(ctx, leases.Path(metav1.NamespaceSystem, ownLease), lease)
+}
+
+// Release gives the Lease up after Run has returned, so that the next candidate need not wait for it to
+// expire. It leaves one that another host, or a successor with the same identity, has written since.
+func (e *Elector) Release(ctx context.Context) error {
+	claimed := e.claimed.Load()
+	if claimed == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
+	defer cancel()
+	for {
+		lease, err := e.read(ctx, ownLease)
+		if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") != e.identity || claimed.Before(lease.Spec.RenewTime) {
+			return err
+		}
+		lease.Spec.HolderIdentity = nil
+		// A renewal that the stop cut short may commit after the read.
+		if err := e.client.Update(ctx, leases.Path(metav1.NamespaceSystem, ownLease), lease); !apierrors.IsConflict(err) {
+			return err
+		}
+	}
 }

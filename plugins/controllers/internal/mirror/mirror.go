@@ -36,7 +36,9 @@ type Mirror struct {
 	byUID      map[types.UID]*Object
 	byName     map[schema.GroupKind]map[string]*Object
 	dependents map[types.UID]map[*Object]struct{}
-	// folders counts the objects by their key up to its last slash.
+	// opaque holds the keys whose values can't be read as objects.
+	opaque map[string]bool
+	// folders counts the keys, opaque or not, by their part up to the last slash.
 	folders map[string]int
 	// revision is how far the store is mirrored, by watcher. moved is closed and replaced when either changes.
 	revision int64
@@ -48,8 +50,8 @@ type Mirror struct {
 func New() *Mirror {
 	return &Mirror{
 		byKey: map[string]*Object{}, byUID: map[types.UID]*Object{}, dependents: map[types.UID]map[*Object]struct{}{},
-		byName:  map[schema.GroupKind]map[string]*Object{Namespace: {}, Definition: {}, APIService: {}},
-		folders: map[string]int{}, moved: make(chan struct{}),
+		byName: map[schema.GroupKind]map[string]*Object{Namespace: {}, Definition: {}, APIService: {}},
+		opaque: map[string]bool{}, folders: map[string]int{}, moved: make(chan struct{}),
 	}
 }
 
@@ -57,9 +59,20 @@ func New() *Mirror {
 func (m *Mirror) Subscribe(changed func(Change)) { m.subscribers = append(m.subscribers, changed) }
 
 // Set records what key now holds: nothing, if next is nil.
-func (m *Mirror) Set(key string, next *Object) {
+func (m *Mirror) Set(key string, next *Object) { m.set(key, next, false) }
+
+func (m *Mirror) set(key string, next *Object, opaque bool) {
 	m.mu.Lock()
 	old := m.byKey[key]
+	if old != nil || m.opaque[key] {
+		m.count(key, -1)
+	}
+	if next != nil || opaque {
+		m.count(key, 1)
+	}
+	if delete(m.opaque, key); opaque {
+		m.opaque[key] = true
+	}
 	if old != nil {
 		m.remove(old)
 	}
@@ -78,9 +91,15 @@ func (m *Mirror) Set(key string, next *Object) {
 	}
 }
 
+func (m *Mirror) count(key string, change int) {
+	folder := path.Dir(key)
+	if m.folders[folder] += change; m.folders[folder] == 0 {
+		delete(m.folders, folder)
+	}
+}
+
 func (m *Mirror) add(o *Object) {
 	m.byKey[o.Key], m.byUID[o.UID] = o, o
-	m.folders[path.Dir(o.Key)]++
 	if named := m.byName[o.Kind]; named != nil {
 		named[o.Name] = o
 	}
@@ -94,10 +113,6 @@ func (m *Mirror) add(o *Object) {
 
 func (m *Mirror) remove(o *Object) {
 	delete(m.byKey, o.Key)
-	folder := path.Dir(o.Key)
-	if m.folders[folder]--; m.folders[folder] == 0 {
-		delete(m.folders, folder)
-	}
 	delete(m.byName[o.Kind], o.Name)
 	if m.byUID[o.UID] == o {
 		delete(m.byUID, o.UID)

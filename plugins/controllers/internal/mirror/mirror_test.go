@@ -30,7 +30,7 @@ func TestBothEncodingsGiveTheSameObject(t *testing.T) {
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: "pod", UID: "1", OwnerReferences: owners, Finalizers: []string{"orphan"}, DeletionTimestamp: new(metav1.Now())},
 	}
-	want := &Object{Key: "key", Kind: schema.GroupKind{Kind: "Pod"}, Namespace: "space", Name: "pod", UID: "1", Owners: owners, finalizers: []string{"orphan"}, Deleting: true}
+	want := &Object{Key: "key", Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Namespace: "space", Name: "pod", UID: "1", Owners: owners, finalizers: []string{"orphan"}, Deleting: true}
 	var binary bytes.Buffer
 	must(t, protobuf.NewSerializer(nil, nil).Encode(pod, &binary))
 	text, err := json.Marshal(pod)
@@ -74,7 +74,7 @@ func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
 		t.Errorf("a replacement gave %+v and %+v", gone, made)
 	}
 	last := commit(storage.Write{Key: key, IfRevision: written, Delete: true})
-	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents)+len(m.folders) > 0 {
+	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents) > 0 || !reflect.DeepEqual(m.folders, map[string]int{"/registry/ranges": 1}) {
 		t.Errorf("an empty store is mirrored as %+v", m)
 	}
 	must(t, backend.Compact(ctx, last))
@@ -103,6 +103,32 @@ func TestDefinitionsInUseIsCurrent(t *testing.T) {
 		got, err := store.DefinitionsInUse(ctx, m, "space")
 		if want := map[string]bool{"widgets.example.com": step.inUse}; err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("after %s: got %v, %v, want %v", step.key, got, err, want)
+		}
+	}
+}
+
+func TestKeysCountWhetherOrNotTheyDecode(t *testing.T) {
+	ctx, backend, m := t.Context(), memory.New(), New()
+	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+	_, err := backend.Commit(ctx, storage.Write{Key: "/registry" + definitionsFolder + "widgets.example.com", Value: []byte("damaged")})
+	must(t, err)
+	loaded, err := store.Load(ctx, m)
+	must(t, err)
+	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
+	var revision int64
+	for _, value := range []string{"damaged", "again", "", "{}", `{"metadata":{"uid":"1"}}`, "damaged", "{}", ""} {
+		write := storage.Write{Key: "/registry/example.com/widgets/space/one", IfRevision: revision, Delete: true}
+		if value != "" {
+			write.Value, write.Delete = []byte(value), false
+		}
+		outcome, err := backend.Commit(ctx, write)
+		must(t, err)
+		if revision = outcome.Revision; write.Delete {
+			revision = 0
+		}
+		got, err := store.DefinitionsInUse(ctx, m, "space")
+		if want := map[string]bool{"widgets.example.com": !write.Delete}; err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("after %q: got %v, %v, want %v", value, got, err, want)
 		}
 	}
 }

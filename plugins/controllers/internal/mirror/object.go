@@ -29,6 +29,8 @@ type Object struct {
 	Namespace, Name string
 	UID             types.UID
 	Owners          []metav1.OwnerReference
+	// Version is the one in which the object is stored, or was read.
+	Version string
 	// finalizers are kept only while the object is Deleting.
 	finalizers []string
 	Deleting   bool
@@ -39,8 +41,8 @@ type Object struct {
 }
 
 // Summarize keeps what a mirror needs of meta.
-func Summarize(key string, kind schema.GroupKind, meta *metav1.ObjectMeta) *Object {
-	o := &Object{Key: key, Kind: kind, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, Owners: meta.OwnerReferences}
+func Summarize(key string, kind schema.GroupVersionKind, meta *metav1.ObjectMeta) *Object {
+	o := &Object{Key: key, Kind: kind.GroupKind(), Version: kind.Version, Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, Owners: meta.OwnerReferences}
 	if meta.DeletionTimestamp != nil {
 		o.Deleting, o.finalizers = true, meta.Finalizers
 	}
@@ -65,7 +67,7 @@ func decode(key string, value []byte) (*Object, error) {
 	if err != nil || meta.UID == "" {
 		return nil, err
 	}
-	o := Summarize(key, kind.GroupVersionKind().GroupKind(), &meta)
+	o := Summarize(key, kind.GroupVersionKind(), &meta)
 	if o.Kind == APIService {
 		var service struct {
 			Spec struct {

@@ -20,8 +20,8 @@ import (
 // notice. So it is read at pauses that double between these two.
 const firstLook, lastLook = 50 * time.Millisecond, 30 * time.Second
 
-// remoteVersions returns the group versions that extension servers serve.
-func (m *Mirror) remoteVersions() map[schema.GroupVersion]bool {
+// RemoteVersions returns the group versions that extension servers serve.
+func (m *Mirror) RemoteVersions() map[schema.GroupVersion]bool {
 	versions := map[schema.GroupVersion]bool{}
 	for _, service := range m.All(APIService) {
 		if service.delegates {
@@ -34,7 +34,7 @@ func (m *Mirror) remoteVersions() map[schema.GroupVersion]bool {
 
 // Incomplete returns an error that names the group versions whose resources the catalog lacks, if any.
 func (m *Mirror) Incomplete(catalog *api.Catalog) error {
-	expected := m.remoteVersions()
+	expected := m.RemoteVersions()
 	maps.Copy(expected, catalog.Current)
 	var failing []string
 	for version := range expected {
@@ -51,19 +51,19 @@ func (m *Mirror) Incomplete(catalog *api.Catalog) error {
 
 // RemoteResources returns the resources of extension servers whose objects can be dependents.
 func (m *Mirror) RemoteResources(catalog *api.Catalog) []api.Resource {
-	versions := m.remoteVersions()
+	versions := m.RemoteVersions()
 	return slices.DeleteFunc(slices.Clone(catalog.Resources), func(r api.Resource) bool {
 		return !versions[r.GroupVersion()] || !r.Supports("get", "list", "watch", "delete")
 	})
 }
 
 // HasRemotes reports whether any extension server is registered.
-func (m *Mirror) HasRemotes() bool { return len(m.remoteVersions()) > 0 }
+func (m *Mirror) HasRemotes() bool { return len(m.RemoteVersions()) > 0 }
 
 // SummarizeRemote is Summarize for an object of an extension server.
 func SummarizeRemote(object *api.Object) *Object {
 	r := object.Resource
-	o := Summarize(r.Path(object.Namespace, object.Name)+"?remote", r.GroupKind(), &object.ObjectMeta)
+	o := Summarize(r.Path(object.Namespace, object.Name)+"?remote", r.GroupVersion().WithKind(r.Kind), &object.ObjectMeta)
 	o.Remote = true
 	return o
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 const (
 	reconnectPause = 50 * time.Millisecond
 	catchUpTimeout = time.Minute
+
+	definitionsFolder = "/apiextensions.k8s.io/customresourcedefinitions/"
 )
 
 // Store is where the API's objects are kept. The plugin only reads it.
@@ -79,8 +83,8 @@ func (m *Mirror) advance(watcher storage.Watcher, revision int64) {
 	m.watcher, m.revision, m.moved = watcher, revision, make(chan struct{})
 }
 
-// catchUp returns once a followed mirror has all that was stored before the call.
-func (s Store) catchUp(ctx context.Context, m *Mirror) error {
+// CatchUp returns once a followed mirror has all that was stored before the call.
+func (s Store) CatchUp(ctx context.Context, m *Mirror) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	current, err := s.Backend.Revision(ctx)
@@ -110,10 +114,12 @@ func (s Store) put(m *Mirror, key string, value []byte) {
 	}
 	object, err := decode(key, value)
 	if err != nil {
-		s.Logger.Debug("passing over a stored value", "key", key, "error", err)
-		return
+		s.Logger.Debug("cannot read a stored value", "key", key, "error", err)
+		m.mu.RLock()
+		object = m.byKey[key] // What was last known of it stands.
+		m.mu.RUnlock()
 	}
-	m.Set(key, object)
+	m.set(key, object, object == nil)
 }
 
 // Lacks reports whether a current read finds nothing where the object was stored.
@@ -126,13 +132,19 @@ func (s Store) Lacks(ctx context.Context, o *Object) (bool, error) {
 // is no older than the call. Asking the API would take a request for each, and make the host build the
 // schemas of definitions that nobody uses.
 func (s Store) DefinitionsInUse(ctx context.Context, m *Mirror, namespace string) (map[string]bool, error) {
-	if err := s.catchUp(ctx, m); err != nil {
+	if err := s.CatchUp(ctx, m); err != nil {
 		return nil, err
 	}
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	inUse := map[string]bool{}
-	for name := range m.byName[Definition] {
+	names := slices.Collect(maps.Keys(m.byName[Definition]))
+	for key := range m.opaque {
+		if name, found := strings.CutPrefix(key, s.Prefix+definitionsFolder); found {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
 		plural, group, _ := strings.Cut(name, ".")
 		inUse[name] = m.folders[s.Prefix+"/"+group+"/"+plural+"/"+namespace] > 0
 	}

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
@@ -41,19 +44,27 @@ func (s survey) next() []*api.Object {
 	return slices.DeleteFunc(slices.Clone(s.objects), func(o *api.Object) bool { return o.DeletionTimestamp != nil || hasPods && !isPod(o) })
 }
 
-// finish empties a terminating namespace, and then takes the "kubernetes" finalizer off it.
+// finish empties a terminating namespace, and then takes the "kubernetes" finalizer off it. One that other
+// finalizers hold after that is kept empty, since a create that was admitted earlier may commit late.
 func (c *Controller) finish(ctx context.Context, namespace *corev1.Namespace) error {
-	if !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes) {
-		return nil
+	released := !slices.Contains(namespace.Spec.Finalizers, corev1.FinalizerKubernetes)
+	if released {
+		c.setFinalized(namespace.Name, true) // It can go at any moment.
 	}
 	left, err := c.empty(ctx, namespace.Name, namespace.UID)
 	if left == nil {
+		if err == nil {
+			c.queue.Add(namespace.Name) // It went meanwhile, and its content has not.
+		}
 		return err
 	}
 	path := namespaces.Path("", namespace.Name)
 	done := err == nil && len(left.objects) == 0
+	if done && released {
+		return nil
+	}
 	// Conditions are for a namespace that someone will see, so most are never given any.
-	if (!done || len(namespace.Status.Conditions) > 0) && setConditions(&namespace.Status, *left, metav1.Now()) {
+	if !released && (!done || len(namespace.Status.Conditions) > 0) && setConditions(&namespace.Status, *left, metav1.Now()) {
 		// The mirror shows this write, which brings the namespace back here.
 		return errors.Join(err, c.Client.Update(ctx, path+"/status", namespace))
 	}
@@ -104,27 +115,25 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 	if err != nil {
 		return nil, err
 	}
-	remote := c.Mirror.RemoteResources(catalog)
-	var resources []api.Resource
-	for _, r := range catalog.Resources {
-		name := r.GroupResource().String()
-		used, custom := inUse[name]
-		if !r.Namespaced || !r.Supports("list", "delete") || name == "events.events.k8s.io" { // The core group has the same Events.
-			continue
-		}
-		if used || !custom || slices.ContainsFunc(remote, func(other api.Resource) bool { return other.GroupResource() == r.GroupResource() }) {
-			resources = append(resources, r)
-		}
-		delete(inUse, name)
-	}
-	found := &survey{undiscovered: errors.Join(c.Mirror.Incomplete(catalog), unserved(inUse))}
+	resources, undeletable := toList(catalog, inUse, c.Mirror.RemoteVersions())
+	found := &survey{undiscovered: errors.Join(c.Mirror.Incomplete(catalog), unserved(undeletable))}
 	var mu sync.Mutex
 	var blind error
+	type identity struct {
+		resource schema.GroupResource
+		name     string
+		uid      types.UID
+	}
+	seen := map[identity]bool{}
 	found.failures = inParallel(resources, func(r api.Resource) error {
 		objects, _, err := c.Client.List(ctx, r, namespace)
 		mu.Lock()
 		defer mu.Unlock()
-		found.objects = append(found.objects, objects...)
+		for _, o := range objects {
+			if id := (identity{r.GroupResource(), o.Name, o.UID}); !seen[id] {
+				seen[id], found.objects = true, append(found.objects, o)
+			}
+		}
 		if err != nil {
 			err = fmt.Errorf("listing %s: %w", r.GroupResource(), err)
 			if r.Group == "" && r.Resource == "pods" {
@@ -134,6 +143,33 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 		return err
 	})
 	return found, blind
+}
+
+// toList returns the resources that may have objects in a namespace, and the part of inUse that none of them covers.
+func toList(catalog *api.Catalog, inUse map[string]bool, remote map[schema.GroupVersion]bool) (resources []api.Resource, uncovered map[string]bool) {
+	uncovered = maps.Clone(inUse)
+	for _, preferred := range catalog.Resources {
+		name, versions := preferred.GroupResource().String(), catalog.Versions(preferred.GroupResource())
+		used, custom := inUse[name]
+		// A CRD may have the name of a built-in resource or an extension server's. Then its being unused says
+		// nothing of the other, and each version may hold different objects.
+		shared := custom && (strings.HasSuffix(preferred.Group, ".k8s.io") ||
+			slices.ContainsFunc(versions, func(r api.Resource) bool { return remote[r.GroupVersion()] }))
+		switch {
+		case shared:
+		case custom && !used, name == "events.events.k8s.io": // The core group has the same Events.
+			continue
+		default:
+			versions = versions[:1]
+		}
+		for _, r := range versions {
+			if r.Namespaced && r.Supports("list", "delete") {
+				resources = append(resources, r)
+				delete(uncovered, name)
+			}
+		}
+	}
+	return resources, uncovered
 }
 
 func unserved(inUse map[string]bool) error {
