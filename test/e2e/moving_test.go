@@ -20,11 +20,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/postgrestest"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
 const (
 	onEmbedded = "{use: storage-etcd}"
+	onMemory   = "{use: storage-memory}"
 	onSQLite   = "{use: storage-sqlite}"
 )
 
@@ -122,6 +124,7 @@ func TestMigrateThereAndBack(t *testing.T) {
 	check(t, m.Stop())
 	m.run(1, []string{"storage", "migrate"}, "--to FILE is required")
 	m.run(1, m.migration(onEmbedded), "source and target are both")
+	m.run(1, m.migration(onMemory), "the target", "keeps nothing")
 	m.run(1, m.migration("{use: storage-sqlite, config: {paht: x}}"), "the target", "paht")
 	m.use(onSQLite)
 	m.run(1, []string{"serve"}, "holds the data of storage-etcd", "bulkhead storage migrate --data-dir "+m.DataDir)
@@ -138,6 +141,30 @@ func TestMigrateThereAndBack(t *testing.T) {
 	m.run(1, m.migration(onEmbedded), "already holds data", "--replace-stale")
 	m.run(0, m.migration(onEmbedded, "--replace-stale"), "cleared ")
 	m.run(1, []string{"serve"}, "stale since a migration")
+	m.serve(onEmbedded, m.secret.ResourceVersion)
+}
+
+func TestMigrateAndRestoreWithPostgres(t *testing.T) {
+	t.Parallel()
+	database := postgrestest.Start(t)
+	newDatabase := func() string {
+		settings, err := harness.UsePostgres(database)
+		check(t, err)
+		return strings.TrimPrefix(settings[0], "plugins.storage=")
+	}
+	first, second, file := newDatabase(), newDatabase(), filepath.Join(t.TempDir(), "postgres.backup")
+	m := startMovable(t, onSQLite)
+	check(t, m.Stop())
+	m.run(0, m.migration(first))
+	m.serve(first, m.secret.ResourceVersion)
+	m.run(0, []string{"storage", "backup", file})
+	check(t, m.Stop())
+	m.run(1, m.migration(first), "source and target are both")
+
+	m.use(second)
+	m.run(1, []string{"serve"}, "plugins.storage.config leads to")
+	m.run(0, []string{"storage", "restore", file})
+	m.run(0, m.migration(onEmbedded))
 	m.serve(onEmbedded, m.secret.ResourceVersion)
 }
 
@@ -220,6 +247,20 @@ func TestBackupAndRestore(t *testing.T) {
 	m.run(0, []string{"storage", "restore", stopped})
 	m.secret = later
 	m.serve(onEmbedded, seen)
+}
+
+func TestMemoryIsBackedUpAndBindsNoDataDirectory(t *testing.T) {
+	t.Parallel()
+	m, file := startMovable(t, onMemory), filepath.Join(t.TempDir(), "memory.backup")
+	m.run(0, []string{"storage", "backup", file})
+	check(t, m.Stop())
+	m.run(1, []string{"storage", "restore", file}, "keeps nothing")
+	check(t, m.Start())
+	check(t, m.Stop())
+	m.use(onSQLite)
+	m.run(0, []string{"config", "check"})
+	m.run(0, []string{"storage", "restore", file})
+	m.serve(onSQLite, m.secret.ResourceVersion)
 }
 
 func TestBackupRouteIsAuthorizedAndUntimed(t *testing.T) {
