@@ -100,6 +100,7 @@ func TestSQLBackendsOutliveKills(t *testing.T) {
 
 func TestHostExitsWhenMemoryIsLost(t *testing.T) {
 	server := harness.StartBulkhead(t, harness.Options{Set: harness.UseStorage(t, "storage-memory")})
+	create(t, server, "lost")
 	follow(t, server)
 	killPlugin(t, server, "storage-memory")
 	code, err := server.ExitCode()
@@ -107,6 +108,10 @@ func TestHostExitsWhenMemoryIsLost(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(server.Log()), "\n")
 	if last := lines[len(lines)-1]; code == 0 || !strings.Contains(last, "the data is gone") {
 		t.Errorf("the host exited with status %d, and its last words were %q", code, last)
+	}
+	check(t, server.Start())
+	if _, err := configMaps(server).Get(bounded(t), "lost", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		t.Errorf("the next start should be empty, but reading gave %v", err)
 	}
 }
 
@@ -136,5 +141,26 @@ func TestReloadOfStorage(t *testing.T) {
 			_, err = configMaps(server).Get(bounded(t), "before", metav1.GetOptions{})
 			check(t, err)
 		})
+	}
+}
+
+func TestMigrationThroughPostgres(t *testing.T) {
+	const sqlite = "plugins.storage={use: storage-sqlite}"
+	postgres := harness.UseStorage(t, "storage-postgres")[0]
+	server := harness.StartBulkhead(t, harness.Options{})
+	create(t, server, "kept")
+	first, err := configMaps(server).Get(bounded(t), "kept", metav1.GetOptions{})
+	check(t, err)
+	for _, target := range []string{postgres, sqlite} {
+		check(t, server.Stop())
+		file := write(t, t.TempDir(), "target.yaml", "plugins:\n  storage: "+strings.TrimPrefix(target, "plugins.storage="))
+		if result, err := server.Run("storage", "migrate", "--to", file); err != nil || result.ExitCode != 0 {
+			t.Fatalf("migrating: %+v, %v", result, err)
+		}
+		server.Options.Set = []string{target}
+		check(t, server.Start())
+		if found, err := configMaps(server).Get(bounded(t), "kept", metav1.GetOptions{}); err != nil || found.UID != first.UID {
+			t.Fatalf("after the migration: %v, %v", found, err)
+		}
 	}
 }
