@@ -56,8 +56,8 @@ type Options struct {
 	HostID        string
 	HostAddress   string
 	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
-	DataGone func(error)
-	HostCAFile    string
+	DataGone   func(error)
+	HostCAFile string
 }
 
 // timing holds the supervisor's patience.
