@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
@@ -30,6 +32,7 @@ func timeEnvtest(server server, record func(sample)) (err error) {
 	if err != nil {
 		return err
 	}
+	log.SetLogger(logr.Discard()) // Left unset, controller-runtime prints a stack trace about it.
 	environment := envtest.Environment{UseExistingCluster: new(false), ControlPlaneStartTimeout: time.Minute, ControlPlaneStopTimeout: time.Minute}
 	environment.ControlPlane.GetAPIServer().Path = filepath.Join(assets, "kube-apiserver")
 	environment.ControlPlane.Etcd = &envtest.Etcd{Path: filepath.Join(assets, "etcd")}
