@@ -51,6 +51,7 @@ type Instance[Service any] struct {
 
 	// StoreID, in a storage plugin, is what the store that Start reached calls itself, such as a
 	// cluster's ID. A reload is refused if the new process has reached another than the old.
+	// If a restart reaches another, the data is gone and the host exits.
 	StoreID string
 
 	// Hooks and Loops have names that are unique within the plugin.
