@@ -11,6 +11,7 @@ KUBE_STAMP := $(foreach package,k8s.io/component-base/version k8s.io/client-go/p
 	-X $(package).gitVersion=v$(KUBE_VERSION) -X $(package).gitMajor=1 -X $(package).gitMinor=$(word 2,$(subst ., ,$(KUBE_VERSION))))
 HELM_VERSION = $(shell go list -m -f '{{.Version}}' helm.sh/helm/v3)
 GOLANGCI_LINT_VERSION := v2.15.0
+KINE_VERSION := v0.17.6
 BUF_VERSION := v1.75.0
 
 # A lazier collector makes the compiler and the linker faster, and so does leaving out DWARF (-w).
@@ -22,7 +23,7 @@ GO_TEST := go test -vet=off -timeout 15m
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
 	$(addprefix ./host/internal/,cached chain delegation flow lifecycle presence render store supervisor watch)
 
-.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench lint vet proto
+.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench bench-kine lint vet proto
 
 build:
 	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
@@ -75,6 +76,11 @@ test-reference: tools
 # The table goes to standard output. ARGS may hold -rounds, -scale, -suites and -backends.
 bench: build tools
 	go run ./test/bench $(ARGS)
+
+# kine needs newer libraries than the workspace has, so it is built apart, and only for this.
+bench-kine: build tools
+	GOBIN="$(CURDIR)/bin/tools" go install -ldflags '-s -w' github.com/k3s-io/kine@$(KINE_VERSION)
+	go run ./test/bench -kine $(ARGS)
 
 lint:
 	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

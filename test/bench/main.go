@@ -21,11 +21,18 @@ func main() {
 	scale := flag.Float64("scale", 1, "factor on the number of objects and requests")
 	only := flag.String("suites", "", "regular expression for the suites to run: pods, watch, services, crds, envtest")
 	byBackend := flag.Bool("backends", false, "compare Bulkhead's storage backends with each other instead")
+	onKine := flag.Bool("kine", false, "compare Bulkhead on SQLite with kube-apiserver on kine instead; make bench-kine builds that")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	sides, table := servers[:], (*report).print
-	if *byBackend {
+	switch {
+	case *byBackend && *onKine:
+		fmt.Fprintln(os.Stderr, "bench: choose one of -backends and -kine")
+		os.Exit(2)
+	case *byBackend:
 		sides, table = backends(), (*report).printBackends
+	case *onKine:
+		sides = onSQLite
 	}
 	results, err := compare(ctx, sides, *rounds, *scale, *only)
 	if err == nil {

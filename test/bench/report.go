@@ -47,7 +47,7 @@ func (r *report) add(side int, s sample) {
 
 func (r *report) print(w io.Writer) error {
 	var table strings.Builder
-	fmt.Fprintf(&table, "| Workload | %s | %s | Times better | p99, ms | Server CPU per operation, ms |\n|---|--:|--:|--:|--:|--:|\n", servers[0].name, servers[1].name)
+	fmt.Fprintf(&table, "| Workload | %s | %s | Times better | p99, ms | Server CPU per operation, ms |\n|---|--:|--:|--:|--:|--:|\n", r.sides[0].name, r.sides[1].name)
 	for _, row := range r.rows {
 		peer, ours := row.medians(func(s sample) float64 { return s.value })
 		ratio := peer / ours
