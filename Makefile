@@ -23,7 +23,7 @@ GO_TEST := go test -vet=off -timeout 15m
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
 	$(addprefix ./host/internal/,cached chain delegation flow lifecycle presence render store supervisor watch)
 
-.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench bench-kine lint vet proto
+.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench bench-kine bench-scale soak lint vet proto
 
 build:
 	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
@@ -73,7 +73,7 @@ record: tools
 test-reference: tools
 	$(GO_TEST) -count=1 ./test/transcripts ./test/controlplane -reference
 
-# The table goes to standard output. ARGS may hold -rounds, -scale, -suites and -backends.
+# The tables go to standard output. ARGS=-help lists the flags.
 bench: build tools
 	go run ./test/bench $(ARGS)
 
@@ -81,6 +81,13 @@ bench: build tools
 bench-kine: build tools
 	GOBIN="$(CURDIR)/bin/tools" go install -ldflags '-s -w' github.com/k3s-io/kine@$(KINE_VERSION)
 	go run ./test/bench -kine $(ARGS)
+
+# Bulkhead alone. Each fails if a bound is broken.
+bench-scale: build
+	go run ./test/bench -growth $(ARGS)
+
+soak: build
+	go run ./test/bench -soak $(ARGS)
 
 lint:
 	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

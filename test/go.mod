@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/hashicorp/go-plugin v1.8.0 // indirect
-	github.com/klauspost/compress v1.19.0 // indirect
+	github.com/klauspost/compress v1.19.0
 	go.etcd.io/etcd/etcdutl/v3 v3.7.4
 	sigs.k8s.io/controller-runtime v0.25.3
 )

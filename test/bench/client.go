@@ -4,17 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"time"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"github.com/klauspost/compress/gzip"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
@@ -22,43 +19,26 @@ import (
 )
 
 const (
-	namespace = "bench"
-	core      = "/api/v1/namespaces/" + namespace
-
 	asJSON     = runtime.ContentTypeJSON
 	asProtobuf = runtime.ContentTypeProtobuf
 )
 
-// client sends requests over client-go's transport, but decodes no answer: it shares its cores with
-// the server, and decoding would cost more than serving.
+// client sends requests over client-go's transport, but searches answers instead of decoding them:
+// it shares its cores with the server, and decoding would cost more than serving.
 type client struct {
-	http *http.Client
-	url  string
+	transport http.RoundTripper
+	endpoint  harness.Endpoint
+	token     string
 }
 
-// newClient makes a ServiceAccount whose rights come through RBAC, and which is exempt from nothing.
-func newClient(ctx context.Context, endpoint harness.Endpoint) (*client, error) {
-	admin, create := endpoint.Client(harness.Admin), metav1.CreateOptions{}
-	_, namespaceErr := admin.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, create)
-	accounts := admin.CoreV1().ServiceAccounts(namespace)
-	_, accountErr := accounts.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, create)
-	_, bindingErr := admin.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: namespace},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: namespace, Name: "default"}},
-	}, create)
-	token, tokenErr := accounts.CreateToken(ctx, "default", &authenticationv1.TokenRequest{}, create)
-	if err := errors.Join(namespaceErr, accountErr, bindingErr, tokenErr); err != nil {
-		return nil, err
-	}
+type dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
+// connect returns a client that shares its HTTP/2 connections with all others, unless it has a dialer.
+func connect(endpoint harness.Endpoint, token string, dial dialer) (*client, error) {
 	config := endpoint.Config(harness.Anonymous)
-	config.BearerToken = token.Status.Token
-	transport, err := rest.HTTPClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	c := &client{http: transport, url: endpoint.URL}
-	return c, c.check(ctx, request{method: http.MethodGet, path: core + "/pods", retryOn: http.StatusForbidden, marker: "PodList"})
+	config.Dial = dial
+	transport, err := rest.TransportFor(config)
+	return &client{transport, endpoint, token}, err
 }
 
 // request is a call and what its answer must hold.
@@ -77,13 +57,16 @@ type request struct {
 // open returns a successful response. As client-go does, it waits when told to come back later.
 func (c *client) open(ctx context.Context, r request) (*http.Response, error) {
 	for {
-		call, err := http.NewRequestWithContext(ctx, r.method, c.url+r.path, bytes.NewReader(r.body))
+		call, err := http.NewRequestWithContext(ctx, r.method, c.endpoint.URL+r.path, bytes.NewReader(r.body))
 		if err != nil {
 			return nil, err
 		}
 		call.Header.Set("Accept", cmp.Or(r.media, asJSON))
 		call.Header.Set("Content-Type", cmp.Or(r.bodyType, r.media, asJSON))
-		response, err := c.http.Do(call)
+		call.Header.Set("Authorization", "Bearer "+c.token)
+		// client-go asks for the same. Asking here leaves the unpacking to read, which is quicker at it.
+		call.Header.Set("Accept-Encoding", "gzip")
+		response, err := c.transport.RoundTrip(call)
 		if err != nil || response.StatusCode < http.StatusMultipleChoices {
 			return response, err
 		}
@@ -103,16 +86,49 @@ func (c *client) open(ctx context.Context, r request) (*http.Response, error) {
 	}
 }
 
-// check makes the request and reads the whole answer.
-func (c *client) check(ctx context.Context, r request) error {
+// read makes the request and hands the unpacked answer to use.
+func (c *client) read(ctx context.Context, r request, use func(io.Reader) error) error {
 	response, err := c.open(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	found, err := countMarkers(response.Body, r.marker, -1)
-	if err == nil && (found == 0 || r.count != 0 && found != r.count) {
-		err = fmt.Errorf("%s %s: the answer holds %q %d times", r.method, r.path, r.marker, found)
+	if response.Header.Get("Content-Encoding") != "gzip" {
+		return use(response.Body)
 	}
-	return err
+	unpacked, err := gzip.NewReader(response.Body)
+	if err != nil {
+		return err
+	}
+	return use(unpacked)
+}
+
+// check searches the whole answer for the request's marker.
+func (c *client) check(ctx context.Context, r request) error {
+	return c.read(ctx, r, func(body io.Reader) error {
+		found, err := countMarkers(body, r.marker, -1)
+		if err == nil && (found == 0 || r.count != 0 && found != r.count) {
+			err = fmt.Errorf("%s %s: the answer holds %q %d times", r.method, r.path, r.marker, found)
+		}
+		return err
+	})
+}
+
+// fetch returns the answer, for the caller to check.
+func (c *client) fetch(ctx context.Context, r request) (answer []byte, err error) {
+	err = c.read(ctx, r, func(body io.Reader) error {
+		answer, err = io.ReadAll(body)
+		return err
+	})
+	return answer, err
+}
+
+// checkAll makes the requests in turn, up to the first that fails.
+func (c *client) checkAll(ctx context.Context, requests ...request) error {
+	for _, r := range requests {
+		if err := c.check(ctx, r); err != nil {
+			return err
+		}
+	}
+	return nil
 }

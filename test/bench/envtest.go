@@ -22,7 +22,7 @@ func referenceAssets(string) (string, error) {
 func bulkheadAssets(scratch string) (string, error) { return scratch, harness.FillAssets(scratch) }
 
 // timeEnvtest has envtest start and stop the server, as an operator's test suite does.
-func timeEnvtest(server server, record func(sample)) (err error) {
+func timeEnvtest(server *server, record func(sample)) (err error) {
 	scratch, err := os.MkdirTemp("", "bench-assets-")
 	if err != nil {
 		return err
@@ -43,6 +43,6 @@ func timeEnvtest(server server, record func(sample)) (err error) {
 	if err := environment.Stop(); err != nil {
 		return err
 	}
-	record(sample{workload: "envtest's Start and Stop", unit: milliseconds, value: millis(time.Since(began))})
+	record(sample{workload: envtestCycle, value: millis(time.Since(began))})
 	return nil
 }

@@ -1,15 +1,18 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"time"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-// onSQLite is both servers on a SQLite file, the peer first.
-var onSQLite = []server{
-	{name: "kube-apiserver on kine", launch: launchOnKine},
-	{name: "Bulkhead on SQLite", launch: func() (*instance, error) { return launchWith([]string{"plugins.storage.use=storage-sqlite"}) }},
+// compareWithKine has both servers on a SQLite file. Bulkhead's only target there is to be no worse.
+func compareWithKine(ctx context.Context, o options) error {
+	onSQLite := onBackend("storage-sqlite")
+	onSQLite.name = "Bulkhead on SQLite"
+	return comparePair(ctx, o, &report{peer: &server{name: "kube-apiserver on kine", launch: launchOnKine}, ours: onSQLite})
 }
 
 func launchOnKine() (*instance, error) {
@@ -22,5 +25,5 @@ func launchOnKine() (*instance, error) {
 		return nil, errors.Join(err, kine.Close())
 	}
 	closeBoth := func() error { return errors.Join(reference.Close(), kine.Close()) }
-	return &instance{reference.Endpoint, []int{reference.PID(), kine.PID()}, closeBoth}, nil
+	return &instance{reference.Endpoint, time.Now(), []process{{"kube-apiserver", reference.PID()}, {"kine", kine.PID()}}, closeBoth}, nil
 }

@@ -1,5 +1,6 @@
 // Command bench runs the same workloads on Bulkhead and on kube-apiserver with etcd, in turn, and
-// prints the medians and their ratios. docs/performance.md gives the method.
+// prints the medians and their ratios. With -growth or -soak it holds Bulkhead to bounds of its own.
+// docs/performance.md gives the method.
 package main
 
 import (
@@ -9,35 +10,44 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
+	"slices"
+	"syscall"
 	"time"
 )
 
-// suiteLimit bounds one suite on one server, whatever goes wrong.
-const suiteLimit = 15 * time.Minute
+type options struct {
+	rounds                        int
+	scale                         float64
+	suites, only, chart, profiles string
+	duration                      time.Duration
+}
+
+// mode is one thing that the command can do. A switch of its name chooses it.
+type mode struct {
+	name, usage string
+	// takes lists the flags that have a meaning in this mode.
+	takes []string
+	run   func(context.Context, options) error
+}
+
+var (
+	defaultMode = mode{takes: []string{"rounds", "scale", "suites", "only", "chart", "profiles"}, run: compareWithPeer}
+	otherModes  = []mode{
+		{"backends", "compare Bulkhead's storage backends with each other", []string{"rounds", "scale", "suites", "profiles"}, compareBackends},
+		{"kine", "compare Bulkhead on SQLite with kube-apiserver on kine, which make bench-kine builds", defaultMode.takes, compareWithKine},
+		{"growth", "hold Bulkhead alone to its bounds at 15,000 and 150,000 Pods", []string{"rounds", "scale"}, measureGrowth},
+		{"soak", "check that Bulkhead's processes stay flat under steady traffic", []string{"duration"}, soak},
+	}
+)
 
 func main() {
-	rounds := flag.Int("rounds", 3, "how often to run each suite on each server")
-	scale := flag.Float64("scale", 1, "factor on the number of objects and requests")
-	only := flag.String("suites", "", "regular expression for the suites to run: pods, watch, services, crds, envtest")
-	byBackend := flag.Bool("backends", false, "compare Bulkhead's storage backends with each other instead")
-	onKine := flag.Bool("kine", false, "compare Bulkhead on SQLite with kube-apiserver on kine instead; make bench-kine builds that")
-	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	sides, table := servers[:], (*report).print
-	switch {
-	case *byBackend && *onKine:
-		fmt.Fprintln(os.Stderr, "bench: choose one of -backends and -kine")
+	chosen, settings, err := parse(flag.CommandLine, os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
-	case *byBackend:
-		sides, table = backends(), (*report).printBackends
-	case *onKine:
-		sides = onSQLite
 	}
-	results, err := compare(ctx, sides, *rounds, *scale, *only)
-	if err == nil {
-		err = table(results, os.Stdout)
-	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = chosen.run(ctx, settings)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -45,66 +55,48 @@ func main() {
 	}
 }
 
-func compare(ctx context.Context, sides []server, rounds int, scale float64, only string) (*report, error) {
-	chosen, err := regexp.Compile(only)
-	if err != nil {
-		return nil, fmt.Errorf("-suites: %w", err)
+func parse(flags *flag.FlagSet, args []string) (chosen mode, o options, err error) {
+	flags.IntVar(&o.rounds, "rounds", 3, "how often to repeat each measurement")
+	flags.Float64Var(&o.scale, "scale", 1, "factor on the number of objects and requests")
+	flags.StringVar(&o.suites, "suites", "", "regular expression for the suites to run: pods, leases, watch, services, crds, envtest")
+	flags.StringVar(&o.only, "only", "", "run one side: bulkhead, peer, or controllers for Bulkhead without and with that plugin")
+	flags.StringVar(&o.chart, "chart", "", "draw the ratios and their targets into this SVG `file`")
+	flags.StringVar(&o.profiles, "profiles", "", "put CPU and heap profiles of Bulkhead's processes into this new `folder`; it slows them")
+	flags.DurationVar(&o.duration, "duration", fullSoak, "how long -soak lasts")
+	for _, m := range otherModes {
+		flags.Bool(m.name, false, m.usage)
 	}
-	if rounds < 1 || scale <= 0 || scale > 20 {
-		return nil, errors.New("-rounds must be at least 1, and -scale above 0 and at most 20")
+	if err := flags.Parse(args); err != nil {
+		return chosen, o, err
 	}
-	results := &report{sides: sides}
-	for round := range rounds {
-		for _, suite := range suites {
-			if !chosen.MatchString(suite.name) {
-				continue
-			}
-			for side, server := range sides {
-				if suite.alone != nil && server.assets == nil {
-					continue
-				}
-				fmt.Fprintf(os.Stderr, "round %d of %d: %s on %s\n", round+1, rounds, suite.name, server.name)
-				record := func(s sample) { results.add(side, s) }
-				if err := runSuite(ctx, server, suite, scale, record); err != nil {
-					return nil, fmt.Errorf("%s on %s: %w", suite.name, server.name, err)
-				}
-			}
+	chosen = defaultMode
+	for _, m := range otherModes {
+		if flags.Lookup(m.name).Value.String() == "true" {
+			chosen = m
 		}
 	}
-	if len(results.rows) == 0 {
-		return nil, fmt.Errorf("-suites %q matches no suite", only)
-	}
-	return results, nil
-}
-
-// runSuite gives the suite a fresh server, so that no suite pays for another's objects.
-func runSuite(ctx context.Context, server server, suite suite, scale float64, record func(sample)) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, suiteLimit)
-	defer cancel()
-	if suite.alone != nil {
-		return suite.alone(server, record)
-	}
-	if server.prepare != nil {
-		var release func() error
-		if server.launch, release, err = server.prepare(); err != nil {
-			return err
+	flags.Visit(func(given *flag.Flag) {
+		switch {
+		case given.Name == chosen.name || slices.Contains(chosen.takes, given.Name):
+		case chosen.name == "":
+			err = fmt.Errorf("-%s has no meaning in a comparison with kube-apiserver", given.Name)
+		default:
+			err = fmt.Errorf("-%s does not go with -%s", given.Name, chosen.name)
 		}
-		defer func() { err = errors.Join(err, release()) }()
+	})
+	switch {
+	case err != nil:
+	case flags.NArg() > 0:
+		err = fmt.Errorf("unexpected argument %q", flags.Arg(0))
+	case o.rounds < 1 || !(o.scale > 0 && o.scale <= 20):
+		err = errors.New("-rounds must be at least 1, and -scale above 0 and at most 20")
+	case o.duration < 5*time.Second || o.duration > tokenLife/2:
+		err = fmt.Errorf("-duration must be from 5s to %s", tokenLife/2)
+	case o.chart != "" && o.only != "":
+		err = errors.New("-chart needs both sides: leave out -only")
 	}
-	launched := time.Now()
-	running, err := server.launch()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, running.close()) }()
-	record(sample{workload: "Start to ready, empty store", unit: milliseconds, value: millis(time.Since(launched))})
-
-	b := &bench{ctx: ctx, server: running, scale: scale, record: record}
-	if b.client, err = newClient(ctx, running.endpoint); err != nil {
-		return err
-	}
-	if err := b.memory("Idle memory"); err != nil {
-		return err
-	}
-	return suite.run(b)
+	return chosen, o, err
 }
+
+// progress goes to standard error, so that a run that is cut short leaves its figures.
+func progress(format string, args ...any) { fmt.Fprintf(os.Stderr, format+"\n", args...) }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 )
@@ -27,4 +28,13 @@ func countMarkers(body io.Reader, marker string, enough int) (int, error) {
 		}
 	}
 	return found, nil
+}
+
+// awaitEvents reads a watch until it has brought want events of a type.
+func awaitEvents(watch io.Reader, eventType string, want int) error {
+	seen, err := countMarkers(watch, eventType, want)
+	if seen != want {
+		err = errors.Join(fmt.Errorf("a watcher saw %d of %d events", seen, want), err)
+	}
+	return err
 }

@@ -5,10 +5,12 @@ import (
 	"strconv"
 	"strings"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -22,7 +24,7 @@ const (
 
 var protobufEncoder = func() runtime.Encoder {
 	offer, _ := runtime.SerializerInfoForMediaType(scheme.Codecs.SupportedMediaTypes(), asProtobuf)
-	return scheme.Codecs.EncoderForVersion(offer.Serializer, corev1.SchemeGroupVersion)
+	return scheme.Codecs.EncoderForVersion(offer.Serializer, schema.GroupVersions{corev1.SchemeGroupVersion, coordinationv1.SchemeGroupVersion})
 }()
 
 func protobuf(object runtime.Object) []byte {

@@ -2,92 +2,149 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 )
 
-type unit string
-
-// Only for perSecond is more better. Milliseconds are one operation's median, seconds a whole load's.
-const (
-	perSecond    unit = "/s"
-	milliseconds unit = " ms"
-	seconds      unit = " s"
-	mebibytes    unit = " MiB"
-)
-
-// sample is one measurement. p99 and cpu are milliseconds for an operation, and 0 where there is none.
-type sample struct {
-	workload        string
-	unit            unit
-	value, p99, cpu float64
-}
-
-// report keeps workloads in the order that they first ran.
+// report compares Bulkhead with a peer. A side that did not run is nil.
 type report struct {
-	sides []server
-	rows  []*row
+	results
+	peer, ours, controlled *server
+	// targets says that the workloads' targets hold. Otherwise each is 1.
+	targets bool
 }
 
-type row struct {
-	workload string
-	unit     unit
-	sides    [][]sample
+func (r *report) sides() []*server {
+	return slices.DeleteFunc([]*server{r.peer, r.ours, r.controlled}, func(side *server) bool { return side == nil })
 }
 
-func (r *report) add(side int, s sample) {
-	index := slices.IndexFunc(r.rows, func(known *row) bool { return known.workload == s.workload })
-	if index < 0 {
-		index, r.rows = len(r.rows), append(r.rows, &row{workload: s.workload, unit: s.unit, sides: make([][]sample, len(r.sides))})
-	}
-	r.rows[index].sides[side] = append(r.rows[index].sides[side], s)
+// ratio is how many times better than the peer Bulkhead did at a workload.
+type ratio struct {
+	name          string
+	times, target float64
 }
 
-func (r *report) print(w io.Writer) error {
-	var table strings.Builder
-	fmt.Fprintf(&table, "| Workload | %s | %s | Times better | p99, ms | Server CPU per operation, ms |\n|---|--:|--:|--:|--:|--:|\n", r.sides[0].name, r.sides[1].name)
-	for _, row := range r.rows {
-		peer, ours := row.medians(func(s sample) float64 { return s.value })
-		ratio := peer / ours
-		if row.unit == perSecond {
-			ratio = ours / peer
+func (r ratio) missed() bool { return r.times < r.target }
+
+func (r ratio) showTarget() string { return strconv.FormatFloat(r.target, 'g', -1, 64) }
+
+// ratios has an entry for each row.
+func (r *report) ratios() []ratio {
+	ratios := make([]ratio, len(r.rows))
+	for i, row := range r.rows {
+		ratios[i] = ratio{row.workload.name, row.median(r.peer, sampleValue) / row.median(r.ours, sampleValue), 1}
+		if row.workload.unit == perSecond {
+			ratios[i].times = 1 / ratios[i].times
 		}
-		fmt.Fprintf(&table, "| %s | %s%s | %s%s | %.1f | %s | %s |\n", row.workload, number(peer), row.unit, number(ours), row.unit, ratio,
-			pair(row.medians(func(s sample) float64 { return s.p99 })), pair(row.medians(func(s sample) float64 { return s.cpu })))
+		if r.targets {
+			ratios[i].target = row.workload.target
+		}
 	}
-	_, err := io.WriteString(w, table.String())
-	return err
+	return ratios
 }
 
-func (r *row) medians(of func(sample) float64) (peer, ours float64) {
-	return median(r.sides[0], of), median(r.sides[1], of)
-}
-
-func median(samples []sample, of func(sample) float64) float64 {
-	values := make([]float64, len(samples))
-	for i, s := range samples {
-		values[i] = of(s)
+func (r *report) markdown() string {
+	var sections []string
+	if r.peer != nil && r.ours != nil {
+		sections = append(sections, r.comparison())
+	} else {
+		sections = append(sections, r.sideBySide(r.sides()[0]))
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	for _, side := range []*server{r.ours, r.peer} {
+		sections = append(sections, r.byProcess(side))
+	}
+	sections = append(sections, r.controllersCost())
+	return strings.Join(slices.DeleteFunc(sections, func(section string) bool { return section == "" }), "\n")
 }
 
-func pair(peer, ours float64) string {
-	if peer == 0 && ours == 0 {
+func (r *report) comparison() string {
+	t := newTable("Workload", r.peer.name, r.ours.name, "Times better", "Target", "p99, ms", "Server CPU per operation, ms")
+	missedTargets, worseTails := 0, 0
+	for i, ratio := range r.ratios() {
+		row := r.rows[i]
+		pair := func(of func(sample) float64) string {
+			if row.median(r.peer, of) == 0 && row.median(r.ours, of) == 0 {
+				return ""
+			}
+			return number(row.median(r.peer, of)) + " → " + number(row.median(r.ours, of))
+		}
+		worseTail := row.median(r.ours, sampleP99) > row.median(r.peer, sampleP99)
+		t.add(ratio.name, row.workload.show(row.median(r.peer, sampleValue)), row.workload.show(row.median(r.ours, sampleValue)),
+			marked(number(ratio.times), ratio.missed()), ratio.showTarget(), marked(pair(sampleP99), worseTail), pair(sampleCPU))
+		if ratio.missed() {
+			missedTargets++
+		}
+		if worseTail {
+			worseTails++
+		}
+	}
+	return fmt.Sprintf("%s\n✗ marks a missed target (%d of %d) or a p99 that is worse than the peer's (%d).\n", t, missedTargets, len(r.rows), worseTails)
+}
+
+// sideBySide has a column for each side.
+func (r *results) sideBySide(sides ...*server) string {
+	headings := []string{"Workload"}
+	for _, side := range sides {
+		headings = append(headings, side.name)
+	}
+	t := newTable(headings...)
+	for _, row := range r.rows {
+		cells := []string{row.workload.name}
+		for _, side := range sides {
+			cells = append(cells, row.show(side))
+		}
+		t.add(cells...)
+	}
+	return t.String()
+}
+
+// byProcess splits a side's CPU time and memory among its processes.
+func (r *results) byProcess(side *server) string {
+	var t *table
+	for _, row := range r.rows {
+		if len(row.samples[side]) == 0 || row.samples[side][0].shares == nil {
+			continue
+		}
+		headings, cells := []string{side.name + ": CPU per operation in ms, or memory in MiB"}, []string{row.workload.name}
+		for _, share := range row.samples[side][0].shares {
+			headings = append(headings, share.process)
+			cells = append(cells, number(row.median(side, func(s sample) float64 { return s.shares.of(share.process) })))
+		}
+		if t == nil {
+			t = newTable(append(headings, "The client")...)
+		}
+		client := ""
+		if row.workload.unit != mebibytes {
+			client = number(row.median(side, func(s sample) float64 { return s.clientCPU }))
+		}
+		t.add(append(cells, client)...)
+	}
+	if t == nil {
 		return ""
 	}
-	return number(peer) + " → " + number(ours)
+	return t.String()
 }
 
-// number shows about three significant digits.
-func number(value float64) string {
-	decimals := 2
-	if value >= 100 {
-		decimals = 0
-	} else if value >= 10 {
-		decimals = 1
+// controllersCost sets the workloads that ran with the controllers plugin beside the same without it.
+func (r *report) controllersCost() string {
+	t := newTable("The controllers plugin", "Off", "On", "Of that, its own process")
+	var off, on, own float64
+	for _, row := range r.rows {
+		if len(row.samples[r.controlled]) == 0 {
+			continue
+		}
+		ownShare := row.median(r.controlled, func(s sample) float64 { return s.shares.of("controllers") })
+		if w := row.workload; w.unit == mebibytes {
+			name := strings.Replace(w.name, "those", "the Pod workloads", 1)
+			t.add(name, w.show(row.median(r.ours, sampleValue)), w.show(row.median(r.controlled, sampleValue)), w.show(ownShare))
+		}
+		toSeconds := float64(row.samples[r.controlled][0].operations) / 1000
+		off, on, own = off+row.median(r.ours, sampleCPU)*toSeconds, on+row.median(r.controlled, sampleCPU)*toSeconds, own+ownShare*toSeconds
 	}
-	return strconv.FormatFloat(value, 'f', decimals, 64)
+	if on == 0 {
+		return ""
+	}
+	t.add("Server CPU over the Pod workloads", number(off)+" s", number(on)+" s", number(own)+" s")
+	return t.String()
 }

@@ -1,37 +1,45 @@
 package main
 
 import (
-	"fmt"
-	"maps"
-	"os"
+	"cmp"
+	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
+// server is one side of a comparison.
 type server struct {
 	name   string
 	launch func() (*instance, error)
+	// profileFolder is empty for a server that is not profiled.
+	profileFolder string
+	// onlySuite, if set, is the one suite that it runs.
+	onlySuite string
 	// assets returns a folder for envtest, and may fill scratch to make one.
 	assets func(scratch string) (string, error)
 	// prepare, if set, starts what the server needs, untimed, and gives the launch to use instead.
 	prepare func() (launch func() (*instance, error), release func() error, err error)
 }
 
-// servers is the peer first, as the report's columns are.
-var servers = [2]server{
-	{name: "kube-apiserver", launch: launchReference, assets: referenceAssets},
-	{name: "Bulkhead", launch: launchBulkhead, assets: bulkheadAssets},
+var (
+	peer            = &server{name: "kube-apiserver", launch: launchReference, assets: referenceAssets}
+	bulkhead        = &server{name: "Bulkhead", profileFolder: "bulkhead", launch: launcher(harness.Options{}), assets: bulkheadAssets}
+	withControllers = &server{name: "Bulkhead with controllers", profileFolder: "controllers", launch: launcher(harness.Options{Controllers: true}), onlySuite: "pods"}
+)
+
+func (s *server) runs(suite suite) bool {
+	return (suite.alone == nil || s.assets != nil) && (s.onlySuite == "" || s.onlySuite == suite.name)
 }
 
 // instance is a running server and all the processes that it consists of.
 type instance struct {
-	endpoint harness.Endpoint
-	pids     []int
-	close    func() error
+	endpoint  harness.Endpoint
+	readyAt   time.Time
+	processes []process
+	close     func() error
 }
 
 func launchReference() (*instance, error) {
@@ -39,59 +47,36 @@ func launchReference() (*instance, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &instance{reference.Endpoint, []int{reference.PID(), reference.Etcd.PID()}, reference.Close}, nil
+	return &instance{reference.Endpoint, time.Now(), []process{{"kube-apiserver", reference.PID()}, {"etcd", reference.Etcd.PID()}}, reference.Close}, nil
 }
 
-func launchBulkhead() (*instance, error) { return launchWith(nil) }
-
-func launchWith(settings []string) (*instance, error) {
-	bulkhead, err := harness.LaunchBulkhead(harness.Options{Set: settings})
-	if err != nil {
-		return nil, err
-	}
-	plugins, err := bulkhead.PluginPIDs()
-	if err != nil {
-		_ = bulkhead.Close() // The first error is the one to report.
-		return nil, err
-	}
-	return &instance{bulkhead.Endpoint, append(slices.Collect(maps.Values(plugins)), bulkhead.PID()), bulkhead.Close}, nil
-}
-
-// cpu is the user and system time of all the processes so far.
-func (i *instance) cpu() (time.Duration, error) {
-	// Linux reports both in ticks of 10 ms, as the 12th and 13th fields after the program's name.
-	const tick = 10 * time.Millisecond
-	ticks, err := i.sum("stat", func(text string) []string {
-		return strings.Fields(text[strings.LastIndexByte(text, ')')+1:])[11:13]
-	})
-	return time.Duration(ticks) * tick, err
-}
-
-// memory is the summed proportional set size, in MiB.
-func (i *instance) memory() (float64, error) {
-	kibibytes, err := i.sum("smaps_rollup", func(text string) []string {
-		_, rest, _ := strings.Cut(text, "\nPss:")
-		number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-		return []string{number}
-	})
-	return float64(kibibytes) / 1024, err
-}
-
-// sum adds up the numbers that pick finds in each process's file under /proc.
-func (i *instance) sum(file string, pick func(text string) []string) (int64, error) {
-	var total int64
-	for _, pid := range i.pids {
-		text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+func launcher(options harness.Options) func() (*instance, error) {
+	return func() (*instance, error) {
+		running, err := harness.LaunchBulkhead(options)
 		if err != nil {
-			return 0, fmt.Errorf("a server process has gone: %w", err)
+			return nil, err
 		}
-		for _, field := range pick(string(text)) {
-			number, err := strconv.ParseInt(field, 10, 64)
-			if err != nil {
-				return 0, fmt.Errorf("/proc/%d/%s: %w", pid, file, err)
-			}
-			total += number
+		found, err := instanceOf(running)
+		if err != nil {
+			return nil, errors.Join(err, running.Close())
 		}
+		return found, nil
 	}
-	return total, nil
+}
+
+// instanceOf names each plugin of a Bulkhead that has just become ready by its key in the settings.
+func instanceOf(running *harness.Bulkhead) (*instance, error) {
+	found := &instance{endpoint: running.Endpoint, readyAt: time.Now(), close: running.Close}
+	plugins, err := running.PluginPIDs()
+	for folder, pid := range plugins {
+		key, _, _ := strings.Cut(folder, "-")
+		found.processes = append(found.processes, process{key, pid})
+	}
+	slices.SortFunc(found.processes, func(a, b process) int { return cmp.Compare(a.name, b.name) })
+	found.processes = slices.Insert(found.processes, 0, process{hostProcess, running.PID()})
+	return found, err
+}
+
+func (i *instance) has(name string) bool {
+	return slices.ContainsFunc(i.processes, func(p process) bool { return p.name == name })
 }
