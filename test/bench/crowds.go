@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"sync"
@@ -109,7 +110,7 @@ func (g *growth) watchCrowd() error {
 	}
 	var readers errgroup.Group
 	for _, watch := range watches {
-		readers.Go(func() error { return awaitEvents(watch.Body, "ADDED", 1) })
+		readers.Go(func() error { return awaitEvents(watch, "ADDED", 1) })
 	}
 	if err := readers.Wait(); err != nil {
 		return err
@@ -137,16 +138,24 @@ func (g *growth) watchCrowd() error {
 	return g.client.check(g.ctx, readPod(0))
 }
 
-func (g *growth) openWatches(count int, crowd *connections) ([]*http.Response, error) {
-	watches := make([]*http.Response, count)
+func (g *growth) openWatches(count int, crowd *connections) ([]io.Reader, error) {
+	watches := make([]io.Reader, count)
 	// The selector keeps out the ConfigMap that the controllers publish.
 	watch := request{method: http.MethodGet, path: configMaps + "?watch=true&resourceVersion=0&fieldSelector=metadata.name%3Dmap-0", media: asProtobuf}
 	_, err := load{workload{name: "Open watches"}, manyClients, (count-1)/watchesPerConnection + 1, func(_ context.Context, connection int) error {
 		c, err := connect(g.client.endpoint, g.client.token, crowd.dial)
-		for index := connection * watchesPerConnection; err == nil && index < min(count, (connection+1)*watchesPerConnection); index++ {
-			watches[index], err = c.open(g.ctx, watch) //nolint:bodyclose // Cutting the connection ends it.
+		if err != nil {
+			return err
 		}
-		return err
+		for index := connection * watchesPerConnection; index < min(count, (connection+1)*watchesPerConnection); index++ {
+			response, err := c.open(g.ctx, watch)
+			if err != nil {
+				return err
+			}
+			context.AfterFunc(g.ctx, func() { _ = response.Body.Close() })
+			watches[index] = response.Body
+		}
+		return nil
 	}}.run(g.ctx)
 	return watches, err
 }

@@ -9,7 +9,7 @@ import (
 // findings is the outcome of a mode that holds Bulkhead to bounds of its own.
 type findings struct {
 	sections, broken []string
-	// trial is set for a run too small for time and memory to mean anything. Counts still hold.
+	// trial is set for a run too small for costs and trends to mean anything. Exact counts still hold.
 	trial bool
 }
 
@@ -21,7 +21,7 @@ func (f *findings) count(what, cell string, broken bool) string {
 	return marked(cell, broken)
 }
 
-// cost is count for time and memory.
+// cost is count for a bound that holds only at the full size.
 func (f *findings) cost(what, cell string, broken bool) string {
 	return f.count(what, cell, broken && !f.trial)
 }
@@ -34,7 +34,7 @@ func (f *findings) add(section string) {
 // print returns an error that names each broken bound.
 func (f *findings) print() error {
 	if f.trial {
-		f.sections = append(f.sections, "This run was smaller than the full one, so time and memory were not held to their bounds.\n")
+		f.sections = append(f.sections, "This run was smaller than the full one, so times, memory and trends were not held to their bounds.\n")
 	}
 	_, err := fmt.Print(strings.Join(f.sections, "\n"))
 	if len(f.broken) > 0 {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -81,12 +80,12 @@ func (p process) read(file string) (string, error) {
 	return string(text), err
 }
 
-func numberAfter(text, label string) (float64, error) {
+func numberAfter(text, label string) (value float64, err error) {
 	_, rest, _ := strings.Cut(text, label)
-	for field := range strings.FieldsSeq(rest) {
-		return strconv.ParseFloat(field, 64)
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("read the number after %q: %w", label, err)
 	}
-	return 0, fmt.Errorf("found no number after %q", label)
+	return value, nil
 }
 
 // ownCPU is what the benchmark itself has used so far, in milliseconds.

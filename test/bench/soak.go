@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
@@ -14,7 +15,7 @@ const (
 	// The first 30% of a soak are its warm-up.
 	soakReadings, warmUpReadings = 120, 36
 	// shortestReadingGap leaves a short soak with fewer readings, since each is work for the server.
-	shortestReadingGap = 500 * time.Millisecond
+	shortestReadingGap = 2 * time.Second
 )
 
 // soakSettings make history and Events, which by default grow for 10 minutes and for an hour, level
@@ -54,9 +55,9 @@ func soak(ctx context.Context, o options) (err error) {
 	found := findings{trial: o.duration < fullSoak}
 	found.add(found.trendTable(series[len(series)*warmUpReadings/soakReadings:]).String())
 	found.add(found.trafficTable(mix, elapsed).String())
-	found.add(fmt.Sprintf("The server used %s cores for %s, with %q. After a warm-up of 30%%, a figure is flat if its median over the last third "+
+	found.add(fmt.Sprintf("The server used %s cores for %s, with %s. After a warm-up of 30%%, a figure is flat if its median over the last third "+
 		"exceeds that over the first by at most %g%% and %g MiB, %g goroutines, or %g file descriptors.\n",
-		number((cpuAfter.total()-cpuBefore.total())/millis(elapsed)), o.duration, soakSettings,
+		number((cpuAfter.total()-cpuBefore.total())/millis(elapsed)), o.duration, strings.Join(soakSettings, ", "),
 		100*memoryAllowance.fraction, memoryAllowance.amount, goroutineAllowance.amount, descriptorAllowance.amount))
 	return found.print()
 }
@@ -86,7 +87,7 @@ func observe(ctx context.Context, server *instance, duration time.Duration) (ser
 func (f *findings) trendTable(series []vitals) *table {
 	t := newTable("Early → late", "Memory, MiB", "Goroutines", "File descriptors", "Verdict")
 	for _, share := range series[0].memory {
-		name, brokenBefore := share.process, len(f.broken)
+		name := share.process
 		follow := func(pick func(vitals) shares) trend {
 			var readings []float64
 			for _, v := range series {
@@ -97,19 +98,18 @@ func (f *findings) trendTable(series []vitals) *table {
 		memory := follow(func(v vitals) shares { return v.memory })
 		goroutines := follow(func(v vitals) shares { return v.goroutines })
 		descriptors := follow(func(v vitals) shares { return v.descriptors })
-		cells := []string{name,
-			f.cost("memory of "+name, number(memory.early)+" → "+number(memory.late), !memory.flat(memoryAllowance)),
-			f.count("goroutines of "+name, fmt.Sprintf("%g → %g", goroutines.early, goroutines.late), !goroutines.flat(goroutineAllowance)),
-			f.count("file descriptors of "+name, fmt.Sprintf("%g → %g", descriptors.early, descriptors.late), !descriptors.flat(descriptorAllowance)),
+		verdict := "flat"
+		judge := func(what string, course trend, within allowance) string {
+			if !course.flat(within) {
+				verdict = "rising"
+			}
+			return f.cost(what+" of "+name, fmt.Sprintf("%.4g → %.4g", course.early, course.late), !course.flat(within))
 		}
-		switch {
-		case len(f.broken) > brokenBefore:
-			t.add(append(cells, "rising")...)
-		case !memory.flat(memoryAllowance):
-			t.add(append(cells, "too short to tell")...)
-		default:
-			t.add(append(cells, "flat")...)
+		cells := []string{name, judge("memory", memory, memoryAllowance), judge("goroutines", goroutines, goroutineAllowance), judge("file descriptors", descriptors, descriptorAllowance)}
+		if f.trial {
+			verdict = "too short to tell"
 		}
+		t.add(append(cells, verdict)...)
 	}
 	return t
 }
