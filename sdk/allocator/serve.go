@@ -49,7 +49,7 @@ func (s *server) Exchange(stream pb.AllocatorService_ExchangeServer) error {
 			answer = &pb.AllocatorAnswer{Error: errorToWire(err)}
 		}
 		answer.Id = call.GetId()
-		return answer, len(answer.GetValues()) * valueBytes
+		return answer, len(answer.GetValues())*valueBytes + len(answer.GetError().GetMessage())
 	})
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -43,8 +45,15 @@ func (s *server) Routes(request *pb.RoutesRequest, stream grpc.ServerStreamingSe
 	ctx, cancel := s.untilDrain(stream.Context())
 	defer cancel()
 	host := Host{Builtin: each(request.GetBuiltin(), apiFromWire), ClientCAs: request.GetClientCas()}
+	var reported []string
 	err := s.slot.Service().Routes(ctx, host, func(routes []Route) {
-		_ = stream.Send(&pb.RoutesResponse{Routes: each(within(documentBudget, routes), routeToWire)}) // A failure ends the stream, and ctx with it.
+		routes, dropped := within(documentBudget, routes)
+		if len(dropped) > 0 && !slices.Equal(dropped, reported) {
+			s.slot.Logger().Warn("the routes' documents are too large together, so the largest are not published",
+				"limit_bytes", documentBudget, "left_out", strings.Join(dropped, ", "))
+		}
+		reported = dropped
+		_ = stream.Send(&pb.RoutesResponse{Routes: each(routes, routeToWire)}) // A failure ends the stream, and ctx with it.
 	})
 	if err != nil && ctx.Err() == nil {
 		return status.Error(codes.Unknown, err.Error())

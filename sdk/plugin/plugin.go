@@ -70,7 +70,8 @@ type Instance[Service any] struct {
 }
 
 // Hook is work done once in each process, after the process has taken over. A hook that fails is
-// retried with back-off, so it must be safe to repeat.
+// retried with back-off, so it must be safe to repeat. An attempt's context ends after 30 s, and
+// each attempt that runs out of time doubles that for the next.
 type Hook struct {
 	Name string
 	// GatesReadiness keeps the server unready until the hook has succeeded, and makes the hooks

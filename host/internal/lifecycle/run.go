@@ -10,13 +10,16 @@ import (
 const (
 	firstRetry = 20 * time.Millisecond
 	lastRetry  = 10 * time.Second
+	// firstPatience bounds a hook's attempt. It doubles whenever it runs out, so that a hook which is
+	// stuck is tried afresh, and one which is only slow gets the time that it needs.
+	firstPatience = 30 * time.Second
 )
 
 func (r *Runner) runHook(g *group, hook *hookRun) {
 	if !g.await(hook.After) {
 		return
 	}
-	began := time.Now()
+	began, patience := time.Now(), firstPatience
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
 		r.update(func() {
 			hook.attempts++
@@ -24,7 +27,13 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 				hook.state = Running
 			}
 		})
-		err := r.attempt(g.ctx, hook.Name, hook.Run)
+		ctx, cancel := context.WithTimeout(g.ctx, patience)
+		err := r.attempt(ctx, hook.Name, hook.Run)
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("it took more than %s: %w", patience, err)
+			patience *= 2
+		}
+		cancel()
 		if err == nil {
 			r.update(func() {
 				hook.state, hook.lastError = Succeeded, ""

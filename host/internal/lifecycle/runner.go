@@ -23,7 +23,8 @@ type Hook struct {
 	GatesReadiness bool
 	// After names earlier hooks of the same group that must succeed first.
 	After []string
-	// Run's context ends when the owner's tasks are replaced, suspended or stopped.
+	// Run's context ends with the attempt's deadline, or when the owner's tasks are replaced,
+	// suspended or stopped.
 	Run func(ctx context.Context) error
 }
 

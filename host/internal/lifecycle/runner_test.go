@@ -175,3 +175,24 @@ func TestSetRefusesBadTasks(t *testing.T) {
 		t.Errorf("refused tasks were kept: %+v", got)
 	}
 }
+
+func TestAHookThatHangsIsTriedAgainWithMoreTime(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *Runner) {
+		attempts := &script{}
+		set(t, r, Tasks{Hooks: []Hook{{Name: "slow", GatesReadiness: true, Run: func(ctx context.Context) error {
+			_ = attempts.run(ctx)
+			select {
+			case <-time.After(100 * time.Second):
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}}}})
+		r.Start()
+		advance(time.Hour)
+		attempts.want(t, 0, 30_020, 90_060)
+		if !r.Ready() {
+			t.Error("the hook never had the time that it needs")
+		}
+	})
+}

@@ -59,7 +59,7 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 		StartTimeout:     2 * s.timing.launch, // never reached: the context below can also be cancelled
 		SyncStdout:       newLogWriter(logger),
 		SyncStderr:       newLogWriter(logger),
-		GRPCDialOptions:  []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes))},
+		GRPCDialOptions:  []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)), grpc.WithMaxHeaderListSize(maxAnswerBytes)},
 		// All that go-plugin would log, the supervisor says itself and with the cause.
 		Logger: hclog.New(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard}),
 	})
@@ -78,7 +78,8 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 	return p, nil
 }
 
-// maxAnswerBytes bounds a lifecycle answer, of which metrics are the largest.
+// maxAnswerBytes bounds a lifecycle answer, of which metrics are the largest. It holds for a
+// plugin's error too, which travels as a header: gRPC's default for those is about to fall to 8 KiB.
 const maxAnswerBytes = 64 << 20
 
 func (p *process) connect(ctx context.Context) error {

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"testing"
@@ -75,4 +76,23 @@ func TestDecodeConfigNamesTheKey(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", encoded, err, want)
 		}
 	}
+}
+
+func FuzzDecodeConfigKeepsItsDefaultsAndItsMeaning(f *testing.F) {
+	f.Add([]byte(`{"small":7, "every":"5m", "on":false, "hosts":[ "c", null ], "LOG_IN":{"password":"p"}, "realms":{"x":{"password":"q"},"y":{}}}`))
+	f.Add([]byte(`{"every":1, "login":[], "-":"x"}`))
+	f.Fuzz(func(t *testing.T, encoded []byte) {
+		defaults := sampleDefaults()
+		config, err := DecodeConfig(defaults, encoded)
+		if !reflect.DeepEqual(defaults, sampleDefaults()) {
+			t.Fatalf("the defaults became %+v", defaults)
+		}
+		if err != nil {
+			return
+		}
+		written, err := json.Marshal(config)
+		if again, againErr := DecodeConfig(defaults, written); err != nil || againErr != nil || !reflect.DeepEqual(again, config) {
+			t.Errorf("%+v came back as %+v (%v, %v)", config, again, err, againErr)
+		}
+	})
 }

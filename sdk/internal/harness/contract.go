@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -24,6 +25,7 @@ type Contract[Service any] struct {
 // Slot holds the plugin's Service once there is one, and admits calls to it.
 type Slot[Service any] struct {
 	service  Service
+	logger   hclog.Logger
 	draining chan struct{}
 	inFlight sync.WaitGroup
 
@@ -33,6 +35,9 @@ type Slot[Service any] struct {
 
 // Service returns what the plugin's Start returned.
 func (s *Slot[Service]) Service() Service { return s.service }
+
+// Logger writes to the host's log.
+func (s *Slot[Service]) Logger() hclog.Logger { return s.logger }
 
 // Draining closes when the plugin begins to drain. A handler of a long-lived stream must then
 // finish the work it has accepted and return, because the drain waits for it.
@@ -53,7 +58,7 @@ func Refused(err error) bool {
 }
 
 func newSlot[Service any]() *Slot[Service] {
-	return &Slot[Service]{draining: make(chan struct{}), refusal: errNotStarted}
+	return &Slot[Service]{logger: hclog.NewNullLogger(), draining: make(chan struct{}), refusal: errNotStarted}
 }
 
 func (s *Slot[Service]) open(service Service) {

@@ -43,7 +43,9 @@ func newLifecycle[Config, Service any](definition plugin.Definition[Config, Serv
 	// Under their usual names these would be summed with the host's by every existing dashboard.
 	prometheus.WrapRegistererWithPrefix("bulkhead_plugin_", metrics).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return &lifecycle[Config, Service]{definition: definition, contracts: contracts, logger: logger, metrics: metrics, slot: newSlot[Service]()}
+	slot := newSlot[Service]()
+	slot.logger = logger
+	return &lifecycle[Config, Service]{definition: definition, contracts: contracts, logger: logger, metrics: metrics, slot: slot}
 }
 
 func (l *lifecycle[Config, Service]) register(server grpc.ServiceRegistrar) {
@@ -72,7 +74,7 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 	if config, err := l.validConfig(request.GetConfig()); err == nil {
 		response.Exclusive = l.definition.Exclusive != nil && l.definition.Exclusive(config)
 		if l.definition.Store != nil {
-			response.Store = l.definition.Store(config)
+			response.Store = Text(l.definition.Store(config))
 		}
 		if l.definition.Files != nil {
 			response.Files = l.definition.Files(config)
@@ -122,7 +124,7 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 }
 
 func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
-	response := &bulkheadv1.StartResponse{StoreId: r.StoreID}
+	response := &bulkheadv1.StartResponse{StoreId: Text(r.StoreID)}
 	for _, hook := range r.Hooks {
 		if err := r.hooks.add(hook.Name, hook.Run); err != nil {
 			return nil, fmt.Errorf("hook %q %w", hook.Name, err)
@@ -165,7 +167,7 @@ func (l *lifecycle[Config, Service]) Status(ctx context.Context, _ *bulkheadv1.S
 	response := &bulkheadv1.StatusResponse{}
 	if details := l.running.Load().Details; details != nil {
 		for _, detail := range details(ctx) {
-			response.Details = append(response.Details, &bulkheadv1.Detail{Name: detail.Name, Value: detail.Value})
+			response.Details = append(response.Details, &bulkheadv1.Detail{Name: Text(detail.Name), Value: Text(detail.Value)})
 		}
 	}
 	return response, nil

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -59,7 +60,8 @@ func serveInstance(t *testing.T, instance plugin.Instance[string]) *grpc.ClientC
 	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
 	must(t, err)
 	go func() { _ = server.Serve(listener) }()
-	connection, err := Dial(listener.Addr().String())
+	connection, err := grpc.NewClient("unix:"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes)))
 	must(t, err)
 	t.Cleanup(func() {
 		server.Stop()

@@ -1,13 +1,9 @@
 package harness
 
 import (
-	"context"
-	"net"
-	"time"
+	"strings"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/credentials/insecure"
 )
 
 const (
@@ -15,9 +11,13 @@ const (
 	MaxMessageBytes = 64 << 20
 
 	// Fixed windows turn off gRPC's bandwidth probing, whose pings only cost CPU on a local socket.
-	// The connection's is much the larger, so that a few stalled streams do not stall the rest.
+	// A stalled stream fills only its own: gRPC renews the connection's as data arrives, read or not.
 	streamWindowBytes     = 4 << 20
 	connectionWindowBytes = 64 << 20
+
+	// MaxStatusBytes bounds a call's status, which travels as a header and may quote a plugin's long
+	// error. gRPC's own default is about to fall to 8 KiB.
+	MaxStatusBytes = 16 << 20
 
 	// streamWorkers are goroutines that keep their grown stacks from one call to the next.
 	streamWorkers = 16
@@ -35,25 +35,6 @@ func newServer[Service any](slot *Slot[Service]) *grpc.Server {
 	)
 }
 
-// Dial returns a connection to whichever process is behind a plugin's socket. It does not block.
-// It reconnects within milliseconds of a restart, and calls wait for that within their context.
-func Dial(socketPath string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
-	return grpc.NewClient("passthrough:///plugin", append([]grpc.DialOption{
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", socketPath)
-		}),
-		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 2 * time.Millisecond, Multiplier: 1.3, Jitter: 0.2, MaxDelay: 100 * time.Millisecond},
-			MinConnectTimeout: 5 * time.Second,
-		}),
-		grpc.WithIdleTimeout(0),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
-		grpc.WithStaticConnWindowSize(connectionWindowBytes),
-		grpc.WithDefaultCallOptions(
-			grpc.WaitForReady(true),
-			grpc.MaxCallRecvMsgSize(MaxMessageBytes),
-			grpc.MaxCallSendMsgSize(MaxMessageBytes),
-		),
-	}, options...)...)
-}
+// Text makes text fit for a string field. gRPC ends a stream, with all the calls on it, rather than
+// send invalid UTF-8.
+func Text(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

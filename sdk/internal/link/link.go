@@ -180,7 +180,10 @@ func (l *Link) connect() *Conn {
 		grpc.WithContextDialer(dialOnce),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithIdleTimeout(0),
+		// gRPC still repeats a call that no handler has seen. Streams on which the server speaks first
+		// are past that before they carry anything.
 		grpc.WithDisableRetry(),
+		grpc.WithMaxHeaderListSize(harness.MaxStatusBytes),
 		grpc.WithStaticStreamWindowSize(streamWindow),
 		grpc.WithStaticConnWindowSize(connWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(harness.MaxMessageBytes)))
