@@ -2,7 +2,9 @@ package chain
 
 import (
 	"context"
+	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,7 +21,7 @@ func timeout(limit, grace time.Duration) Stage {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if LongRunning(infoOf(r)) {
-				next.ServeHTTP(w, r)
+				next.ServeHTTP(w, boundUnreadBody(w, r, limit))
 				return
 			}
 			allowed, err := allowedTime(r, limit)
@@ -44,6 +46,29 @@ func timeout(limit, grace time.Duration) Stage {
 			}
 		})
 	}
+}
+
+// boundUnreadBody limits the wait for a long-running request's body until a handler wants it. HTTP/1
+// reads a body to its end before it answers, so one that never came would hold even a 401 for ever.
+func boundUnreadBody(w http.ResponseWriter, r *http.Request, limit time.Duration) *http.Request {
+	if r.ContentLength == 0 || r.ProtoMajor != 1 {
+		return r
+	}
+	controller := http.NewResponseController(w)
+	_ = controller.SetReadDeadline(time.Now().Add(limit))
+	r = r.WithContext(r.Context())
+	r.Body = &wantedBody{ReadCloser: r.Body, wanted: sync.OnceFunc(func() { _ = controller.SetReadDeadline(time.Time{}) })}
+	return r
+}
+
+type wantedBody struct {
+	io.ReadCloser
+	wanted func()
+}
+
+func (b *wantedBody) Read(buffer []byte) (int, error) {
+	b.wanted()
+	return b.ReadCloser.Read(buffer)
 }
 
 // allowedTime lets a client shorten the limit, but not extend it.

@@ -92,6 +92,30 @@ func TestSlowSender(t *testing.T) {
 	})
 }
 
+func TestALongRunningRequestsBodyMayTakeLongOnlyIfItIsRead(t *testing.T) {
+	onBothProtocols(t, func(w http.ResponseWriter, r *http.Request) {
+		if infoOf(r).Subresource == "proxy" {
+			body, err := io.ReadAll(r.Body)
+			_, _ = fmt.Fprint(w, string(body), " ", err)
+		}
+	}, func(t *testing.T, server *httptest.Server) {
+		for path, want := range map[string]string{"/web/exec": "200", "/web/proxy": "200 late <nil>"} {
+			body, sender := io.Pipe()
+			defer func() { _ = sender.Close() }()
+			if path == "/web/proxy" {
+				time.AfterFunc(200*time.Millisecond, func() {
+					_, _ = io.WriteString(sender, "late")
+					_ = sender.Close()
+				})
+			}
+			response, err := server.Client().Post(server.URL+pods+path, "text/plain", body)
+			if got := finish(t, response, err); got != want {
+				t.Errorf("%s: got %s, want %s", path, got, want)
+			}
+		}
+	})
+}
+
 func TestSlowReader(t *testing.T) {
 	ended := make(chan error, 1)
 	onBothProtocols(t, func(w http.ResponseWriter, _ *http.Request) {

@@ -84,7 +84,7 @@ func (o *Objects) creation(ctx context.Context, object runtime.Object, metadata 
 	rest.FillObjectMetaSystemFields(metadata)
 	claim, err := o.claim(ctx, object, nil, dryRun)
 	if err == nil {
-		err = rest.BeforeCreate(o.Rules.Create, ctx, object)
+		err = beforeCreate(ctx, o.Rules.Create, object)
 	}
 	if err == nil && validate != nil {
 		err = validate(ctx, object.DeepCopyObject())

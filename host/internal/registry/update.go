@@ -131,7 +131,7 @@ func (u *update) checkVersion(ctx context.Context, next, current metav1.Object) 
 }
 
 func (u *update) admit(ctx context.Context, next, current runtime.Object) (runtime.Object, error) {
-	if err := rest.BeforeUpdate(u.Rules.Update, ctx, next, current); err != nil {
+	if err := beforeUpdate(ctx, u.Rules.Update, next, current); err != nil {
 		return nil, err
 	}
 	// Without this, an apply that changes nothing would still write new timestamps.

@@ -108,6 +108,9 @@ func (c *call) readObject(strictness strictness) (runtime.Object, error) {
 		return nil, err
 	}
 	assumed := c.Kind
+	if err := measure(offer.MediaType, body, assumed, c.Model.Creater); err != nil {
+		return nil, tooLargeOr(err, c.undecodable(body, nil, err))
+	}
 	object, kind, err := c.decoder(offer, strictness).Decode(body, &assumed, c.New())
 	if object != nil {
 		err = strictness.judgeDecoding(c.ctx, nil, err)

@@ -98,6 +98,9 @@ func (c *call) decodeDeleteOptions(body []byte, options *metav1.DeleteOptions) e
 		return err
 	}
 	assumed := metav1.SchemeGroupVersion.WithKind("DeleteOptions")
+	if err := measure(offer.MediaType, body, assumed, metascheme.Scheme); err != nil {
+		return tooLargeOr(err, apierrors.NewBadRequest(err.Error()))
+	}
 	decoded, _, err := metascheme.Codecs.DecoderToVersion(offer.Serializer, metav1.SchemeGroupVersion).Decode(body, &assumed, options)
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())

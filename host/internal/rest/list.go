@@ -38,6 +38,9 @@ func (c *call) list() error {
 // listOptions serves list, watch and deletecollection. Field names come out in their hub spelling.
 func (c *call) listOptions() (*metainternal.ListOptions, error) {
 	const watchListEnabled = true
+	if err := c.checkSelectors(); err != nil {
+		return nil, err
+	}
 	options := &metainternal.ListOptions{}
 	if err := c.parameters(options); err != nil {
 		return nil, err

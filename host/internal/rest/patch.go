@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/bounds"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
@@ -72,13 +73,22 @@ func (c *call) patch() error {
 
 func (p *patcher) checkSyntax() error {
 	if p.kind == types.ApplyYAMLPatchType {
-		if _, err := yaml.ToJSON(p.data); err != nil {
-			return apierrors.NewBadRequest(fmt.Sprintf("error encoding patch: %v", err))
+		err := bounds.YAML(p.data)
+		if err != nil && yaml.IsJSONBuffer(p.data) {
+			return tooLargeOr(err, undecodablePatch(fmt.Errorf("error converting YAML to JSON: %w", err)))
 		}
-	} else if !json.Valid(p.data) {
+		if err == nil {
+			_, err = yaml.ToJSON(p.data)
+		}
+		if err != nil {
+			return tooLargeOr(err, apierrors.NewBadRequest(fmt.Sprintf("error encoding patch: %v", err)))
+		}
+		return nil
+	}
+	if !json.Valid(p.data) {
 		return apierrors.NewBadRequest("invalid JSON patch")
 	}
-	return nil
+	return tooLargeOr(bounds.JSON(p.data), nil)
 }
 
 func (p *patcher) next(current runtime.Object) (runtime.Object, error) {

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/bounds"
 )
 
 const maxPatchOperations = 10000
@@ -31,9 +33,13 @@ func (p *patcher) patchJSON(current runtime.Object) (runtime.Object, error) {
 	if p.kind == types.JSONPatchType {
 		edit = p.operateOn
 	}
-	text, faults, err := edit(text)
+	before := text
+	text, faults, err := edit(before)
 	if err != nil {
 		return nil, err
+	}
+	if err := bounds.Patched(before, text); err != nil {
+		return nil, tooLargeOr(err, err)
 	}
 	object := p.New()
 	err = runtime.DecodeInto(p.decoder(offer, p.strictness), text, object)
@@ -67,6 +73,9 @@ func (p *patcher) operateOn(text []byte) (patched []byte, faults []error, err er
 	if len(operations) > maxPatchOperations {
 		return nil, nil, apierrors.NewRequestEntityTooLargeError(
 			fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
+	}
+	if err := checkPointers(operations); err != nil {
+		return nil, nil, err
 	}
 	if patched, err = operations.Apply(text); err != nil {
 		return nil, nil, unprocessable(err)

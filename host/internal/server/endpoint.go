@@ -70,6 +70,8 @@ func newEndpoint(handler http.Handler, tlsConfig *tls.Config, logger hclog.Logge
 			MaxReadFrameSize:              streamBufferBytes,
 			MaxReceiveBufferPerStream:     streamBufferBytes,
 			MaxReceiveBufferPerConnection: connectionBufferBytes,
+			// A stream's own deadline can't end a write while the whole connection is stuck.
+			WriteByteTimeout: idleTimeout,
 		},
 		ConnState: e.track,
 		ErrorLog:  newConnectionLog(logger),
