@@ -23,7 +23,7 @@ GO_TEST := go test -vet=off -timeout 15m
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
 	$(addprefix ./host/internal/,cached chain delegation flow lifecycle presence render store supervisor watch)
 
-.PHONY: build run install tools test test-unit test-race test-e2e record test-reference bench bench-kine bench-scale soak lint vet proto
+.PHONY: build run install tools test test-unit test-race test-e2e fuzz record test-reference bench bench-kine bench-scale soak lint vet proto
 
 build:
 	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
@@ -65,6 +65,16 @@ test-race:
 # The test cache can't see the executables that these start.
 test-e2e: build tools
 	$(GO_TEST) -count=1 -p 1 ./test/...
+
+# Every fuzz target in turn, or those whose names match FUZZ. `make test` runs only their seeds.
+# A failing input is written to the package's testdata/fuzz, where it becomes one.
+FUZZTIME ?= 30s
+FUZZ ?= .
+fuzz:
+	@set -e; for target in $$(grep -rEo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' $(MODULES) | sed 's|/[^/]*:func |:|' | sort -u | grep -E ':.*($(FUZZ))'); do \
+		echo "$$target"; \
+		$(GO_TEST) -timeout 0 -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) $(ARGS) "./$${target%:*}"; \
+	done
 
 # Rewrite the transcripts' answers from kube-apiserver, or check that they still match it.
 record: tools

@@ -233,13 +233,26 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-// Whatever is accepted can be handed to a plugin, and nothing panics.
+// Whatever is accepted can be handed to a plugin, and means the same each time: a reload compares
+// two readings. The flag outranks whatever the other layers hold.
 func FuzzLoad(f *testing.F) {
 	f.Add(defaults, "LOG__LEVEL=debug", "plugins.storage.config.a={1: [~, 0x10]}")
+	f.Add("listen: &a ':1'\nplugins: {x: {use: y, config: {a.b: *a, a: {b: 2}}}}", "PLUGINS__X__CONFIG__A_B=[1]", "plugins.x.use=z")
 	f.Add("plugins: {storage: {config: {<<: [{a: 1}], b: {<<: 1}}}}", "PLUGINS__=", "..=1")
 	f.Fuzz(func(t *testing.T, file, variable, set string) {
-		if s, err := load(t, file, Sources{Environment: []string{variablePrefix + variable}, Sets: []string{set}}); err == nil {
-			configJSON(t, s)
+		sources := Sources{Environment: []string{variablePrefix + variable}, Sets: []string{set}, Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:7"}}}
+		first, err := load(t, file, sources)
+		sources.File = "settings.yaml"
+		second, again := Load(sources)
+		if (err == nil) != (again == nil) || !reflect.DeepEqual(first, second) {
+			t.Fatalf("read as %+v (%v), and then as %+v (%v)", first, err, second, again)
+		}
+		if err != nil {
+			return
+		}
+		expect(t, "listen", first.Listen, "127.0.0.1:7")
+		if _, err := json.Marshal(first.Plugins); err != nil {
+			t.Error(err)
 		}
 	})
 }

@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
 	"strings"
+	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -24,10 +26,16 @@ type token struct {
 	Revision int64  `json:"rv"`
 	// Start is relative to the list's scope, so a forged token can't leave the namespace.
 	Start string `json:"start"`
+	// Exact stands in for a Start that is not UTF-8. JSON alters that, and the list would repeat a page.
+	Exact []byte `json:"exact,omitempty"`
 }
 
 func encodeToken(start string, revision int64) string {
-	data, _ := json.Marshal(token{Version: tokenVersion, Revision: revision, Start: start}) // Strings and an integer always encode.
+	t := token{Version: tokenVersion, Revision: revision, Start: start}
+	if !utf8.ValidString(start) {
+		t.Exact = []byte(start)
+	}
+	data, _ := json.Marshal(t) // Strings and an integer always encode.
 	return base64.RawURLEncoding.EncodeToString(data)
 }
 
@@ -48,6 +56,7 @@ func parseToken(text string) (token, error) {
 	if err := json.Unmarshal(data, &t); err != nil {
 		return t, err
 	}
+	t.Start = cmp.Or(string(t.Exact), t.Start)
 	rooted := "/" + strings.TrimPrefix(t.Start, "/")
 	switch {
 	case t.Version != tokenVersion:

@@ -48,6 +48,8 @@ func ParseCIDR(text string) (Space, error) {
 	switch {
 	case network != network.Masked():
 		return Space{}, fmt.Errorf("%s does not begin at its network address; write %s", network, network.Masked())
+	case network.Contains(netip.MustParseAddr("::ffff:0.0.0.0")):
+		return Space{}, fmt.Errorf("%s holds the addresses that stand for IPv4 ones; choose a range such as fd00:10:96::/112", network)
 	case hostBits < 2:
 		return Space{}, fmt.Errorf("%s is too small; the longest prefix is /%d", network, network.Addr().BitLen()-2)
 	case hostBits > 64:
