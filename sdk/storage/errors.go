@@ -11,7 +11,8 @@ var (
 	ErrFutureRevision = errors.New("revision is in the future")
 	// ErrTooLarge means that the store refuses a value of that size.
 	ErrTooLarge = errors.New("value is too large")
-	// ErrFull means that the store has no room for the write. Reads and deletes still work.
+	// ErrFull means that the store has no room for the write. Reads still work. So do deletes
+	// and compaction, unless the disk under the store has no room at all.
 	ErrFull = errors.New("storage is full")
 	// ErrOutcomeUnknown means that a commit may or may not have been applied. Never repeat it blindly.
 	ErrOutcomeUnknown = errors.New("outcome of the write is unknown")

@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // Delete removes an object, or marks it as being deleted if a grace period or a finalizer keeps it.
@@ -22,6 +24,10 @@ func (o *Objects) Delete(ctx context.Context, name string, validate rest.Validat
 	}
 	d := deletion{Objects: o, target: target(ctx, name, options.DryRun), validate: validate, options: options, asked: options.DeepCopy()}
 	result, err := o.collection.Write(ctx, d.target, d.compute)
+	if d.graceOver && errors.Is(err, storage.ErrFull) {
+		d.skipMark = true
+		result, err = o.collection.Write(ctx, d.target, d.compute)
+	}
 	if err != nil {
 		return nil, false, err
 	}
@@ -54,6 +60,8 @@ type deletion struct {
 	// graceOver is set when the object was marked with no time left. Its watchers see the mark
 	// first, and then the removal.
 	graceOver bool
+	// skipMark removes such an object in one step. A full store takes the removal, but not the mark.
+	skipMark bool
 }
 
 func (d *deletion) compute(ctx context.Context, current runtime.Object) (store.Change, error) {
@@ -78,9 +86,12 @@ func (d *deletion) compute(ctx context.Context, current runtime.Object) (store.C
 	}
 	SetPropagationFinalizer(metadata, d.propagation(ctx, metadata))
 	kept := len(metadata.GetFinalizers()) > 0 || !d.removable(marked)
+	due := graceful && !kept && *d.options.GracePeriodSeconds == 0
 	switch {
+	case due && d.skipMark:
+		return d.removal(ctx, current, d.target.DryRun)
 	case graceful:
-		d.graceOver = !kept && *d.options.GracePeriodSeconds == 0
+		d.graceOver = due
 	case kept:
 		markDeleting(metadata, time.Now())
 	default:

@@ -2,7 +2,9 @@ package sqlstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -33,6 +35,10 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (outcome storag
 		return outcome, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, maxValueBytes)
 	case len(write.Key) > maxKeyBytes:
 		return outcome, fmt.Errorf("%w: the key has %d bytes, and the limit is %d; choose a shorter name", storage.ErrTooLarge, len(write.Key), maxKeyBytes)
+	case !write.Delete:
+		if err := s.database.Admit(len(write.Key) + len(write.Value)); err != nil {
+			return outcome, err
+		}
 	}
 	err = s.patiently(ctx, func() error {
 		outcome, err = s.submit(ctx, write)
@@ -68,17 +74,31 @@ func (s *Store) commitWrites() {
 		case <-s.running.Done():
 			return
 		case first := <-s.writes:
-			group := s.gather(first)
-			err := s.commitGroup(s.running, group)
-			for _, p := range group {
-				if p.err = err; err != nil {
-					p.outcome = storage.Outcome{}
-				} else if p.write.TTL > 0 {
-					s.wakeExpiry.raise()
-				}
-				close(p.done)
-			}
+			s.settle(s.gather(first))
 		}
+	}
+}
+
+// settle commits a group and answers its writes. Deletes get a second try alone, so that puts which
+// did not fit can't stand in the way of making room.
+func (s *Store) settle(group []*pending) {
+	err := s.commitGroup(s.running, group)
+	crowded := errors.Is(err, storage.ErrFull) && slices.ContainsFunc(group, func(p *pending) bool { return !p.write.Delete })
+	var deletes []*pending
+	for _, p := range group {
+		if crowded && p.write.Delete {
+			deletes = append(deletes, p)
+			continue
+		}
+		if p.err = err; err != nil {
+			p.outcome = storage.Outcome{}
+		} else if p.write.TTL > 0 {
+			s.wakeExpiry.raise()
+		}
+		close(p.done)
+	}
+	if len(deletes) > 0 {
+		s.settle(deletes)
 	}
 }
 

@@ -20,6 +20,8 @@ type Database interface {
 	// Write runs a transaction durably, alone among all writers of the database, and in its turn.
 	// Any error but storage.ErrOutcomeUnknown means that nothing was written.
 	Write(ctx context.Context, transaction Transaction) error
+	// Admit fails with storage.ErrFull if it is known that a put of so many bytes does not fit.
+	Admit(bytes int) error
 	// Reclaim is called when a compaction has removed rows, to make their space reusable.
 	Reclaim(ctx context.Context) error
 	// Now is an SQL expression for the database's time, in milliseconds since 1970.

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
 const (
 	defaultQuotaBytes = 2 << 30
-	minQuotaBytes     = 1 << 20
 	byteOrderMark     = "\uFEFF"
 )
 
@@ -89,10 +89,8 @@ func (c Config) validateEmbedded() error {
 		return fmt.Errorf(needsEndpoints, "password")
 	case c.PasswordFile != "":
 		return fmt.Errorf(needsEndpoints, "passwordFile")
-	case c.QuotaBytes < minQuotaBytes:
-		return fmt.Errorf("quotaBytes is %d, and must be at least %d", c.QuotaBytes, minQuotaBytes)
 	}
-	return nil
+	return quota.Check(c.QuotaBytes)
 }
 
 func (c Config) validateExternal() error {

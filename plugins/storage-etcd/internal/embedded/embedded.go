@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/etcdlog"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
 var errStopped = fmt.Errorf("%w: the embedded etcd has stopped", storage.ErrUnavailable)
@@ -114,12 +115,14 @@ func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse
 // Admit implements store.Etcd. It counts the pages in use, not the file's size, so that room
 // returns by itself once deleted values have been compacted.
 func (e *Etcd) Admit(bytes int) error {
-	used, err := use(e, func(m *member) (int64, error) { return m.Server.Backend().SizeInUse(), nil })
-	if err == nil && used+int64(bytes) > e.options.QuotaBytes {
-		return fmt.Errorf("%w: etcd holds %d of %d bytes; delete objects and wait for compaction, or raise quotaBytes",
-			storage.ErrFull, used, e.options.QuotaBytes)
+	usage, err := use(e, func(m *member) (quota.Usage, error) {
+		size, used := m.Server.Backend().Size(), m.Server.Backend().SizeInUse()
+		return quota.Usage{Used: used, Reusable: size - used}, nil
+	})
+	if err != nil {
+		return err
 	}
-	return err
+	return quota.Limit{Bytes: e.options.QuotaBytes, Dir: e.options.Dir}.Admit(usage, bytes)
 }
 
 // Compact implements store.Etcd.

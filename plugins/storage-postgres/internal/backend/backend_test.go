@@ -68,6 +68,7 @@ func TestOnPostgreSQL(t *testing.T) {
 	}{
 		{"tables and log level off", levelsOff},
 		{"commits are synced", commitsAreSynced},
+		{"a full disk", fullDisk},
 		{"a wrong password", wrongPassword},
 		{"hosts start together and share a counter", hostsShareACounter},
 		{"a late commit", lateCommit},
@@ -110,6 +111,18 @@ func commitsAreSynced(t *testing.T, _ *postgrestest.Server, settings config.Conf
 		if sqltest.Must(t, d.Read(t.Context(), sqlstore.Exec("SHOW synchronous_commit").Into(&got))); got != want {
 			t.Errorf("where synchronous_commit is %s, the plugin's is %s, want %s", asked, got, want)
 		}
+	}
+}
+
+// A trigger raises the error that the server gives when it can't extend a table.
+func fullDisk(t *testing.T, _ *postgrestest.Server, settings config.Config) {
+	d, store := connect(t, settings), host(t, settings)
+	sqltest.Execute(t, d, `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'`)
+	sqltest.Execute(t, d, `CREATE TRIGGER refuse BEFORE INSERT ON bulkhead_log FOR EACH ROW WHEN (NEW.value = 'too much') EXECUTE FUNCTION refuse()`)
+	sqltest.DeletesPassPuts(t, store, []byte("too much"))
+	sqltest.Execute(t, d, `DROP TRIGGER refuse ON bulkhead_log`)
+	if outcome, err := store.Commit(t.Context(), storage.Write{Key: "k", Value: []byte("too much")}); err != nil || !outcome.Committed {
+		t.Errorf("once there is room: %+v, %v", outcome, err)
 	}
 }
 

@@ -29,6 +29,9 @@ var begin = []sqlstore.Statement{sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT F
 
 func (d *database) Now() string { return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint` }
 
+// Admit leaves it to the server, whose disk can't be seen from here.
+func (d *database) Admit(int) error { return nil }
+
 // Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
 func (d *database) Reclaim(ctx context.Context) error {
 	_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
@@ -97,7 +100,7 @@ func translate(err error) error {
 		return nil
 	case !errors.As(err, &refusal):
 	case refusal.Code == diskFull:
-		return fmt.Errorf("%w: %w", storage.ErrFull, err)
+		return fmt.Errorf("%w: make room on the database's disk: %w", storage.ErrFull, err)
 	case !slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(refusal.Code, start) }):
 		return err
 	}

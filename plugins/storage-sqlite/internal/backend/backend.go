@@ -23,7 +23,7 @@ const (
 // Start opens the file, and makes it if it is missing.
 func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[storage.Store], error) {
 	path := filepath.Join(env.DataDir, fileName)
-	database, err := open(ctx, path)
+	database, err := open(ctx, path, settings.QuotaBytes)
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, err)
 	}

@@ -31,7 +31,7 @@ func start(t *testing.T, dir string) (instance plugin.Instance[storage.Store], s
 
 func openDatabase(t *testing.T, dir string) *database {
 	t.Helper()
-	d, err := open(t.Context(), filepath.Join(dir, fileName))
+	d, err := open(t.Context(), filepath.Join(dir, fileName), 0)
 	sqltest.Must(t, err)
 	t.Cleanup(func() { sqltest.Must(t, d.close()) })
 	return d
@@ -127,7 +127,7 @@ func TestCommitsAreSynced(t *testing.T) {
 	}
 }
 
-func TestFull(t *testing.T) {
+func TestFullDisk(t *testing.T) {
 	d := openDatabase(t, t.TempDir())
 	sqltest.Must(t, d.writer.run(sqlstore.Exec("PRAGMA max_page_count = 64")))
 	store := serve(t, d)
@@ -137,6 +137,7 @@ func TestFull(t *testing.T) {
 	if revision := sqltest.Create(t, store, "k"); revision != 2 {
 		t.Errorf("the next write got revision %d", revision)
 	}
+	sqltest.DeletesPassPuts(t, store, make([]byte, 512<<10))
 }
 
 func TestForeignFiles(t *testing.T) {

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
 // walLimit is the size at which the write-ahead log is emptied by force.
@@ -30,9 +32,16 @@ type database struct {
 	reading    sync.RWMutex
 	walPath    string
 	walCeiling int64
+
+	limit     quota.Limit
+	pageBytes int64
+	// usage is as the last commit left it.
+	usage atomic.Pointer[quota.Usage]
 }
 
 func (d *database) Now() string { return `CAST(unixepoch('subsec') * 1000 AS INTEGER)` }
+
+func (d *database) Admit(bytes int) error { return d.limit.Admit(*d.usage.Load(), bytes) }
 
 // Reclaim has nothing to do: SQLite reuses freed pages by itself.
 func (d *database) Reclaim(context.Context) error { return nil }
@@ -53,7 +62,11 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 	case <-ctx.Done():
 		return fmt.Errorf("%w: waiting for the writer: %w", storage.ErrUnavailable, ctx.Err())
 	}
+	var pages, free int64
 	err := d.stage(transaction)
+	if err == nil {
+		err = d.writer.run(sqlstore.Exec("PRAGMA page_count").Into(&pages), sqlstore.Exec("PRAGMA freelist_count").Into(&free))
+	}
 	if err == nil {
 		err = d.writer.run(sqlstore.Exec("COMMIT"))
 		if err != nil && code(err) != sqlite3.SQLITE_FULL && code(err) != sqlite3.SQLITE_BUSY {
@@ -65,6 +78,7 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 		_ = d.writer.run(sqlstore.Exec("ROLLBACK")) // It fails if SQLite has rolled back already.
 		return translate(err)
 	}
+	d.usage.Store(&quota.Usage{Used: (pages - free) * d.pageBytes, Reusable: free * d.pageBytes})
 	d.boundLog()
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
 const readConnections = 4
@@ -21,7 +22,7 @@ var (
 	readerPragmas = []string{"busy_timeout(5000)", "query_only(ON)"}
 )
 
-func open(ctx context.Context, path string) (_ *database, err error) {
+func open(ctx context.Context, path string, quotaBytes int64) (_ *database, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
@@ -33,6 +34,7 @@ func open(ctx context.Context, path string) (_ *database, err error) {
 		return nil, err
 	}
 	d := &database{walPath: path + "-wal", walCeiling: walLimit, turn: make(chan struct{}, 1)}
+	d.limit = quota.Limit{Bytes: quotaBytes, Dir: filepath.Dir(path)}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, d.close())
@@ -48,6 +50,9 @@ func open(ctx context.Context, path string) (_ *database, err error) {
 		return nil, err
 	}
 	d.writer.prepare, d.readers.prepare = d.connection.PrepareContext, d.readerPool.PrepareContext
+	if err := d.writer.run(sqlstore.Exec("PRAGMA page_size").Into(&d.pageBytes)); err != nil {
+		return nil, err
+	}
 	if err := d.makeTables(ctx); err != nil {
 		return nil, err
 	}

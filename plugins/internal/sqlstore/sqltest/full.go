@@ -1,0 +1,33 @@
+package sqltest
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// DeletesPassPuts deletes keys among puts of a value for which the database has no room.
+func DeletesPassPuts(t *testing.T, store storage.Store, tooMuch []byte) {
+	var deletes []storage.Write
+	for i := range 32 {
+		key := fmt.Sprint("doomed/", i)
+		deletes = append(deletes, storage.Write{Key: key, IfRevision: Create(t, store, key), Delete: true})
+	}
+	var group sync.WaitGroup
+	for _, write := range deletes {
+		group.Go(func() {
+			if outcome, err := store.Commit(t.Context(), storage.Write{Key: write.Key + "/new", Value: tooMuch}); !errors.Is(err, storage.ErrFull) {
+				t.Errorf("a put with no room: %+v, %v", outcome, err)
+			}
+		})
+		group.Go(func() {
+			if outcome, err := store.Commit(t.Context(), write); err != nil || !outcome.Committed {
+				t.Errorf("a delete beside such puts: %+v, %v", outcome, err)
+			}
+		})
+	}
+	group.Wait()
+}
