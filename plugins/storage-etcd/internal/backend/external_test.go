@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/backend"
@@ -115,6 +116,34 @@ func TestExternalOutlivesItsTokenAndItsLease(t *testing.T) {
 	_, err = cluster.Server.UserChangePassword(root, &pb.AuthUserChangePasswordRequest{Name: "limited", Password: "open sesame"})
 	must(t, err)
 	create("d")
+}
+
+func TestExternalRefusesASecondCluster(t *testing.T) {
+	var endpoints []string
+	for _, name := range []string{"one", "other"} {
+		server := memberConfig(t, "http")
+		server.InitialClusterToken = name
+		etcd, err := embed.StartEtcd(server)
+		must(t, err)
+		t.Cleanup(etcd.Close)
+		<-etcd.Server.ReadyNotify()
+		endpoints = append(endpoints, "http://"+etcd.Clients[0].Addr().String())
+	}
+	settings := config.Defaults()
+	settings.Endpoints = endpoints
+	data := start(t, "", settings).Service
+	for name, call := range map[string]func(context.Context) error{
+		"a read":  func(ctx context.Context) error { _, err := data.Revision(ctx); return err },
+		"a write": func(ctx context.Context) error { _, err := data.Commit(ctx, storage.Write{Key: "k"}); return err },
+	} {
+		var err error
+		for ctx := bounded(t); err == nil; {
+			err = call(ctx)
+		}
+		if !strings.Contains(err.Error(), "correct endpoints") {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
 }
 
 func TestExternalOutage(t *testing.T) {

@@ -86,18 +86,24 @@ type cluster struct {
 	stop     func()
 }
 
+func memberConfig(t *testing.T, scheme string) *embed.Config {
+	address := []url.URL{{Scheme: scheme, Host: "127.0.0.1:0"}}
+	server := embed.NewConfig()
+	server.Dir = filepath.Join(t.TempDir(), "data")
+	server.ListenPeerUrls, server.ListenClientUrls, server.AdvertiseClientUrls = nil, address, address
+	server.TickMs, server.ElectionMs, server.BcryptCost, server.UnsafeNoFsync = 10, 50, 4, true
+	server.EnableGRPCGateway = false
+	server.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	return server
+}
+
 func startCluster(t *testing.T, quotaBytes int64) *cluster {
 	t.Helper()
 	dir := t.TempDir()
 	certFile, keyFile := writeCertificate(t, dir)
-	address := []url.URL{{Scheme: "https", Host: "127.0.0.1:0"}}
-	server := embed.NewConfig()
-	server.Dir = filepath.Join(dir, "data")
-	server.ListenPeerUrls, server.ListenClientUrls, server.AdvertiseClientUrls = nil, address, address
+	server := memberConfig(t, "https")
 	server.ClientTLSInfo = transport.TLSInfo{CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true}
-	server.TickMs, server.ElectionMs, server.BcryptCost, server.UnsafeNoFsync = 10, 50, 4, true
-	server.EnableGRPCGateway, server.QuotaBackendBytes = false, quotaBytes
-	server.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
+	server.QuotaBackendBytes = quotaBytes
 	etcd, err := embed.StartEtcd(server)
 	must(t, err)
 	c := &cluster{Etcd: etcd, stop: sync.OnceFunc(etcd.Close)}

@@ -25,8 +25,13 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 )
 
-// oldestVersion is the first whose progress marks never overtake events.
-var oldestVersion = semver.Version{Major: 3, Minor: 5, Patch: 13}
+// oldestVersion is the first whose progress marks never overtake events, and whose compaction never
+// hides a deletion from a watch that lags.
+var oldestVersion = semver.Version{Major: 3, Minor: 5, Patch: 18}
+
+// A member that has gone silent gets its share of the calls until a ping fails. gRPC pings no
+// more often than this.
+const pingAfter, pingTimeout = 10 * time.Second, 5 * time.Second
 
 // Connect returns once the cluster has answered a read, or fails within the dial timeout.
 func Connect(ctx context.Context, settings config.Config, logger hclog.Logger) (*Etcd, error) {
@@ -56,7 +61,7 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 	reconnect.BaseDelay, reconnect.MaxDelay = 50*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: settings.Endpoints, TLS: tlsConfig, Username: settings.Username, Password: password,
-		DialTimeout: time.Duration(settings.DialTimeout), DialKeepAliveTime: 30 * time.Second, DialKeepAliveTimeout: 10 * time.Second,
+		DialTimeout: time.Duration(settings.DialTimeout), DialKeepAliveTime: pingAfter, DialKeepAliveTimeout: pingTimeout,
 		// This is the number of tries. With more, the client would repeat a transaction that the
 		// server answered with a context's error, though it may have been applied.
 		MaxUnaryRetries: 1,

@@ -80,7 +80,19 @@ func passing(err error) bool { return turnedAway(err) || status.Code(err) == cod
 
 // Range implements store.Etcd.
 func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
-	return retry(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) { return e.kv.Range(ctx, request) })
+	response, err := retry(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) { return e.kv.Range(ctx, request) })
+	if err != nil {
+		return nil, err
+	}
+	return response, e.checkCluster(response.Header)
+}
+
+// checkCluster refuses an answer from other data than the first came from. etcd's client does not look.
+func (e *Etcd) checkCluster(header *pb.ResponseHeader) error {
+	if id := header.GetClusterId(); e.clusterID != 0 && id != e.clusterID {
+		return fmt.Errorf("an endpoint leads to etcd cluster %x, and the data is in cluster %x: correct endpoints", id, e.clusterID)
+	}
+	return nil
 }
 
 // Scan implements store.Etcd. In a long span it lists keys far ahead, and ends each page's span at
@@ -116,7 +128,10 @@ func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse
 		if err != nil && member.Addr == nil {
 			return nil, fmt.Errorf("%w: %s", store.ErrNotSent, rpctypes.ErrorDesc(err))
 		}
-		return response, err
+		if err != nil {
+			return nil, err
+		}
+		return response, e.checkCluster(response.Header)
 	})
 }
 

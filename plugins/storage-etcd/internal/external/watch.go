@@ -36,6 +36,9 @@ func (e *Etcd) Watch(ctx context.Context, span store.Keys, startRevision int64) 
 		if created.Canceled {
 			return nil, cancellation(created)
 		}
+		if err := e.checkCluster(created.Header); err != nil {
+			return nil, err
+		}
 		s := &stream{ctx: ctx, source: source, responses: make(chan *pb.WatchResponse)}
 		go s.receive()
 		return s, nil

@@ -68,6 +68,8 @@ func (w *watcher) Next() (storage.Batch, error) {
 			return w.batch(nil), nil
 		}
 		update, err := w.stream.Wait(w.wake)
+		// A member that was behind the watch's start, and catches up by a snapshot, can send older events.
+		update.Events = slices.DeleteFunc(update.Events, func(event storage.Event) bool { return event.Revision <= w.position })
 		switch {
 		case err != nil:
 			w.err = translate(w.ctx, err)

@@ -28,7 +28,7 @@ func start(ctx context.Context, env plugin.Env, settings config.Config, poll tim
 		return none, err
 	}
 	where := net.JoinHostPort(pool.ConnConfig.Host, strconv.Itoa(int(pool.ConnConfig.Port))) + "/" + pool.ConnConfig.Database
-	database, err := open(ctx, pool)
+	database, err := open(ctx, pool, defaultLimits, env.Logger)
 	if err != nil {
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)
 	}
@@ -41,7 +41,7 @@ func start(ctx context.Context, env plugin.Env, settings config.Config, poll tim
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		database.listen(listening, env.Logger, store.Wake)
+		database.listen(listening, store.Wake)
 	}()
 	return plugin.Instance[storage.Store]{
 		Service: store,

@@ -38,9 +38,14 @@ func host(t *testing.T, settings config.Config) storage.Store {
 
 func connect(t *testing.T, settings config.Config) *database {
 	t.Helper()
+	return connectWithin(t, settings, defaultLimits)
+}
+
+func connectWithin(t *testing.T, settings config.Config, limits limits) *database {
+	t.Helper()
 	pool, err := settings.Pool()
 	sqltest.Must(t, err)
-	d, err := open(t.Context(), pool)
+	d, err := open(t.Context(), pool, limits, quiet.Logger)
 	sqltest.Must(t, err)
 	t.Cleanup(d.pool.Close)
 	return d
@@ -75,6 +80,9 @@ func TestOnPostgreSQL(t *testing.T) {
 		{"a commit that is cut off", commitCutOff},
 		{"a lost LISTEN connection", lostListener},
 		{"the poll", pollFindsWrites},
+		{"a host that freezes with the lock", frozenWriter},
+		{"a link that goes silent", silentLink},
+		{"a failover", failover},
 		{"a restart", restart},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, server, newDatabase(t, server)) })

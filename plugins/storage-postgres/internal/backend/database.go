@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -21,7 +22,9 @@ type database struct {
 	// name marks this process's notifications, which it has no need to hear.
 	name string
 	// turn keeps this process's writers in order, and all but one of them off the pool.
-	turn chan struct{}
+	turn   chan struct{}
+	limits limits
+	logger hclog.Logger
 }
 
 // PostgreSQL lets go of a row's lock only once the transaction is visible to all.
@@ -34,12 +37,19 @@ func (d *database) Admit(int) error { return nil }
 
 // Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
 func (d *database) Reclaim(ctx context.Context) error {
-	_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
-	return translate(err)
+	return translate(bounded(ctx, vacuumLimit, func(ctx context.Context) error {
+		_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
+		return err
+	}))
 }
 
 func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
-	return translate(d.pool.SendBatch(ctx, batch(reads)).Close())
+	connection, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return translate(err)
+	}
+	defer connection.Release()
+	return translate(d.send(ctx, connection, reads...))
 }
 
 func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) error {
@@ -54,18 +64,20 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 		return translate(err)
 	}
 	defer connection.Release() // The pool closes one that is still in a transaction.
-	if err := connection.SendBatch(ctx, batch(slices.Concat(begin, transaction.Reads))).Close(); err != nil {
+	locked := d.evictWhileWaiting(ctx)
+	err = d.send(ctx, connection, slices.Concat(begin, transaction.Reads)...)
+	if locked(); err != nil {
 		return translate(err)
 	}
 	writes, err := transaction.Decide()
 	if err != nil || len(writes) == 0 {
-		_, _ = connection.Exec(ctx, "ROLLBACK") // What was read stands either way.
+		_ = d.send(ctx, connection, sqlstore.Exec("ROLLBACK")) // What was read stands either way.
 		return err
 	}
 	if transaction.Announce {
 		writes = append(writes, sqlstore.Exec("SELECT pg_notify('"+channel+"', $1)", d.name))
 	}
-	err = connection.SendBatch(ctx, batch(append(writes, sqlstore.Exec("COMMIT")))).Close()
+	err = d.send(ctx, connection, append(writes, sqlstore.Exec("COMMIT"))...)
 	// Only an error that the session survives proves a rollback.
 	var refusal *pgconn.PgError
 	if err == nil || errors.As(err, &refusal) && refusal.SeverityUnlocalized == "ERROR" {
@@ -74,7 +86,19 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 	return fmt.Errorf("%w: %s", storage.ErrOutcomeUnknown, err.Error())
 }
 
-// batch sends statements in one round trip.
+// send makes one round trip. A server that is silent, or no longer the primary, is that for all the
+// pool's connections, so they are all made anew: the DSN may lead to its successor.
+func (d *database) send(ctx context.Context, connection *pgxpool.Conn, statements ...sqlstore.Statement) error {
+	trip, cancel := context.WithTimeout(ctx, d.limits.answer)
+	defer cancel()
+	err := connection.SendBatch(trip, batch(statements)).Close()
+	var refusal *pgconn.PgError
+	if err != nil && (trip.Err() != nil && ctx.Err() == nil || errors.As(err, &refusal) && refusal.Code == readOnly) {
+		d.pool.Reset()
+	}
+	return err
+}
+
 func batch(statements []sqlstore.Statement) *pgx.Batch {
 	var queue pgx.Batch
 	for _, statement := range statements {
@@ -85,12 +109,12 @@ func batch(statements []sqlstore.Statement) *pgx.Batch {
 	return &queue
 }
 
-const diskFull = "53100"
+const diskFull, readOnly = "53100", "25006"
 
 // passing holds the starts of the SQLSTATE codes that time may cure: a broken connection, a session
 // that was ended or made read-only, a rolled-back transaction, a lack of resources, a server that
 // is not ready or is shutting down.
-var passing = []string{"08", "25006", "25P03", "40", "53", "55", "57"}
+var passing = []string{"08", readOnly, "25P03", "40", "53", "55", "57"}
 
 // translate is for calls that had no effect.
 func translate(err error) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgx/v5"
 )
 
@@ -16,17 +15,17 @@ const (
 )
 
 // listen calls wake whenever another process may have written, until ctx ends.
-func (d *database) listen(ctx context.Context, logger hclog.Logger, wake func()) {
+func (d *database) listen(ctx context.Context, wake func()) {
 	lost := false
 	for {
 		err := d.hear(ctx, wake, func() {
 			if lost {
-				logger.Info("hearing of other hosts' writes again")
+				d.logger.Info("hearing of other hosts' writes again")
 			}
 			lost = false
 		})
 		if ctx.Err() == nil && !lost {
-			logger.Warn("lost the connection that tells of other hosts' writes; polling until it is back", "error", err)
+			d.logger.Warn("lost the connection that tells of other hosts' writes; polling until it is back", "error", err)
 		}
 		lost = true
 		select {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -16,15 +17,12 @@ import (
 )
 
 const (
-	connectTimeout = 5 * time.Second
-
 	// Every statement has one right plan, along an index. Left to choose, the planner scans a table
-	// that was small when it last looked, and keeps that plan while the table grows. The timeout
-	// frees the writers' lock from a host that has frozen.
+	// that was small when it last looked, and keeps that plan while the table grows.
 	sessionSQL = `SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
 		SET default_transaction_isolation = 'read committed';
-		SET idle_in_transaction_session_timeout = '10s';
+		SET idle_in_transaction_session_timeout = %d;
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 	// The lock's number is "bulkhead" in ASCII.
@@ -35,15 +33,25 @@ const (
 		ALTER TABLE bulkhead_keys SET (vacuum_truncate = off)`
 )
 
-func open(ctx context.Context, config *pgxpool.Config) (*database, error) {
+func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hclog.Logger) (*database, error) {
 	connection := config.ConnConfig
 	connection.ConnectTimeout = cmp.Or(connection.ConnectTimeout, connectTimeout)
 	connection.RuntimeParams["application_name"] = cmp.Or(connection.RuntimeParams["application_name"], "bulkhead")
 	// A standby would answer reads from the past.
 	connection.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	config.AfterConnect = func(ctx context.Context, connection *pgx.Conn) error {
-		_, err := connection.Exec(ctx, sessionSQL)
-		return err
+		// No caller's deadline reaches here, and a connection that hangs would keep its place in the pool.
+		return bounded(ctx, connection.Config().ConnectTimeout, func(ctx context.Context) error {
+			_, err := connection.Exec(ctx, fmt.Sprintf(sessionSQL, limits.stall.Milliseconds()))
+			return err
+		})
+	}
+	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
+	// pgx waits 15 s for the server to hang up a broken connection, which keeps its place in the pool meanwhile.
+	config.BeforeClose = func(connection *pgx.Conn) {
+		if socket := connection.PgConn().Conn(); connection.IsClosed() {
+			time.AfterFunc(hangUpLimit, func() { _ = socket.Close() })
+		}
 	}
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
 	if err != nil {
@@ -53,7 +61,7 @@ func open(ctx context.Context, config *pgxpool.Config) (*database, error) {
 		pool.Close()
 		return nil, err
 	}
-	return &database{pool: pool, name: rand.Text(), turn: make(chan struct{}, 1)}, nil
+	return &database{pool: pool, name: rand.Text(), turn: make(chan struct{}, 1), limits: limits, logger: logger}, nil
 }
 
 // makeTables lets only one of the hosts that start together make them.
