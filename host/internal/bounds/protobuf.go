@@ -64,6 +64,7 @@ func (s *size) addMessage(message []byte, fields layout, depth int) error {
 
 func (s *size) addEntry(entry []byte, of field, depth int) error {
 	const key, value = 1, 2
+	before := s.objects
 	for len(entry) > 0 {
 		next, rest, ok := cutField(entry)
 		// The decoders take a key and a value by their numbers alone, whatever their wire types.
@@ -77,6 +78,9 @@ func (s *size) addEntry(entry []byte, of field, depth int) error {
 			return err
 		}
 		entry = rest
+	}
+	if of.message != nil && s.objects == before {
+		return s.addMessage(nil, of.message, depth+1) // An entry with no value is given an empty one.
 	}
 	return nil
 }
