@@ -69,6 +69,7 @@ func (h *host) liveSettings() *config.Settings {
 
 // serveCurrent and tlsConfig lead to whichever generation is in charge.
 func (h *host) serveCurrent(w http.ResponseWriter, r *http.Request) {
+	growStack(r)
 	h.current.Load().handler.ServeHTTP(w, r)
 }
 

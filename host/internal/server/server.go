@@ -103,7 +103,7 @@ func Run(ctx context.Context, options Options) error {
 
 	// This is the longest step of a first start, and it needs no plugin.
 	go fieldschema.Preload(legacyscheme.Scheme)
-	restoreCollector := relaxCollector()
+	settleCollector := relaxCollector()
 
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -130,7 +130,7 @@ func Run(ctx context.Context, options Options) error {
 		logger.Info("ready", "address", "https://"+h.address, "version", version.Bulkhead, "kubernetes", version.Kubernetes,
 			"took", time.Since(h.started).Round(time.Millisecond).String())
 		options.Ready()
-		restoreCollector()
+		settleCollector()
 	}
 	<-running.Done()
 	if ctx.Err() == nil {

@@ -12,14 +12,18 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	goplugin "github.com/hashicorp/go-plugin"
 	"google.golang.org/grpc"
 
+	"github.com/bulkhead-project/bulkhead/sdk/gcpace"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
+
+const garbageHeadroom = 32 << 20
 
 // Serve runs the plugin until the host ends it, and never returns.
 func Serve[Config, Service any](definition plugin.Definition[Config, Service], contracts ...Contract[Service]) {
@@ -38,6 +42,9 @@ func Serve[Config, Service any](definition plugin.Definition[Config, Service], c
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP)
 	syscall.CloseOnExec(bulkheadv1.LifelineDescriptor)
 	go exitWithHost(os.NewFile(bulkheadv1.LifelineDescriptor, "lifeline"))
+
+	// A start makes garbage quickly, and room for that would only be kept by a plugin that is idle.
+	time.AfterFunc(time.Second, func() { gcpace.Start(garbageHeadroom) })
 
 	logger := hclog.New(&hclog.LoggerOptions{
 		Level:      hclog.LevelFromString(os.Getenv(bulkheadv1.LogLevelVariable)),
