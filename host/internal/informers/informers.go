@@ -73,7 +73,7 @@ func New(options Options) (*Loopback, error) {
 
 // NewFactory returns a factory of informers that trim their objects and never resync.
 func NewFactory(client kubernetes.Interface) informers.SharedInformerFactory {
-	return informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim))
+	return &factory{SharedInformerFactory: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim)), client: client}
 }
 
 // Sync starts the informers asked for so far, which then run until ctx ends, and returns the

@@ -9,13 +9,17 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
 	quota "k8s.io/kubernetes/pkg/quota/v1/evaluator/core"
 	securityapi "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
@@ -129,5 +133,37 @@ func TestReadersCannotTellATrimmedPod(t *testing.T) {
 		if !equality.Semantic.DeepEqual(got, want) {
 			t.Fatalf("pod %d is charged %v, want %v", i, got, want)
 		}
+	}
+}
+
+func TestPodsAreHeldOnlyForWhoeverAsksForTheInformer(t *testing.T) {
+	for _, informed := range []bool{false, true} {
+		pod := func(namespace, name string) *corev1.Pod {
+			return &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+		}
+		client := fake.NewSimpleClientset(pod("a", "one"), pod("a", "two"), pod("b", "three"))
+		factory := NewFactory(client)
+		lister := factory.Core().V1().Pods().Lister()
+		if informed {
+			factory.Core().V1().Pods().Informer()
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		must(t, Sync(ctx, factory))
+		if watched := len(client.Actions()) > 0; watched != informed {
+			t.Errorf("informed %t: the start made the calls %v", informed, client.Actions())
+		}
+
+		listed, err := lister.Pods("a").List(labels.Everything())
+		must(t, err)
+		_, err = lister.Pods("b").Get("three")
+		must(t, err)
+		if _, err := lister.Pods("b").Get("one"); len(listed) != 2 || !apierrors.IsNotFound(err) {
+			t.Errorf("informed %t: listed %d Pods, and got %v for an absent one", informed, len(listed), err)
+		}
+		if asked := slices.ContainsFunc(client.Actions(), func(a clienttesting.Action) bool { return a.GetVerb() == "get" }); asked == informed {
+			t.Errorf("informed %t: the lister made the calls %v", informed, client.Actions())
+		}
+		cancel()
+		factory.Shutdown()
 	}
 }

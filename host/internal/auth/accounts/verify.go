@@ -27,8 +27,8 @@ func (i *Issuer) Authenticator(objects *Objects) (authenticator.Token, error) {
 	), nil
 }
 
-// Objects finds what a token is bound to. It reads the caches that admission keeps anyway, and the
-// API for what they have not seen yet. Secrets are always read from the API: few tokens depend on
+// Objects finds what a token is bound to. It reads the listers that admission has anyway, and
+// storage for what they have not seen yet. Secrets are always read from the API: few tokens depend on
 // one, and a cache would have to decode them all.
 type Objects struct {
 	client   corev1client.CoreV1Interface
