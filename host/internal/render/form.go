@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -89,6 +90,14 @@ func (f *Form) bodyHasKind() bool { return f.metadataOnly() || f.resource.Unstru
 // Encode returns the body of a stored value.
 func (f *Form) Encode(item storage.Item) ([]byte, error) {
 	object, err := f.resource.Stored.Collection().Decode(item)
+	if err != nil {
+		return nil, err
+	}
+	return f.Body(object)
+}
+
+func (f *Form) listedBody(entry store.Entry) ([]byte, error) {
+	object, err := f.resource.Stored.Collection().Object(entry)
 	if err != nil {
 		return nil, err
 	}

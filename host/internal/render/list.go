@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -38,7 +39,7 @@ func (m *Memo) List(w http.ResponseWriter, r *http.Request, form *Form, listing 
 	}
 	defer l.stream.Release()
 	if err == nil {
-		err = l.stream.Flush()
+		err = l.stream.Close()
 	}
 	if err != nil {
 		return &BrokenError{Cause: err}
@@ -53,41 +54,48 @@ type listWriter struct {
 	w       http.ResponseWriter
 	r       *http.Request
 	// stream is nil until the header has been sent.
-	stream *respond.Stream
+	stream *respond.Joiner
 }
 
-func (l *listWriter) begin(pieces ...[]byte) error {
-	l.stream = respond.Begin(l.w, http.StatusOK, l.form.MediaType(), respond.AcceptsGzip(l.r))
-	return l.stream.Write(pieces...)
+func (l *listWriter) begin(parts ...respond.Part) error {
+	l.stream = respond.Join(l.w, l.form.MediaType(), respond.AcceptsGzip(l.r))
+	return l.stream.Write(parts...)
 }
 
-var comma = []byte(",")
+// end writes the last parts, which are all of them if the list has not begun to stream.
+func (l *listWriter) end(parts ...respond.Part) error {
+	if l.stream != nil {
+		return l.stream.Write(parts...)
+	}
+	respond.Parts(l.w, l.r, l.form.MediaType(), parts)
+	return nil
+}
+
+func text(format string, values ...any) respond.Part {
+	return respond.Plain(fmt.Appendf(nil, format, values...))
+}
+
+var comma = respond.Plain([]byte(","))
 
 // writeJSON puts the metadata of a streamed list after its items, since the continue token is only
 // known by then.
 func (l *listWriter) writeJSON(ctx context.Context) error {
-	pieces := [][]byte{l.form.listHead, nil, []byte(`"items":[`)}
-	const metadataPiece = 1
+	held := []respond.Part{text(`%s"items":[`, l.form.listHead)}
 	// Members are in kube-apiserver's order, which for custom resources is the alphabet's.
 	alphabetical := l.form.resource.Unstructured() && !l.form.metadataOnly()
 	if alphabetical {
-		pieces[0] = fmt.Appendf(nil, `{"apiVersion":%q,`, l.form.kind.GroupVersion())
+		held[0] = text(`{"apiVersion":%q,"items":[`, l.form.kind.GroupVersion())
 	}
-	var (
-		separator []byte
-		size      int
-	)
-	metadata, err := l.listing.Scan(ctx, func(entry store.Entry) error {
-		body, _, err := l.memo.ListedBody(l.form, entry)
-		if err != nil {
-			return err
-		}
+	size := 0
+	metadata, err := l.memo.scan(ctx, l.form, l.listing, func(next stretch) (err error) {
 		if l.stream != nil {
-			return l.stream.Write(comma, body)
+			return l.stream.Write(comma, next.Part)
 		}
-		pieces, separator, size = append(pieces, separator, body), comma, size+len(body)
-		if size > holdBytes {
-			err, pieces = l.begin(pieces...), nil
+		if size > 0 {
+			held = append(held, comma)
+		}
+		if held, size = append(held, next.Part), size+next.Size(); size > holdBytes {
+			err, held = l.begin(held...), nil
 		}
 		return err
 	})
@@ -95,27 +103,24 @@ func (l *listWriter) writeJSON(ctx context.Context) error {
 		return err
 	}
 	if alphabetical {
-		return l.endAlphabetically(pieces, metadata)
+		return l.endAlphabetically(held, metadata)
 	}
 	member, err := json.Marshal(metadata)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if l.stream != nil {
-		return l.stream.Write([]byte(`],"metadata":`), member, []byte("}\n"))
-	}
-	pieces[metadataPiece] = fmt.Appendf(nil, `"metadata":%s,`, member)
-	pieces = append(pieces, []byte("]}\n"))
-	if size == 0 && l.form.metadataOnly() {
+	case l.stream != nil:
+		return l.end(text(`],"metadata":%s}`+"\n", member))
+	case size == 0 && l.form.metadataOnly():
 		// kube-apiserver's empty metadata lists have null for their items.
-		pieces = append(pieces[:metadataPiece+1], []byte(`"items":null}`+"\n"))
+		return l.end(text(`%s"metadata":%s,"items":null}`+"\n", l.form.listHead, member))
 	}
-	respond.Bytes(l.w, l.r, http.StatusOK, l.form.MediaType(), pieces...)
-	return nil
+	held[0] = text(`%s"metadata":%s,"items":[`, l.form.listHead, member)
+	return l.end(append(held, text("]}\n"))...)
 }
 
-// endAlphabetically writes the pieces that are still held, and what follows the items.
-func (l *listWriter) endAlphabetically(held [][]byte, metadata metav1.ListMeta) error {
+// endAlphabetically writes the parts that are still held, and what follows the items.
+func (l *listWriter) endAlphabetically(held []respond.Part, metadata metav1.ListMeta) error {
 	member, err := json.Marshal(struct {
 		Continue        string `json:"continue"`
 		Remaining       *int64 `json:"remainingItemCount,omitempty"`
@@ -124,35 +129,29 @@ func (l *listWriter) endAlphabetically(held [][]byte, metadata metav1.ListMeta) 
 	if err != nil {
 		return err
 	}
-	tail := fmt.Appendf(nil, `],"kind":%q,"metadata":%s}`+"\n", l.form.resource.ListKind, member)
-	if l.stream != nil {
-		return l.stream.Write(tail)
-	}
-	respond.Bytes(l.w, l.r, http.StatusOK, l.form.MediaType(), append(held, tail)...)
-	return nil
+	return l.end(append(held, text(`],"kind":%q,"metadata":%s}`+"\n", l.form.resource.ListKind, member))...)
 }
 
-// writeProtobuf must know the list's size before its first item. Bodies that the memo shares cost
+// writeProtobuf must know the list's size before its first item. Runs that the memo shares cost
 // nothing to keep; past holdBytes of others it only counts, and then reads that tail a second time.
 func (l *listWriter) writeProtobuf(ctx context.Context) error {
 	var (
-		held           [][]byte
-		size, unshared int
-		tailKey        string
-		tailCount      int64
+		held               = []respond.Part{respond.Plain(l.form.listHead), {}}
+		size, unshared     int
+		tailKey            string
+		tailCount, tailLen int
 	)
-	metadata, err := l.listing.Scan(ctx, func(entry store.Entry) error {
-		body, shared, err := l.memo.ListedBody(l.form, entry)
-		size += fieldSize(len(body))
-		if !shared {
-			unshared += len(body)
+	metadata, err := l.memo.scan(ctx, l.form, l.listing, func(next stretch) error {
+		size += next.Size()
+		if !next.shared {
+			unshared += next.Footprint()
 		}
 		if unshared <= holdBytes {
-			held = append(held, body)
-		} else if tailCount++; tailCount == 1 {
-			tailKey = entry.Key
+			held = append(held, next.Part)
+			return nil
 		}
-		return err
+		tailKey, tailCount, tailLen = cmp.Or(tailKey, next.firstKey), tailCount+next.count, tailLen+next.Size()
+		return nil
 	})
 	if err != nil {
 		return err
@@ -161,45 +160,27 @@ func (l *listWriter) writeProtobuf(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if size <= holdBytes {
-		pieces := append(make([][]byte, 0, 2*len(held)+3), l.form.listHead, head)
-		for _, body := range held {
-			pieces = append(pieces, appendFieldHead(nil, listItem, len(body)), body)
-		}
-		respond.Bytes(l.w, l.r, http.StatusOK, l.form.MediaType(), append(pieces, envelopeTail)...)
-		return nil
+	held[1] = respond.Plain(head)
+	if size <= holdBytes && tailCount == 0 {
+		return l.end(append(held, respond.Plain(envelopeTail))...)
 	}
 
-	if err := l.begin(l.form.listHead, head); err != nil {
+	if err := l.begin(held...); err != nil {
 		return err
 	}
-	scratch := make([]byte, 0, 16)
-	writeItem := func(body []byte) error {
-		size -= fieldSize(len(body))
-		return l.stream.Write(appendFieldHead(scratch, listItem, len(body)), body)
-	}
-	for i, body := range held {
-		held[i] = nil
-		if err := writeItem(body); err != nil {
-			return err
-		}
-	}
 	if tailCount > 0 {
-		_, err = l.listing.Tail(tailKey, tailCount).Scan(ctx, func(entry store.Entry) error {
-			body, _, err := l.memo.ListedBody(l.form, entry)
-			if err != nil {
-				return err
-			}
-			return writeItem(body)
+		_, err = l.memo.scan(ctx, l.form, l.listing.Tail(tailKey, int64(tailCount)), func(next stretch) error {
+			tailLen -= next.Size()
+			return l.stream.Write(next.Part)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if size != 0 {
-		return fmt.Errorf("the list's size changed by %d bytes between two readings of one revision", -size)
+	if tailLen != 0 {
+		return fmt.Errorf("the list's size changed by %d bytes between two readings of one revision", -tailLen)
 	}
-	return l.stream.Write(envelopeTail)
+	return l.end(respond.Plain(envelopeTail))
 }
 
 // protobufHead is all that lies between the envelope's kind and the first item.

@@ -20,7 +20,7 @@ const (
 	entryOverhead = 200
 )
 
-// Memo holds the bodies of recently read values, within a budget of bytes.
+// Memo holds the bodies of recently read values, and runs of them, within a budget of bytes.
 type Memo struct {
 	budget int
 	now    func() time.Time
@@ -34,14 +34,17 @@ type Memo struct {
 
 // memoKey leaves out the revision, so that a new one takes the place of the old.
 type memoKey struct {
-	key  string
-	form *Form
+	// A body has its storage key, and a run the digest of its members' keys.
+	key     string
+	members uint64
+	form    *Form
 }
 
 type memoEntry struct {
 	memoKey
 	version
 	body []byte
+	run  *run
 	used time.Time
 }
 
@@ -57,7 +60,7 @@ func versionOf(item storage.Item) version {
 	return version{item.Revision, maphash.Bytes(digestSeed, item.Value)}
 }
 
-func (e *memoEntry) size() int { return entryOverhead + len(e.key) + cap(e.body) }
+func (e *memoEntry) size() int { return entryOverhead + len(e.key) + cap(e.body) + e.run.footprint() }
 
 // NewMemo returns an empty memo.
 func NewMemo(budget int, now func() time.Time) *Memo {
@@ -66,7 +69,7 @@ func NewMemo(budget int, now func() time.Time) *Memo {
 
 // Body returns the body of a value that was asked for by name.
 func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
-	key := memoKey{item.Key, form}
+	key := memoKey{key: item.Key, form: form}
 	if body := m.find(key, versionOf(item)); body != nil {
 		return body, nil
 	}
@@ -77,23 +80,28 @@ func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
 	return body, err
 }
 
-// ListedBody returns the body of a listed value, and whether the memo holds it.
-func (m *Memo) ListedBody(form *Form, entry store.Entry) (body []byte, held bool, err error) {
-	key := memoKey{entry.Key, form}
+// ListedBody returns the body of a listed value.
+func (m *Memo) ListedBody(form *Form, entry store.Entry) ([]byte, error) {
+	key := memoKey{key: entry.Key, form: form}
 	if body := m.find(key, versionOf(entry.Item)); body != nil {
-		return body, true, nil
+		return body, nil
 	}
-	object, err := form.resource.Stored.Collection().Object(entry)
-	if err != nil {
-		return nil, false, err
+	body, err := form.listedBody(entry)
+	if err == nil {
+		m.keep(&memoEntry{memoKey: key, version: versionOf(entry.Item), body: body}, protectedFor)
 	}
-	if body, err = form.Body(object); err != nil {
-		return nil, false, err
-	}
-	return body, m.keep(&memoEntry{memoKey: key, version: versionOf(entry.Item), body: body}, protectedFor), nil
+	return body, err
 }
 
 func (m *Memo) find(key memoKey, wanted version) []byte {
+	if entry := m.use(key); entry != nil && entry.version == wanted {
+		return entry.body
+	}
+	return nil
+}
+
+// use returns the key's entry, or nil. Only its time of use ever changes.
+func (m *Memo) use(key memoKey) *memoEntry {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	element := m.entries[key]
@@ -101,12 +109,9 @@ func (m *Memo) find(key memoKey, wanted version) []byte {
 		return nil
 	}
 	entry := element.Value.(*memoEntry)
-	if entry.version != wanted {
-		return nil
-	}
 	entry.used = m.now()
 	m.byUse.MoveToFront(element)
-	return entry.body
+	return entry
 }
 
 // keep adds entry if room can be made from entries that have been unused for at least idle.

@@ -3,11 +3,15 @@ package render
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,7 +36,7 @@ type configMaps struct {
 	collection *store.Collection
 	backend    storage.Store
 	codecs     serializer.CodecFactory
-	decodes    int
+	decodes    atomic.Int64
 }
 
 func (c *configMaps) Encode(object runtime.Object) ([]byte, error) {
@@ -40,7 +44,7 @@ func (c *configMaps) Encode(object runtime.Object) ([]byte, error) {
 }
 
 func (c *configMaps) Decode(data []byte) (runtime.Object, error) {
-	c.decodes++
+	c.decodes.Add(1)
 	object := &corev1.ConfigMap{}
 	return object, object.Unmarshal(data)
 }
@@ -101,7 +105,7 @@ func (c *configMaps) forms() []*Form {
 }
 
 func TestJoinedBodiesEqualTheSerializersOutput(t *testing.T) {
-	for _, count := range []int{0, 1, 3} {
+	for _, count := range []int{0, 1, 3, 900} {
 		c := newConfigMaps(t, count, 300)
 		whole, _ := c.resource.Stored.List(t.Context(), nil)
 		for _, form := range c.forms() {
@@ -132,7 +136,12 @@ func TestObjectsAndEventsEqualTheSerializersOutput(t *testing.T) {
 }
 
 func TestListLargerThanMemoAndBufferStreamsWhole(t *testing.T) {
-	c := newConfigMaps(t, 30, 400<<10)
+	c, random := newConfigMaps(t, 0, 0), rand.NewChaCha8([32]byte{})
+	for i := range 30 {
+		noise := make([]byte, 300<<10) // Packing can't make it small.
+		_, _ = random.Read(noise)
+		c.put(t, fmt.Sprintf("map-%03d", i), base64.StdEncoding.EncodeToString(noise))
+	}
 	for _, form := range c.forms() {
 		data, err := c.list(NewMemo(2<<20, time.Now), form, 25)
 		if err != nil {
@@ -151,7 +160,7 @@ func TestListLargerThanMemoAndBufferStreamsWhole(t *testing.T) {
 
 func TestUnreadableItemFailsTheList(t *testing.T) {
 	for _, size := range []int{10, 1 << 20} {
-		c := newConfigMaps(t, 6, size)
+		c := newConfigMaps(t, 12, size)
 		if _, err := c.backend.Commit(t.Context(), storage.Write{Key: "/maps/zz", Value: []byte("\xff")}); err != nil {
 			t.Fatal(err)
 		}
@@ -168,12 +177,12 @@ func TestMemoDecodesOncePerRevisionAndSurvivesALargeList(t *testing.T) {
 	form, now := c.forms()[0], time.Unix(0, 0)
 	memo := NewMemo(10_000, func() time.Time { return now })
 	decodesOfGet := func(want string) int {
-		before := c.decodes
+		before := c.decodes.Load()
 		item, _ := c.collection.Get(t.Context(), "", "map-049", "")
 		if body, err := memo.Body(form, item); err != nil || !bytes.Contains(body, []byte(want)) {
 			t.Fatalf("got %q, %v", body, err)
 		}
-		return c.decodes - before
+		return int(c.decodes.Load() - before)
 	}
 	if first, second := decodesOfGet("é"), decodesOfGet("é"); first != 1 || second != 0 {
 		t.Errorf("two gets decoded %d and %d times", first, second)
@@ -188,5 +197,31 @@ func TestMemoDecodesOncePerRevisionAndSurvivesALargeList(t *testing.T) {
 	c.put(t, "map-049", "new")
 	if decodesOfGet("new") != 1 || len(memo.entries) != 1 {
 		t.Errorf("after a write and a long pause, the memo has %d entries", len(memo.entries))
+	}
+}
+
+func TestLongListDecodesOnlyWhatChanged(t *testing.T) {
+	c := newConfigMaps(t, 900, 300)
+	for _, form := range c.forms() {
+		memo := NewMemo(1<<20, time.Now)
+		decodesOfList := func() int64 {
+			before := c.decodes.Load()
+			got, err := c.list(memo, form, 0)
+			decodes := c.decodes.Load() - before
+			if whole, _ := c.resource.Stored.List(t.Context(), nil); err != nil || !bytes.Equal(got, c.reference(t, form, whole)) {
+				t.Fatalf("%s: the list is not the serializer's: %v", form.MediaType(), err)
+			}
+			return decodes
+		}
+		first, repeated := decodesOfList(), decodesOfList()
+		c.put(t, "map-010", "shorter in "+form.MediaType())
+		c.put(t, "map-700", strings.Repeat("longer in "+form.MediaType(), 50))
+		if changed := decodesOfList(); first < 900 || repeated != 0 || changed != 2 {
+			t.Errorf("%s: decoded %d values, then %d, then %d after two writes", form.MediaType(), first, repeated, changed)
+		}
+		c.put(t, "map-000"+hex.EncodeToString([]byte(form.MediaType())), "new")
+		if added := decodesOfList(); added == 0 || added >= 900 {
+			t.Errorf("%s: one more object made it decode %d values", form.MediaType(), added)
+		}
 	}
 }

@@ -81,13 +81,17 @@ type Stream struct {
 
 // Begin writes the header. The caller must Release the stream.
 func Begin(w http.ResponseWriter, code int, contentType string, compress bool) *Stream {
+	writeHeader(w, code, contentType, compress)
+	return &Stream{w: w, compress: compress}
+}
+
+func writeHeader(w http.ResponseWriter, code int, contentType string, compressed bool) {
 	w.Header().Set("Content-Type", contentType)
-	if compress {
+	if compressed {
 		w.Header().Set("Content-Encoding", "gzip")
 		w.Header().Add("Vary", "Accept-Encoding")
 	}
 	w.WriteHeader(code)
-	return &Stream{w: w, compress: compress}
 }
 
 // Write appends pieces to the body.

@@ -34,7 +34,7 @@ func (e *eventWriter) initial(entry store.Entry) error {
 		}
 		return e.sendWhole(apiwatch.Added, object)
 	}
-	body, _, err := e.memo.ListedBody(e.form, entry)
+	body, err := e.memo.ListedBody(e.form, entry)
 	if err != nil {
 		return err
 	}

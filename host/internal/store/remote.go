@@ -46,6 +46,10 @@ func (c *Collection) newBatch(items []cache.Item) *batch {
 	return nil
 }
 
+// Batched reports whether the entry shares its decoding with others, so that they must be decoded
+// one after another.
+func (e Entry) Batched() bool { return e.batch != nil }
+
 // batched is Decode for an entry that has a batch.
 func (c *Collection) batched(entry Entry) (runtime.Object, error) {
 	b := entry.batch
