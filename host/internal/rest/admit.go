@@ -2,12 +2,18 @@ package rest
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
@@ -27,12 +33,34 @@ func (c *call) attributes(op operation, object, old runtime.Object) admission.At
 // mutate runs mutating admission on object, in place.
 func (c *call) mutate(ctx context.Context, op operation, object, old runtime.Object) error {
 	if c.admission.Handles(op.kind) {
+		repair := guardManagedFields(ctx, object)
 		if err := c.admission.Admit(ctx, c.attributes(op, object, old), c.Model); err != nil {
 			return err
 		}
+		repair()
 	}
 	c.dropRepeatedOwners(object, afterAdmission)
 	return nil
+}
+
+// guardManagedFields returns the function that undoes a mutation which spoils object's
+// managedFields. Unchanged ones are the field manager's own, and not worth parsing again.
+func guardManagedFields(ctx context.Context, object runtime.Object) (repair func()) {
+	metadata, ok := object.(metav1.Object)
+	if !ok {
+		return func() {}
+	}
+	before := metadata.GetManagedFields()
+	return func() {
+		after := metadata.GetManagedFields()
+		if reflect.DeepEqual(before, after) {
+			return
+		}
+		if err := managedfields.ValidateManagedFields(after); err != nil {
+			metadata.SetManagedFields(before)
+			warning.AddWarning(ctx, "", fmt.Sprintf(fieldmanager.InvalidManagedFieldsAfterMutatingAdmissionWarningFormat, err.Error()))
+		}
+	}
 }
 
 // ask puts a further verb on the request's object to the authorizer.

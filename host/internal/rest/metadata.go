@@ -12,8 +12,11 @@ import (
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/managedfields"
 	apirest "k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/sections"
 )
 
 // checkNamespace fills in the URL's namespace, and refuses another.
@@ -52,6 +55,10 @@ func dropManagedFields(object runtime.Object) {
 	if metadata, err := meta.Accessor(object); err == nil {
 		metadata.SetManagedFields(nil)
 	}
+}
+
+func (c *call) owners(fields *managedfields.FieldManager) sections.Owners {
+	return sections.Owners{Fields: fields, Convertor: c.Model.UnsafeConvertor, Version: c.Kind.GroupVersion()}
 }
 
 // manager is who a write's fields are credited to: the one named, else the client's product name.

@@ -112,7 +112,7 @@ func (p *patcher) next(current runtime.Object) (runtime.Object, error) {
 		return nil, err
 	}
 	if p.kind != types.ApplyYAMLPatchType {
-		object = p.fields.UpdateNoErrors(current, object, p.manager(p.options.FieldManager))
+		object = p.owners(p.fields).Update(current, object, p.manager(p.options.FieldManager))
 	}
 	return object, p.checkIdentity(object)
 }

@@ -18,6 +18,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/bounds"
+	"github.com/bulkhead-project/bulkhead/host/internal/sections"
 )
 
 const maxPatchOperations = 10000
@@ -109,6 +110,7 @@ func (p *patcher) strategicMerge(current runtime.Object) (runtime.Object, error)
 	if err != nil {
 		return nil, err
 	}
+	served, complete := sections.Patched(served, patch)
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(served)
 	if err != nil {
 		return nil, err
@@ -124,6 +126,7 @@ func (p *patcher) strategicMerge(current runtime.Object) (runtime.Object, error)
 	if err := p.strictness.judgeDecoding(p.ctx, faults, err); err != nil {
 		return nil, invalidResult(fmt.Sprintf("%+v", patch), err)
 	}
+	complete(object)
 	p.Model.Defaulter.Default(object)
 	return p.Model.UnsafeConvertor.ConvertToVersion(object, p.Hub())
 }

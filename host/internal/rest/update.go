@@ -39,7 +39,7 @@ func (c *call) update() error {
 		r.preconditions = &metav1.Preconditions{UID: &uid}
 	}
 	r.next = func(current runtime.Object) (runtime.Object, error) {
-		return fields.UpdateNoErrors(current, object.DeepCopyObject(), c.manager(options.FieldManager)), nil
+		return c.owners(fields).Update(current, object.DeepCopyObject(), c.manager(options.FieldManager)), nil
 	}
 	return r.write()
 }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
-	"k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
@@ -21,7 +20,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
-// memoBytes holds about 25,000 typical Pods as JSON.
+// memoBytes holds about 25,000 typical Pods as JSON, and many times that in the runs of long lists.
 const memoBytes = 128 << 20
 
 // Options configures the verbs.
@@ -54,9 +53,8 @@ type admitter interface {
 
 // New returns the verbs.
 func New(options Options) *Verbs {
-	// The wrapper undoes a mutation that spoils managedFields, and has both phases whatever it wraps.
-	guarded := fieldmanager.NewManagedFieldsValidatingAdmissionController(admission.WithAudit(options.Admission)).(admitter)
-	v := &Verbs{options: options, admission: guarded, memo: render.NewMemo(memoBytes, time.Now)}
+	audited := admission.WithAudit(options.Admission).(admitter) // It has both phases, whatever it wraps.
+	v := &Verbs{options: options, admission: audited, memo: render.NewMemo(memoBytes, time.Now)}
 	v.SetMinWatchTimeout(options.MinWatchTimeout)
 	return v
 }

@@ -20,6 +20,7 @@ import (
 	apiserviceclient "k8s.io/kube-aggregator/pkg/client/applyconfiguration"
 	merge "sigs.k8s.io/structured-merge-diff/v6/schema"
 	"sigs.k8s.io/structured-merge-diff/v6/typed"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
 type converter struct {
@@ -82,7 +83,16 @@ func (c *converter) ObjectToTyped(object runtime.Object, options ...typed.Valida
 	if loose, ok := object.(*unstructured.Unstructured); ok {
 		return parser.FromUnstructured(loose.Object, options...)
 	}
-	return parser.FromStructured(object, options...)
+	if !slices.Contains(options, typed.AllowDuplicates) {
+		return parser.FromStructured(object, options...)
+	}
+	// A Go struct fits its own schema, but for repeated or missing list keys. The first are allowed
+	// here, and comparing or merging reports the second.
+	reflected, err := value.NewValueReflect(object)
+	if err != nil {
+		return nil, err
+	}
+	return typed.AsTypedUnvalidated(reflected, parser.Schema, parser.TypeRef), nil //nolint:staticcheck // Validating is half the cost of field management.
 }
 
 // derive refers to the known type of t's name, or else spells t out: objects merge by field, and
