@@ -53,10 +53,10 @@ func (l Limit) Admit(usage Usage, bytes int) error {
 
 type disk struct{ size, free int64 }
 
-// admit lets reusable space stand in for half of the reserve only, since a log can't grow into it.
+// admit lets reusable space stand in for most of the reserve, but not all: a log can't grow into it.
 func (d disk) admit(usage Usage, bytes int64) error {
 	reserve := min(reserveBytes, d.size/4)
-	if d.free+min(usage.Reusable, reserve/2)-bytes >= reserve {
+	if d.free+min(usage.Reusable, reserve*3/4)-bytes >= reserve {
 		return nil
 	}
 	return fmt.Errorf("%w: its disk has %d bytes free, and %d are kept for deletes; delete objects and wait for compaction, or make room on the disk",

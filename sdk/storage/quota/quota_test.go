@@ -20,7 +20,8 @@ func TestReserve(t *testing.T) {
 		"at the reserve":                   {disk{1 << 40, 128 * mib}, 0, true},
 		"compaction has freed some":        {disk{1 << 40, 120 * mib}, 9 * mib, false},
 		"compaction has freed too little":  {disk{1 << 40, 120 * mib}, 8 * mib, true},
-		"room in the file, none for a log": {disk{1 << 40, 64 * mib}, 1 << 30, true},
+		"room in the file, none for a log": {disk{1 << 40, 32 * mib}, 1 << 30, true},
+		"compaction has used much of it":   {disk{1 << 40, 33 * mib}, 1 << 30, false},
 		"a small disk":                     {disk{64 * mib, 17 * mib}, 0, false},
 		"a small disk at its reserve":      {disk{64 * mib, 16 * mib}, 0, true},
 	} {
