@@ -64,7 +64,7 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 		return translate(err)
 	}
 	defer connection.Release() // The pool closes one that is still in a transaction.
-	locked := d.evictWhileWaiting(ctx)
+	locked := d.evictWhileWaiting(ctx, connection.Conn().PgConn().PID())
 	err = d.send(ctx, connection, slices.Concat(begin, transaction.Reads)...)
 	if locked(); err != nil {
 		return translate(err)

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"io"
 	"math"
 	"net"
@@ -104,27 +105,33 @@ func serve(t *testing.T, d *database) *sqlstore.Store {
 // The frozen host stops in the middle of its batch, where no time-out of the server's applies.
 func frozenWriter(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 	link := newLink(t, settings)
-	frozen := serve(t, connectWithin(t, link.settings, limits{stall: time.Hour, answer: time.Hour}))
+	frozen := connectWithin(t, link.settings, limits{stall: time.Hour, answer: time.Hour})
 	waiting := connect(t, settings)
 	waiting.limits.stall = 200 * time.Millisecond
-	other := serve(t, waiting)
 	link.silenceAfter(t, 256<<10)
-	go func() { _, _ = frozen.Commit(t.Context(), storage.Write{Key: "frozen", Value: make([]byte, 1<<20)}) }()
+	go func() {
+		_ = frozen.Write(t.Context(), sqlstore.Transaction{Decide: func() ([]sqlstore.Statement, error) {
+			return []sqlstore.Statement{sqlstore.Exec("SELECT length($1::bytea)", make([]byte, 1<<20))}, nil
+		}})
+	}()
 	<-link.silenced
-	sqltest.Create(t, other, "other")
-	watch(t, other)("other")
+	sqltest.Create(t, serve(t, waiting), "k")
 }
 
 func silentLink(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 	link := newLink(t, settings)
 	d := connect(t, link.settings)
-	d.limits.answer = time.Second
-	store := serve(t, d)
+	d.limits.answer = 500 * time.Millisecond
 	link.silenceAfter(t, 0)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	if _, err := store.Revision(ctx); err != nil || len(link.silenced) == 0 {
-		t.Fatalf("a read gave %v after %d connections had gone silent", err, len(link.silenced))
+	for err := storage.ErrUnavailable; err != nil; err = d.Read(ctx, sqlstore.Exec("SELECT")) {
+		if ctx.Err() != nil || !errors.Is(err, storage.ErrUnavailable) {
+			t.Fatalf("reading over a link that had gone silent: %v", err)
+		}
+	}
+	if len(link.silenced) == 0 {
+		t.Error("no read met the silent connection")
 	}
 }
 
@@ -142,12 +149,12 @@ func failover(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 	for _, release := range sessions {
 		release()
 	}
-	sqltest.Create(t, serve(t, d), "k")
-	for _, connection := range d.pool.AcquireAllIdle(t.Context()) {
-		var readOnly string
-		err := connection.QueryRow(t.Context(), "SHOW transaction_read_only").Scan(&readOnly)
-		if connection.Release(); readOnly != "off" {
-			t.Errorf("reads still go to the old primary (%v)", err)
-		}
+	if err := d.Write(t.Context(), sqlstore.Transaction{}); !errors.Is(err, storage.ErrUnavailable) {
+		t.Fatalf("a write on the old primary: %v", err)
 	}
+	var readOnly string
+	if sqltest.Must(t, d.Read(t.Context(), sqlstore.Exec("SHOW transaction_read_only").Into(&readOnly))); readOnly != "off" {
+		t.Error("reads still go to the old primary")
+	}
+	sqltest.Create(t, serve(t, d), "k")
 }
