@@ -76,6 +76,11 @@ fuzz:
 		$(GO_TEST) -timeout 0 -run '^$$' -fuzz "^$${target#*:}\$$" -fuzztime $(FUZZTIME) $(ARGS) "./$${target%:*}"; \
 	done
 
+# Every fault on every set-up. SETUP and FAULT are patterns that choose among them, and SEED repeats a run's steps.
+.PHONY: test-faults
+test-faults: build tools
+	$(GO_TEST) -count=1 -timeout 60m -v -parallel 1 ./test/faults -run 'TestFaults/$(SETUP)/$(FAULT)' -all -seed $(or $(SEED),0)
+
 # Rewrite the transcripts' answers from kube-apiserver, or check that they still match it.
 record: tools
 	$(GO_TEST) -count=1 ./test/transcripts ./test/controlplane -record

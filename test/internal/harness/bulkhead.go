@@ -21,6 +21,8 @@ type Options struct {
 	Env  []string // KEY=VALUE
 	// Controllers leaves the controllers plugin on. Without it the server is as bare as kube-apiserver.
 	Controllers bool
+	// KeysOf is a server whose CA and ServiceAccount key this one is to share.
+	KeysOf *Bulkhead
 }
 
 // Bulkhead is a `bulkhead serve` with a data directory and a port of its own, both kept over restarts.
@@ -53,7 +55,11 @@ func LaunchBulkhead(options Options) (*Bulkhead, error) {
 		return nil, err
 	}
 	b := &Bulkhead{Options: options, DataDir: filepath.Join(dir, "data"), dir: dir, listen: "127.0.0.1:0"}
-	if b.tokenFile, err = writeTokenFile(dir); err == nil {
+	b.tokenFile, err = writeTokenFile(dir)
+	if err == nil && options.KeysOf != nil {
+		err = copyKeys(options.KeysOf.DataDir, b.DataDir)
+	}
+	if err == nil {
 		err = b.Start()
 	}
 	if err != nil {

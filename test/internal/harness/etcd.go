@@ -8,11 +8,12 @@ import (
 	"testing"
 )
 
-// Etcd is a one-member etcd cluster without TLS, which keeps its data and ports over restarts.
+// Etcd is an etcd member without TLS, which keeps its data and ports over restarts.
 type Etcd struct {
 	URL string // http://127.0.0.1:PORT
 
 	dir, peerURL string
+	flags        []string
 	process      *process
 }
 
@@ -27,8 +28,20 @@ func StartEtcd(t testing.TB) *Etcd {
 	return e
 }
 
-// LaunchEtcd starts an empty etcd and waits until it is healthy.
+// LaunchEtcd starts an empty one-member cluster and waits until it is healthy.
 func LaunchEtcd() (*Etcd, error) {
+	e, err := newEtcd()
+	if err != nil {
+		return nil, err
+	}
+	e.flags = []string{"--initial-cluster=default=" + e.peerURL, "--heartbeat-interval=10", "--election-timeout=100"}
+	if err := e.Start(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+func newEtcd() (*Etcd, error) {
 	client, clientErr := FreeAddress()
 	peer, peerErr := FreeAddress()
 	if err := errors.Join(clientErr, peerErr); err != nil {
@@ -38,35 +51,39 @@ func LaunchEtcd() (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Etcd{URL: "http://" + client, peerURL: "http://" + peer, dir: dir}
-	if err := e.Start(); err != nil {
-		return nil, errors.Join(err, e.Close())
-	}
-	return e, nil
+	return &Etcd{URL: "http://" + client, peerURL: "http://" + peer, dir: dir}, nil
 }
 
 // Start runs etcd again after Kill, and waits until it is healthy.
 func (e *Etcd) Start() error {
+	if err := e.spawn(); err != nil {
+		return err
+	}
+	return e.awaitHealth()
+}
+
+func (e *Etcd) spawn() error {
 	path, err := Executable("tools/etcd")
 	if err != nil {
 		return err
 	}
-	started, err := startProcess(path, []string{
+	started, err := startProcess(path, append([]string{
 		"--data-dir=" + filepath.Join(e.dir, "data"),
 		"--listen-client-urls=" + e.URL,
 		"--advertise-client-urls=" + e.URL,
 		"--listen-peer-urls=" + e.peerURL,
 		"--initial-advertise-peer-urls=" + e.peerURL,
-		"--initial-cluster=default=" + e.peerURL,
-		"--heartbeat-interval=10",
-		"--election-timeout=100",
 		"--log-level=warn",
-	}, nil, e.logPath())
+	}, e.flags...), nil, e.logPath())
 	if err != nil {
 		return err
 	}
 	e.process = started
-	return started.await(func() error { return probe(&http.Transport{DisableKeepAlives: true}, e.URL+"/health") })
+	return nil
+}
+
+func (e *Etcd) awaitHealth() error {
+	return e.process.await(func() error { return probe(&http.Transport{DisableKeepAlives: true}, e.URL+"/health") })
 }
 
 // PID returns etcd's process id.

@@ -1,0 +1,122 @@
+package traffic
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead-project/bulkhead/test/faults/history"
+)
+
+const (
+	// A watch with this timeout gets its last bookmark after a second.
+	roamingTimeout = "3"
+	bookmarkStay   = 1200 * time.Millisecond
+	briefStay      = 300 * time.Millisecond
+)
+
+// watcher follows a scope over any number of watches, as an informer does.
+type watcher struct {
+	scope    string
+	position atomic.Int64
+	resumed  bool
+	// stalled, if set, keeps it from reading events until it is closed.
+	stalled <-chan struct{}
+}
+
+// follow stays on one host, and must see everything.
+func (t *Traffic) follow(host int, resource string, after int64, stalled <-chan struct{}) {
+	w, client := &watcher{scope: resource, stalled: stalled}, t.Client(host)
+	w.position.Store(after)
+	t.followers = append(t.followers, w)
+	t.watchers.Go(func() {
+		for t.ctx.Err() == nil {
+			w.watch(t.ctx, client, "")
+		}
+	})
+}
+
+// roam keeps leaving its watch, to resume on any host, and at times from further back.
+func (t *Traffic) roam(scope string, after int64, stay time.Duration, random *rand.Rand) {
+	w := &watcher{scope: scope}
+	w.position.Store(after)
+	var clients []*Client
+	for host := range t.hosts {
+		clients = append(clients, t.Client(host))
+		clients[host].List(history.ResourceOf(scope)) // Leaving in the middle of a handshake would cost a second connection.
+	}
+	t.watchers.Go(func() {
+		for t.ctx.Err() == nil {
+			before := w.position.Load()
+			ctx, cancel := context.WithTimeout(t.ctx, stay)
+			w.watch(ctx, clients[random.IntN(len(clients))], roamingTimeout)
+			cancel()
+			if random.IntN(4) == 0 {
+				w.position.Store(before)
+			}
+		}
+	})
+}
+
+// watch records one watch, and lists again if it has expired.
+func (w *watcher) watch(ctx context.Context, c *Client, timeoutSeconds string) {
+	log := c.traffic.recorder.Watch(history.Watch{Client: c.id, Host: c.host, Scope: w.scope, After: w.position.Load(), Resumed: w.resumed})
+	ending, err := w.receive(ctx, c, timeoutSeconds, log)
+	// The deadline is read as well, since a stalled machine can let the server's timeout arrive first.
+	if deadline, limited := ctx.Deadline(); ctx.Err() != nil || limited && time.Now().After(deadline) {
+		ending, err = history.Left, nil
+	} else if apierrors.IsResourceExpired(err) {
+		ending = history.Expired
+	}
+	log.End(ending, err)
+	w.resumed = ending != history.Expired
+	switch ending {
+	case history.Left:
+	case history.Expired:
+		w.position.Store(max(w.position.Load(), c.List(history.ResourceOf(w.scope)).Revision))
+	default:
+		sleep(ctx, beat)
+	}
+}
+
+func (w *watcher) receive(ctx context.Context, c *Client, timeoutSeconds string, log history.WatchLog) (history.Ending, error) {
+	request := c.collection("GET", w.scope).MaxRetries(0).Param("watch", "true").Param("allowWatchBookmarks", "true").
+		Param("resourceVersion", strconv.FormatInt(w.position.Load(), 10))
+	if timeoutSeconds != "" {
+		request.Param("timeoutSeconds", timeoutSeconds)
+	}
+	if w.scope != history.ResourceOf(w.scope) {
+		request.Param("fieldSelector", "metadata.name="+nameOf(w.scope))
+	}
+	events, err := request.Watch(ctx)
+	if err != nil {
+		return history.Unopened, err
+	}
+	defer events.Stop()
+	if w.stalled != nil {
+		select {
+		case <-w.stalled:
+		case <-ctx.Done():
+		}
+	}
+	for event := range events.ResultChan() {
+		if event.Type == watch.Error {
+			return history.Broken, apierrors.FromObject(event.Object)
+		}
+		objects, revision := contents(event.Object)
+		if event.Type == watch.Bookmark {
+			log.Event(history.Event{Bookmark: true, Object: history.Object{Revision: revision}})
+		} else {
+			objects[0].Deleted = event.Type == watch.Deleted
+			log.Event(history.Event{Object: objects[0]})
+		}
+		w.position.Store(revision)
+	}
+	return history.Broken, errors.New("the stream ended")
+}
