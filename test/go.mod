@@ -217,6 +217,7 @@ require (
 )
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/bulkhead-project/bulkhead/plugins/storage-postgres v0.0.0
 	github.com/bulkhead-project/bulkhead/sdk v0.0.0
 	github.com/go-logr/logr v1.4.4
