@@ -89,10 +89,7 @@ func (r *run) drive(fault fault) {
 	r.awaitWrites(r.everyHost()...)
 	fault.strike(r)
 	r.awaitReady(r.everyHost()...)
-	r.await("the traffic is enough", func(context.Context) error {
-		time.Sleep(5 * poll) // The check is not cheap.
-		return checks.Enough(r.recorder.History())
-	})
+	r.await("the traffic is enough", func(context.Context) error { return checks.Enough(r.recorder.History()) })
 	finishing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	r.must(r.traffic.Finish(finishing))
@@ -120,13 +117,15 @@ func (r *run) await(what string, holds func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
 	var last error
-	for ; ctx.Err() == nil; time.Sleep(poll) {
+	for ctx.Err() == nil {
+		began := time.Now()
 		err := holds(ctx)
 		if err == nil {
 			return
 		} else if last == nil || ctx.Err() == nil {
 			last = err
 		}
+		time.Sleep(poll + min(3*time.Since(began), 10*poll)) // Polling must not crowd a slow machine.
 	}
 	r.Fatalf("waiting until %s: %v", what, last)
 }
@@ -200,8 +199,9 @@ func (r *run) bystanders() []int {
 func (r *run) disrupt(hosts []int, strike func()) {
 	r.Helper()
 	defer r.recorder.Outage(history.FailsRequests, hosts...)()
-	defer r.traffic.Hurry(hosts...)()
+	relax := r.traffic.Hurry(hosts...)
 	strike()
+	relax()
 	r.awaitReady(hosts...)
 	r.awaitWrites(hosts...)
 }

@@ -130,6 +130,8 @@ func (c *Client) StreamList() history.Operation {
 }
 
 func (c *Client) discover(path string) history.Operation {
-	o, _ := c.do(history.Operation{Kind: history.Discover, Key: path}, c.api.Get().AbsPath(path))
+	o, _ := c.record(history.Operation{Kind: history.Discover, Key: path}, func(ctx context.Context) (runtime.Object, error) {
+		return nil, c.api.Get().AbsPath(path).Do(ctx).Error()
+	})
 	return o
 }

@@ -4,6 +4,7 @@ package traffic
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -59,9 +60,9 @@ func Start(ctx context.Context, hosts []harness.Endpoint, recorder *history.Reco
 		t.end()
 		return nil, fmt.Errorf("the first write failed: %s", first.Error)
 	}
-	t.roam(history.Accounts, first.Revision, briefStay, t.fork())
-	t.roam(history.Services, first.Revision, bookmarkStay, t.fork())
-	t.roam(anyAccount(random), first.Revision, bookmarkStay, t.fork())
+	t.roam(history.Accounts, first.Revision, 10, t.fork())
+	t.roam(history.Services, first.Revision, math.MaxInt, t.fork())
+	t.roam(anyAccount(random), first.Revision, math.MaxInt, t.fork())
 	for host := range hosts {
 		t.follow(host, history.Accounts, first.Revision, nil)
 		t.follow(host, history.Services, first.Revision, nil)

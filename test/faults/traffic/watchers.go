@@ -15,10 +15,9 @@ import (
 )
 
 const (
-	// A watch with this timeout gets its last bookmark after a second.
+	// A watch with this timeout gets its last bookmark after a second. Its client leaves before the end.
 	roamingTimeout = "3"
-	bookmarkStay   = 1200 * time.Millisecond
-	briefStay      = 300 * time.Millisecond
+	longestStay    = 2500 * time.Millisecond
 )
 
 // watcher follows a scope over any number of watches, as an informer does.
@@ -26,6 +25,8 @@ type watcher struct {
 	scope    string
 	position atomic.Int64
 	resumed  bool
+	// leavesAfter, if set, is how many events it takes from one watch. It also leaves after a bookmark.
+	leavesAfter int
 	// stalled, if set, keeps it from reading events until it is closed.
 	stalled <-chan struct{}
 }
@@ -37,14 +38,14 @@ func (t *Traffic) follow(host int, resource string, after int64, stalled <-chan 
 	t.followers = append(t.followers, w)
 	t.watchers.Go(func() {
 		for t.ctx.Err() == nil {
-			w.watch(t.ctx, client, "")
+			w.watch(t.ctx, client)
 		}
 	})
 }
 
 // roam keeps leaving its watch, to resume on any host, and at times from further back.
-func (t *Traffic) roam(scope string, after int64, stay time.Duration, random *rand.Rand) {
-	w := &watcher{scope: scope}
+func (t *Traffic) roam(scope string, after int64, leavesAfter int, random *rand.Rand) {
+	w := &watcher{scope: scope, leavesAfter: leavesAfter}
 	w.position.Store(after)
 	var clients []*Client
 	for host := range t.hosts {
@@ -54,8 +55,8 @@ func (t *Traffic) roam(scope string, after int64, stay time.Duration, random *ra
 	t.watchers.Go(func() {
 		for t.ctx.Err() == nil {
 			before := w.position.Load()
-			ctx, cancel := context.WithTimeout(t.ctx, stay)
-			w.watch(ctx, clients[random.IntN(len(clients))], roamingTimeout)
+			ctx, cancel := context.WithTimeout(t.ctx, longestStay)
+			w.watch(ctx, clients[random.IntN(len(clients))])
 			cancel()
 			if random.IntN(4) == 0 {
 				w.position.Store(before)
@@ -65,9 +66,9 @@ func (t *Traffic) roam(scope string, after int64, stay time.Duration, random *ra
 }
 
 // watch records one watch, and lists again if it has expired.
-func (w *watcher) watch(ctx context.Context, c *Client, timeoutSeconds string) {
+func (w *watcher) watch(ctx context.Context, c *Client) {
 	log := c.traffic.recorder.Watch(history.Watch{Client: c.id, Host: c.host, Scope: w.scope, After: w.position.Load(), Resumed: w.resumed})
-	ending, err := w.receive(ctx, c, timeoutSeconds, log)
+	ending, err := w.receive(ctx, c, log)
 	// The deadline is read as well, since a stalled machine can let the server's timeout arrive first.
 	if deadline, limited := ctx.Deadline(); ctx.Err() != nil || limited && time.Now().After(deadline) {
 		ending, err = history.Left, nil
@@ -85,11 +86,11 @@ func (w *watcher) watch(ctx context.Context, c *Client, timeoutSeconds string) {
 	}
 }
 
-func (w *watcher) receive(ctx context.Context, c *Client, timeoutSeconds string, log history.WatchLog) (history.Ending, error) {
+func (w *watcher) receive(ctx context.Context, c *Client, log history.WatchLog) (history.Ending, error) {
 	request := c.collection("GET", w.scope).MaxRetries(0).Param("watch", "true").Param("allowWatchBookmarks", "true").
 		Param("resourceVersion", strconv.FormatInt(w.position.Load(), 10))
-	if timeoutSeconds != "" {
-		request.Param("timeoutSeconds", timeoutSeconds)
+	if w.leavesAfter > 0 {
+		request.Param("timeoutSeconds", roamingTimeout)
 	}
 	if w.scope != history.ResourceOf(w.scope) {
 		request.Param("fieldSelector", "metadata.name="+nameOf(w.scope))
@@ -105,6 +106,7 @@ func (w *watcher) receive(ctx context.Context, c *Client, timeoutSeconds string,
 		case <-ctx.Done():
 		}
 	}
+	taken := 0
 	for event := range events.ResultChan() {
 		if event.Type == watch.Error {
 			return history.Broken, apierrors.FromObject(event.Object)
@@ -117,6 +119,9 @@ func (w *watcher) receive(ctx context.Context, c *Client, timeoutSeconds string,
 			log.Event(history.Event{Object: objects[0]})
 		}
 		w.position.Store(revision)
+		if taken++; w.leavesAfter > 0 && (taken == w.leavesAfter || event.Type == watch.Bookmark) {
+			return history.Left, nil
+		}
 	}
 	return history.Broken, errors.New("the stream ended")
 }
