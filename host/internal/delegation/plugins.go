@@ -9,18 +9,14 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/directory"
 	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 )
 
@@ -31,7 +27,9 @@ type Options struct {
 	Directory *directory.Directory
 	// Socket returns a plugin's stable socket.
 	Socket func(name string) string
-	Logger hclog.Logger
+	// Patience is how long a request that depends on a new plugin's routes waits for them.
+	Patience time.Duration
+	Logger   hclog.Logger
 }
 
 // Plugins holds the delegates that are plugins. It outlasts reloads, and so do their routes.
@@ -41,6 +39,8 @@ type Plugins struct {
 
 	mutex sync.RWMutex
 	inUse map[string]*remote
+	// order is the names in use, as the delegates setting lists them.
+	order []string
 	// clientCAs is what the plugins in use are told.
 	clientCAs []byte
 }
@@ -70,7 +70,7 @@ func (p *Plugins) Use(names []string, clientCAs []byte) lifecycle.Tasks {
 		}
 		return !wanted
 	})
-	p.clientCAs = clientCAs
+	p.order, p.clientCAs = names, clientCAs
 
 	var tasks lifecycle.Tasks
 	for _, name := range names {
@@ -103,61 +103,4 @@ func (p *Plugins) Handler(name string, next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// UnlessUnsynced answers 503 in place of notFound while a plugin may yet claim the path. On a false
-// 404 the garbage collector would delete the dependents of an owner that exists.
-func (p *Plugins) UnlessUnsynced(notFound http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.HasPrefix(r.URL.Path, "/apis/") || p.synced() {
-			notFound.ServeHTTP(w, r)
-			return
-		}
-		tooEarly(w, r)
-	})
-}
-
-// WholeGroupList answers 503 at /apis while a plugin may yet add to it. From a list that lacks a
-// group, the namespace controller would finalize a namespace that still has that group's objects.
-func (p *Plugins) WholeGroupList(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.TrimRight(r.URL.Path, "/") == "/apis" && !p.synced() && !p.neededToSync(r.Context()) {
-			tooEarly(w, r)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// neededToSync is true for the requests of the host and of the delegates, on which routes may wait.
-func (p *Plugins) neededToSync(ctx context.Context) bool {
-	who, internal := identity.From(ctx)
-	if !internal {
-		return false
-	}
-	p.mutex.RLock()
-	defer p.mutex.RUnlock()
-	for name := range p.inUse {
-		if who.GetName() == identity.Plugin(name).GetName() {
-			return true
-		}
-	}
-	return who.GetName() == identity.Host().GetName()
-}
-
-func tooEarly(w http.ResponseWriter, r *http.Request) {
-	early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
-	early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-	respond.Error(w, r, early)
-}
-
-func (p *Plugins) synced() bool {
-	p.mutex.RLock()
-	defer p.mutex.RUnlock()
-	for _, plugin := range p.inUse {
-		if plugin.routes.Load() == nil {
-			return false
-		}
-	}
-	return true
 }

@@ -119,6 +119,27 @@ func TestAPathThatMayYetAppearIsNotA404(t *testing.T) {
 	r.expect(t.Context(), http.StatusNotFound, "/apis/shop/v1/widgets/one")
 }
 
+func TestRequestsWaitForANewPluginsRoutes(t *testing.T) {
+	r := newRig(t)
+	r.options.Patience = time.Minute
+	r.launch()
+	r.expect(identity.With(t.Context(), identity.Plugin("mine")), http.StatusServiceUnavailable, "/apis/shop/v1/widgets")
+
+	var arrived, answered sync.WaitGroup
+	unclaimed := r.UnlessUnsynced(http.NotFoundHandler())
+	r.handler = http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		arrived.Done()
+		r.WholeGroupList(unclaimed).ServeHTTP(w, request)
+	})
+	for path, code := range map[string]int{"/apis/shop/v1/widgets": http.StatusTeapot, "/apis/other/v1": http.StatusNotFound, "/apis": http.StatusNotFound} {
+		arrived.Add(1)
+		answered.Go(func() { r.expect(t.Context(), code, path) })
+	}
+	arrived.Wait()
+	r.sync(route("shop"))
+	answered.Wait()
+}
+
 func TestWhatARouteCanClaim(t *testing.T) {
 	r := newRig(t)
 	r.launch()

@@ -153,7 +153,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 	a.metrics.SetCatalog(a.catalog)
 	a.directory.PublishCatalog(builtinDelegate, a.catalog)
 	a.addCustomResources(objects, settings.StoragePrefix, h.logger)
-	a.delegates = delegation.New(delegation.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Logger: h.logger})
+	a.delegates = delegation.New(delegation.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Patience: startPatience, Logger: h.logger})
 	a.flow = h.newFlow(a.metrics)
 	return a, nil
 }
