@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,7 +27,7 @@ const (
 )
 
 func compactingOften(setups.Store) setups.Options {
-	return setups.Options{Settings: setups.Settings{compactionInterval: "1s", "plugins.cacher.config.windowBytes": "1000000"}}
+	return setups.Options{Settings: setups.Settings{compactionInterval: "1s", "plugins.cacher.config.windowBytes": "1000000"}, Retention: time.Second}
 }
 
 // compactUnderWatcher compacts the history that a stalled client needs, and a stalled cacher too.

@@ -52,6 +52,7 @@ func faults() []fault {
 		fault{name: "break-link", strike: breakLink, stores: external},
 		fault{name: "slow-link", strike: slowLink, stores: external},
 		fault{name: "compaction", strike: compactUnderWatcher, options: compactingOften},
+		fault{name: "full-store", strike: fillStore, options: smallStore},
 	)
 }
 

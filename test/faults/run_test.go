@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func execute(t *testing.T, setup setups.Setup, fault fault, seed uint64) history
 	}()
 	r.cluster = setup.Start(t, options)
 	r.victim = r.cluster.Hosts[r.random.IntN(setup.Hosts)]
-	r.recorder = history.NewRecorder(setup.Hosts, r.retention(options))
+	r.recorder = history.NewRecorder(setup.Hosts, cmp.Or(options.Retention, defaultRetention))
 	defer func() {
 		if t.Failed() {
 			r.save(fmt.Sprintf("%s-%s-%d", setup.Name, fault.name, seed))
@@ -60,16 +61,6 @@ func execute(t *testing.T, setup setups.Setup, fault fault, seed uint64) history
 	figures := r.recorder.History().Figures()
 	t.Logf("%+v", figures)
 	return figures
-}
-
-func (r *run) retention(options setups.Options) time.Duration {
-	interval, set := options.Settings[compactionInterval]
-	if !set {
-		return defaultRetention
-	}
-	retention, err := time.ParseDuration(interval)
-	r.must(err)
-	return retention
 }
 
 func (r *run) drive(fault fault) {

@@ -171,8 +171,11 @@ func (s *Server) Resume() error {
 }
 
 // SQL runs a statement as the superuser, outside the databases that NewDatabase makes, and returns its rows.
-func (s *Server) SQL(statement string) (string, error) {
-	return s.run("psql", "--no-psqlrc", "--tuples-only", "--no-align", "--command="+statement, s.dsn("postgres"))
+func (s *Server) SQL(statement string) (string, error) { return s.SQLIn(s.dsn("postgres"), statement) }
+
+// SQLIn is SQL in the database of a DSN.
+func (s *Server) SQLIn(dsn, statement string) (string, error) {
+	return s.run("psql", "--no-psqlrc", "--tuples-only", "--no-align", "--command="+statement, dsn)
 }
 
 // NewDatabase makes an empty database, and returns its DSN.

@@ -161,7 +161,7 @@ type Event struct {
 	At       time.Duration
 }
 
-// Dial is the opening of a connection. A client needs one to each host.
+// Dial is the first use of a connection. A client needs one to each host.
 type Dial struct {
 	Client, Host int
 	At           time.Duration

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/postgrestest"
 	"github.com/bulkhead-project/bulkhead/test/faults/proxy"
@@ -51,6 +52,8 @@ const (
 type Options struct {
 	Settings  Settings
 	EtcdFlags []string
+	// Retention is how long the fault leaves history uncompacted, if that is less than the default.
+	Retention time.Duration
 }
 
 // Cluster is a running set-up. Of Etcd and Postgres, only the set-up's own store is set.
@@ -59,6 +62,8 @@ type Cluster struct {
 	Hosts    []*Host
 	Etcd     harness.EtcdCluster
 	Postgres *postgrestest.Server
+	// DSN leads to the hosts' database over no link.
+	DSN string
 }
 
 // Start runs the set-up on an empty store until the test ends.
@@ -106,6 +111,7 @@ func (c *Cluster) startStore(t *testing.T, options Options) func(*proxy.Link) Se
 		c.Postgres = postgrestest.Start(t)
 		dsn, err := c.Postgres.NewDatabase()
 		must(t, err)
+		c.DSN = dsn
 		direct, err := url.Parse(dsn)
 		must(t, err)
 		return func(link *proxy.Link) Settings {

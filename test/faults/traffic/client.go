@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"syscall"
 	"time"
@@ -24,7 +25,8 @@ type Client struct {
 	id, host int
 	api      rest.Interface
 	// tries counts requests on the wire.
-	tries int
+	tries      int
+	connection net.Conn
 }
 
 // Client returns a new one.
@@ -32,26 +34,28 @@ func (t *Traffic) Client(host int) *Client {
 	c := &Client{traffic: t, id: int(t.clients.Add(1)), host: host}
 	config := t.hosts[host].Config(user)
 	config.ContentType = runtime.ContentTypeProtobuf
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		connection, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err == nil {
-			t.recorder.Dial(c.id, host)
-		}
-		return connection, err
-	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return counting{next, &c.tries} })
+	config.Dial = new(net.Dialer).DialContext // Clients with no dialer of their own share connections.
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return wire{c, next} })
 	c.api = corev1client.NewForConfigOrDie(config).RESTClient()
 	return c
 }
 
-type counting struct {
-	next  http.RoundTripper
-	tries *int
+// wire sees what client-go hides: retries and new connections.
+type wire struct {
+	client *Client
+	next   http.RoundTripper
 }
 
-func (c counting) RoundTrip(request *http.Request) (*http.Response, error) {
-	*c.tries++
-	return c.next.RoundTrip(request)
+func (w wire) RoundTrip(request *http.Request) (*http.Response, error) {
+	c := w.client
+	c.tries++
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		if info.Conn != c.connection {
+			c.connection = info.Conn
+			c.traffic.recorder.Dial(c.id, c.host)
+		}
+	}}
+	return w.next.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
 }
 
 // do sends a request and records it.

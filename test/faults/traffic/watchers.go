@@ -50,7 +50,6 @@ func (t *Traffic) roam(scope string, after int64, leavesAfter int, random *rand.
 	var clients []*Client
 	for host := range t.hosts {
 		clients = append(clients, t.Client(host))
-		clients[host].List(history.ResourceOf(scope)) // Leaving in the middle of a handshake would cost a second connection.
 	}
 	t.watchers.Go(func() {
 		for t.ctx.Err() == nil {
