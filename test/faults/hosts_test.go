@@ -46,7 +46,7 @@ func freezeHost(r *run) {
 		r.must(r.victim.Signal(syscall.SIGSTOP))
 		ebb()
 		probe := r.traffic.Client(r.victim.Index)
-		for range 3 { // Each takes a second, which is two passes of repair.
+		for range 4 { // Each takes as long as a pass of repair, and the third pass frees a value.
 			if o := probe.List(history.Accounts); o.Outcome == history.Done {
 				r.Fatal("the frozen host has answered")
 			}
@@ -62,7 +62,7 @@ func reloads(r *run) {
 	changed := setups.Settings{
 		compactionInterval:                         "6m",
 		"plugins.cacher.config.windowDuration":     "80s",
-		"plugins.allocator.config.repairInterval":  "400ms",
+		"plugins.allocator.config.repairInterval":  "900ms",
 		"plugins.flowcontrol.config.policy":        "max-in-flight",
 		"plugins.controllers.config.leaseDuration": "20s",
 		"plugins.aggregator.enabled":               "false",

@@ -75,7 +75,12 @@ func (r *run) drive(fault fault) {
 	r.must(err)
 	// If a wait fails, the checkers may still say why.
 	defer r.judge()
-	defer r.traffic.Close()
+	defer func() {
+		if r.Failed() { // Closing then cuts requests off.
+			defer r.recorder.Outage(history.FailsRequests, r.everyHost()...)()
+		}
+		r.traffic.Close()
+	}()
 
 	r.awaitWrites(r.everyHost()...)
 	fault.strike(r)

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -11,7 +12,7 @@ type Figures struct {
 	// Failed counts operations, Unknown the writes among them that were left in doubt, and Applied
 	// those of these that a client later saw.
 	Failed, Unknown, Applied int
-	// A pause is the longest time in which one host gave no proper answer of the sort.
+	// A pause is the longest time in which one host owed answers of the sort, and gave no proper one.
 	WritePause, ServicePause, ReadPause time.Duration
 }
 
@@ -35,17 +36,32 @@ func (h History) Figures() Figures {
 }
 
 func (h History) pause(counts func(Operation) bool) time.Duration {
-	answers := make([][]time.Duration, h.Hosts)
-	for _, operation := range h.Operations {
-		if counts(operation) && operation.Outcome != Refused && operation.Outcome != Unknown {
-			answers[operation.Host] = append(answers[operation.Host], operation.Return)
+	type moment struct {
+		at             time.Duration
+		called, served bool
+	}
+	moments := make([][]moment, h.Hosts)
+	for _, o := range h.Operations {
+		if counts(o) {
+			moments[o.Host] = append(moments[o.Host], moment{at: o.Call, called: true}, moment{at: o.Return, served: o.Outcome != Refused && o.Outcome != Unknown})
 		}
 	}
 	var longest time.Duration
-	for _, times := range answers {
-		slices.Sort(times)
-		for i := 1; i < len(times); i++ {
-			longest = max(longest, times[i]-times[i-1])
+	for _, sequence := range moments {
+		slices.SortFunc(sequence, func(a, b moment) int { return cmp.Compare(a.at, b.at) })
+		inFlight, wanted, since := 0, false, time.Duration(0)
+		for _, m := range sequence {
+			switch {
+			case m.called:
+				if inFlight++; !wanted {
+					wanted, since = true, m.at
+				}
+			case m.served:
+				inFlight--
+				longest, wanted, since = max(longest, m.at-since), inFlight > 0, m.at
+			default:
+				inFlight--
+			}
 		}
 	}
 	return longest

@@ -42,10 +42,10 @@ var All = []Setup{
 	{"postgres", Postgres, 2, "storage-postgres"},
 }
 
-// The ranges are hardly larger than what the clients hold, so that a freed value is soon given out again.
+// The ranges are small, so that a freed value is soon given out again.
 const (
-	ServiceCIDR              = "10.96.0.0/28"
-	FirstNodePort, NodePorts = 30000, 12
+	ServiceCIDR              = "10.96.0.0/27"
+	FirstNodePort, NodePorts = 30000, 24
 )
 
 // Options say how a fault needs a set-up to differ.
@@ -74,7 +74,7 @@ func (s Setup) Start(t *testing.T, options Options) *Cluster {
 		"plugins.storage.use":                     s.Plugin,
 		"plugins.allocator.config.serviceCIDRs":   "[" + ServiceCIDR + "]",
 		"plugins.allocator.config.nodePorts":      fmt.Sprintf("%d-%d", FirstNodePort, FirstNodePort+NodePorts-1),
-		"plugins.allocator.config.repairInterval": "500ms",
+		"plugins.allocator.config.repairInterval": "1s",
 	}.With(options.Settings)
 	var first *harness.Bulkhead
 	for i := range s.Hosts {

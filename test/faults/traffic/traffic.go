@@ -16,7 +16,8 @@ import (
 
 const (
 	// Every client takes a step on the same beat, so that their requests overlap though they are few.
-	beat = 80 * time.Millisecond
+	beat        = 80 * time.Millisecond
+	longestRest = time.Second
 	// These are divided among the hosts.
 	writers, serviceWriters, readers = 6, 4, 4
 
@@ -67,20 +68,27 @@ func Start(ctx context.Context, hosts []harness.Endpoint, recorder *history.Reco
 		t.follow(host, history.Accounts, first.Revision, nil)
 		t.follow(host, history.Services, first.Revision, nil)
 	}
-	t.work(Writes, writers)
-	t.work(ServiceWrites, serviceWriters)
-	t.work(Reads, readers)
+	t.work(Writes, writers, true)
+	t.work(ServiceWrites, serviceWriters, false) // Theirs are the slowest steps, which a run waits for.
+	t.work(Reads, readers, true)
 	return t, nil
 }
 
 func (t *Traffic) fork() *rand.Rand { return rand.New(rand.NewPCG(t.random.Uint64(), 0)) }
 
-func (t *Traffic) work(mix Mix, count int) {
+func (t *Traffic) work(mix Mix, count int, yields bool) {
 	for i := range count {
 		client, random := t.Client(i%len(t.hosts)), t.fork()
 		t.workers.Go(func() {
-			for sleep(t.working, beat-t.recorder.Now()%beat) {
+			var took, rest time.Duration
+			for sleep(t.working, rest) && sleep(t.working, beat-t.recorder.Now()%beat) {
+				began, before := time.Now(), took
 				t.step(mix, client, random)
+				// Two slow steps in a row mean a crowded machine, where more load only slows the run.
+				took, rest = time.Since(began), 0
+				if slow := min(took, before); yields && slow > beat {
+					rest = min(4*slow, longestRest)
+				}
 			}
 		})
 	}
