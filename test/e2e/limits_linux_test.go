@@ -96,6 +96,10 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		const refusal = "limited to 100000 nested objects"
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(99_998, "{}")), 201, "")
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(99_999, "{}")), 413, refusal)
+		finalizers := func(count int) string { return `{"metadata":{"finalizers":` + listOf(count, `""`) + "}}" }
+		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(249_998, "0")), 201, "")
+		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(249_999, "0")), 413, "limited to 250000 entries")
+		s.want(t, "POST", configMaps, asJSON, finalizers(1_000_000), 413, "limited to 250000 entries")
 		const pods = "/api/v1/namespaces/default/pods"
 		s.want(t, "POST", pods, asJSON, `{"spec":{"containers":`+listOf(1_000_000, "{}")+"}}", 413, refusal)
 		s.want(t, "POST", pods, asProtobuf, "k8s\x00"+inFields(strings.Repeat(inFields("", 2), 1_500_000), 2, 2), 413, refusal)

@@ -13,6 +13,8 @@ const (
 	// maxWeight bounds a body's indented form, and the work of decoders that read each level afresh.
 	maxWeight  = 128 << 20
 	maxObjects = 100_000
+	// maxEntries bounds validation, which makes a kilobyte of faults of an empty string.
+	maxEntries = 250_000
 )
 
 // Excess is the error for a body that is past a limit.
@@ -23,6 +25,8 @@ func (e Excess) Error() string { return string(e) }
 // size is what a body measures.
 type size struct {
 	depth, objects int
+	// entries counts the commas of JSON, and in protobuf the entries of lists and maps.
+	entries int
 	// weight counts each byte once for each level that it lies in.
 	weight int64
 }
@@ -37,6 +41,8 @@ func (s *size) check(was size) error {
 		return Excess(fmt.Sprintf("nesting is limited to %d levels", maxDepth))
 	case s.objects > max(maxObjects, was.objects):
 		return Excess(fmt.Sprintf("a body is limited to %d nested objects", maxObjects))
+	case s.entries > max(maxEntries, was.entries):
+		return Excess(fmt.Sprintf("a body is limited to %d entries in its lists and maps", maxEntries))
 	case s.weight > max(maxWeight, was.weight):
 		return Excess(fmt.Sprintf("too much is nested too deeply: bytes times their depth are limited to %d", maxWeight))
 	}

@@ -36,6 +36,8 @@ func TestJSONAndYAMLHaveTheSameLimits(t *testing.T) {
 		"too heavy":         {nested(128, long), "times their depth"},
 		"most objects":      {"[" + strings.Repeat("{},", maxObjects) + "1]", ""},
 		"too many objects":  {"[" + strings.Repeat("{},", maxObjects) + "{}]", "100000 nested objects"},
+		"most entries":      {"[" + strings.Repeat("0,", maxEntries) + "0]", ""},
+		"too many entries":  {"[" + strings.Repeat("0,", maxEntries+1) + "0]", "250000 entries"},
 		"deep and unclosed": {strings.Repeat("[", 2*maxDepth), ""},
 	} {
 		expect(t, what+" in JSON", JSON([]byte(c.text)), c.want)
@@ -64,7 +66,7 @@ func TestAliases(t *testing.T) {
 }
 
 // The numbers of JSONSchemaProps' fields.
-const schemaDefault, schemaAllOf, schemaNot, schemaProperties = 8, 25, 28, 29
+const schemaDefault, schemaRequired, schemaAllOf, schemaNot, schemaProperties = 8, 23, 25, 28, 29
 
 func wrap(content []byte, numbers ...protowire.Number) []byte {
 	for i := len(numbers) - 1; i >= 0; i-- {
@@ -99,6 +101,7 @@ func TestProtobuf(t *testing.T) {
 		"in embedded JSON":        {wrap([]byte(nested(maxDepth, "")), schemaDefault, 1), "1000 levels"},
 		"text like a message":     {wrap(negated(2*maxDepth), 1), ""},
 		"too many objects":        {bytes.Repeat(wrap(nil, schemaAllOf), maxObjects), "nested objects"},
+		"too many entries":        {bytes.Repeat(wrap(nil, schemaRequired), maxEntries), "250000 entries"},
 		"a value past its entry":  {append(wrap([]byte{2<<3 | 2, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed"},
 		"a value of another type": {append(wrap([]byte{2 << 3, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed"},
 	} {
@@ -117,11 +120,15 @@ func TestProtobuf(t *testing.T) {
 func measureTokens(text []byte) (measured size) {
 	tokens := json.NewDecoder(bytes.NewReader(text))
 	tokens.UseNumber()
-	for depth, counted := 0, int64(0); ; {
+	for depth, counted, read := 0, int64(0), int64(0); ; {
 		token, err := tokens.Token()
 		if err != nil {
 			return measured
 		}
+		if passed := bytes.TrimSpace(text[read:tokens.InputOffset()]); passed[0] == ',' {
+			measured.entries++
+		}
+		read = tokens.InputOffset()
 		bracket, ok := token.(json.Delim)
 		if !ok {
 			continue

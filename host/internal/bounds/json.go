@@ -16,8 +16,9 @@ func JSON(text []byte) error { return Patched(nil, text) }
 // Patched is JSON for the result of a patch. An object that is past a limit already, as its
 // managedFields can make it, may be patched if that takes it no further.
 func Patched(before, after []byte) error {
-	// Most bodies have too few brackets to reach any limit.
-	if brackets := bytes.Count(after, []byte("{")) + bytes.Count(after, []byte("[")); brackets <= maxDepth && int64(brackets)*int64(len(after)) <= maxWeight {
+	// Most bodies are too short, and have too few brackets, to reach any limit.
+	brackets := bytes.Count(after, []byte("{")) + bytes.Count(after, []byte("["))
+	if len(after) <= maxEntries && brackets <= maxDepth && brackets*len(after) <= maxWeight {
 		return nil
 	}
 	var was, is size
@@ -48,6 +49,8 @@ func (s *size) addJSON(text []byte, outer int) {
 					i++
 				}
 			}
+		case ',':
+			s.entries++
 		case '{':
 			s.objects++
 			next++

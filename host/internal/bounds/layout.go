@@ -26,6 +26,8 @@ type holding int
 const (
 	oneMessage holding = iota
 	listOfMessages
+	listOfTexts
+	listOfNumbers
 	mapEntries
 	rawJSON
 )
@@ -75,6 +77,10 @@ func describeField(member reflect.StructField, seen map[reflect.Type]layout) (de
 			described.valueKind = protowire.VarintType
 		}
 		return described, true
+	case t.Kind() == reflect.Slice && (t.Elem().Kind() == reflect.String || t.Elem().Kind() == reflect.Slice):
+		return field{holds: listOfTexts}, true
+	case t.Kind() == reflect.Slice && reflect.Zero(t.Elem()).CanInt():
+		return field{holds: listOfNumbers}, true
 	case t.Kind() == reflect.Slice:
 		described = field{holds: listOfMessages, message: describe(t.Elem(), seen)}
 	default:

@@ -45,8 +45,14 @@ func (s *size) addMessage(message []byte, fields layout, depth int) error {
 		if !ok {
 			break // The decoder gets no further either.
 		}
-		switch known, nests := fields[next.number]; {
-		case !nests || next.kind != protowire.BytesType:
+		known, nests := fields[next.number]
+		if known.holds != oneMessage && known.holds != rawJSON {
+			s.entries++
+		}
+		switch {
+		case known.holds == listOfNumbers:
+			s.entries += len(next.content) // Packed ones take a byte each, at least.
+		case !nests || known.holds == listOfTexts || next.kind != protowire.BytesType:
 			s.add(len(message)-len(rest), depth)
 		case known.holds == rawJSON:
 			s.addJSON(next.content, depth-1)

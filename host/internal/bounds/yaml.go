@@ -56,10 +56,13 @@ func (w *yamlWalk) all(nodes []*yaml.Node, depth int) error {
 func (w *yamlWalk) node(node *yaml.Node, depth int) error {
 	bytes := len(node.Value) + len(", ")
 	w.add(bytes, depth)
-	if node.Kind == yaml.MappingNode {
+	switch node.Kind {
+	case yaml.MappingNode:
 		w.objects++
-	}
-	if node.Kind == yaml.MappingNode || node.Kind == yaml.SequenceNode {
+		w.entries += max(len(node.Content)/2-1, 0)
+		w.enter(depth + 1)
+	case yaml.SequenceNode:
+		w.entries += max(len(node.Content)-1, 0)
 		w.enter(depth + 1)
 	}
 	err := w.check(size{})
