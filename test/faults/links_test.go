@@ -29,6 +29,9 @@ func (r *run) cutOff(cut func()) {
 		cut()
 		ebb()
 		r.awaitUnready(r.victim)
+		if status, err := r.victim.Status(r.Context()); status.State != "unready" {
+			r.Errorf("the status of a host that is cut off is %q: %v", status.State, err)
+		}
 		r.awaitWrites(r.bystanders()...) // Now all that the victim has cached is stale.
 		r.wantNoCurrentRead(r.victim)
 		r.victim.Link.Set(proxy.Condition{})

@@ -87,7 +87,7 @@ func (o Options) Paths() []string {
 }
 
 func (o Options) checks(report string) []Check {
-	checks := []Check{{"ping", func(context.Context) error { return nil }}, {"etcd", o.checkStorage}}
+	checks := []Check{{"ping", func(context.Context) error { return nil }}, {"etcd", o.CheckStorage}}
 	if report == "readyz" {
 		checks = append(checks, Check{"informer-sync", o.Informers})
 	}
@@ -103,7 +103,8 @@ func (o Options) checks(report string) []Check {
 	return checks
 }
 
-func (o Options) checkStorage(ctx context.Context) error {
+// CheckStorage fails if storage does not answer promptly.
+func (o Options) CheckStorage(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
 	_, err := o.Storage.Revision(ctx)

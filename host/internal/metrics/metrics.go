@@ -3,8 +3,10 @@
 package metrics
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -75,7 +77,7 @@ func (m *Metrics) Handler(next http.Handler, extra ...prometheus.Gatherer) http.
 	page := promhttp.HandlerFor(all, promhttp.HandlerOpts{
 		ProcessStartTime: legacyregistry.GetProcessStart(),
 		ErrorHandling:    promhttp.ContinueOnError,
-		ErrorLog:         m.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		ErrorLog:         pageLog{m.logger},
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/metrics" {
@@ -84,6 +86,17 @@ func (m *Metrics) Handler(next http.Handler, extra ...prometheus.Gatherer) http.
 		}
 		next.ServeHTTP(w, r)
 	})
+}
+
+// pageLog leaves out failures to send, of which a scraper that hangs up causes hundreds.
+type pageLog struct{ logger hclog.Logger }
+
+func (l pageLog) Println(parts ...any) {
+	if line := strings.TrimSpace(fmt.Sprintln(parts...)); strings.HasPrefix(line, "error encoding and sending") {
+		l.logger.Debug(line)
+	} else {
+		l.logger.Warn(line)
+	}
 }
 
 // gather adds the global registry of the imported packages, which holds admission's metrics and

@@ -54,7 +54,7 @@ func (h *host) status(ctx context.Context) Status {
 		status.State = "stopping"
 	case !h.gate.isOpen():
 		status.State = "starting"
-	case !h.tasks.Ready() || h.checkPlugins(ctx) != nil:
+	case !h.tasks.Ready() || h.checkPlugins(ctx) != nil || h.healthOptions().CheckStorage(ctx) != nil:
 		status.State = "unready"
 	case len(status.Degraded) > 0:
 		status.State = "degraded"

@@ -63,28 +63,34 @@ func (h *Host) Readiness(ctx context.Context) (string, error) {
 	return string(report), err
 }
 
+// Status is the part of `bulkhead status` that faults ask for.
+type Status struct {
+	State   string
+	Plugins []struct {
+		Name, State string
+		PID         int
+	}
+}
+
+// Status asks the host.
+func (h *Host) Status(ctx context.Context) (status Status, err error) {
+	body, err := h.admin.Get().AbsPath("/bulkhead/v1/status").DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &status)
+	}
+	return status, err
+}
+
 // Serving returns the pid of each plugin that the host has put in charge.
 func (h *Host) Serving(ctx context.Context) (map[string]int, error) {
-	body, err := h.admin.Get().AbsPath("/bulkhead/v1/status").DoRaw(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var status struct {
-		Plugins []struct {
-			Name, State string
-			PID         int
-		}
-	}
-	if err := json.Unmarshal(body, &status); err != nil {
-		return nil, err
-	}
+	status, err := h.Status(ctx)
 	pids := map[string]int{}
 	for _, plugin := range status.Plugins {
 		if plugin.State == "running" {
 			pids[plugin.Name] = plugin.PID
 		}
 	}
-	return pids, nil
+	return pids, err
 }
 
 // Process returns the plugin's process, even if it is still starting.
