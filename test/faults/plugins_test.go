@@ -64,8 +64,7 @@ func freezePlugin(r *run, plugin string) {
 			}
 		}
 	})
-	r.awaitSuccessor(plugin, process)
-	took := time.Since(frozen).Round(time.Millisecond)
+	took := r.awaitSuccessor(plugin, process).Sub(frozen).Round(time.Millisecond)
 	if r.Logf("replaced after %s", took); took > replacementLimit {
 		r.Errorf("the limit is %s", replacementLimit)
 	}
@@ -102,12 +101,17 @@ func (r *run) signal(plugin string, process *os.Process, signal syscall.Signal, 
 	}
 }
 
-func (r *run) awaitSuccessor(plugin string, gone *os.Process) {
+// awaitSuccessor returns when the host put it in charge, which on a crowded machine is well before it is seen.
+func (r *run) awaitSuccessor(plugin string, gone *os.Process) (since time.Time) {
 	r.await(plugin+" is replaced", func(ctx context.Context) error {
-		pids, err := r.victim.Serving(ctx)
-		if pid := pids[plugin]; pid == 0 || pid == gone.Pid {
-			return errors.Join(err, fmt.Errorf("the plugins are %v", pids))
+		status, err := r.victim.Status(ctx)
+		for _, found := range status.Plugins {
+			if found.Name == plugin && found.State == "running" && found.PID != gone.Pid {
+				since = found.Since
+				return nil
+			}
 		}
-		return nil
+		return errors.Join(err, fmt.Errorf("the plugins are %v", status.Plugins))
 	})
+	return since
 }

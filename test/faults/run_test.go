@@ -75,8 +75,9 @@ func (r *run) drive(fault fault) {
 	r.must(err)
 	// If a wait fails, the checkers may still say why.
 	defer r.judge()
+	finished := false
 	defer func() {
-		if r.Failed() { // Closing then cuts requests off.
+		if !finished { // Closing then cuts requests off.
 			defer r.recorder.Outage(history.FailsRequests, r.everyHost()...)()
 		}
 		r.traffic.Close()
@@ -89,6 +90,7 @@ func (r *run) drive(fault fault) {
 	finishing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	r.must(r.traffic.Finish(finishing))
+	finished = true
 }
 
 func (r *run) judge() {

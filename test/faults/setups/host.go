@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"time"
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -69,6 +70,7 @@ type Status struct {
 	Plugins []struct {
 		Name, State string
 		PID         int
+		Since       time.Time
 	}
 }
 
