@@ -17,6 +17,8 @@ const (
 	concurrentLists = 10
 	// listMemoryPercent is the most that those lists may add to the server's memory.
 	listMemoryPercent = 20
+	// restBeforeLists lets the server give back what earlier lists left, which would flatter the figure.
+	restBeforeLists = 10 * time.Second
 
 	watchesPerConnection = 100
 	// These allow for the server's own background work, which comes and goes.
@@ -27,6 +29,7 @@ const (
 
 // concurrentLists samples the server's memory while full lists run, half as JSON and half as protobuf.
 func (g *growth) concurrentLists() error {
+	time.Sleep(time.Duration(float64(restBeforeLists) * min(1, g.scale)))
 	before, err := g.server.each(process.memory)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 	"syscall"
@@ -97,4 +98,35 @@ func TestAStopEndsWatchesCleanlyAndLeavesNoPlugin(t *testing.T) {
 	if log := server.Log(); strings.Contains(log, "cutting off") || strings.Contains(log, "cleanly") {
 		t.Errorf("the stop was held up:\n%s", log)
 	}
+}
+
+func TestAStopFinishesAWriteInFlight(t *testing.T) {
+	t.Parallel()
+	server := harness.StartBulkhead(t, harness.Options{})
+	client, err := rest.HTTPClientFor(server.Config(harness.Admin))
+	check(t, err)
+	watch, err := client.Get(server.URL + "/api/v1/namespaces?watch=true")
+	check(t, err)
+	defer func() { _ = watch.Body.Close() }()
+
+	body, sender := io.Pipe()
+	stopped := make(chan error, 1)
+	// The server asks for the body once a handler has the request, and ends the watch once it is stopping.
+	trace := &httptrace.ClientTrace{Got100Continue: func() {
+		go func() { stopped <- server.Stop() }()
+		go func() {
+			_, _ = io.Copy(io.Discard, watch.Body)
+			_, _ = io.WriteString(sender, `{"metadata":{"name":"late"}}`)
+			_ = sender.Close()
+		}()
+	}}
+	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(bounded(t), trace), "POST", server.URL+"/api/v1/namespaces/default/configmaps", body)
+	check(t, err)
+	request.Header.Set("Expect", "100-continue")
+	response, err := client.Do(request)
+	check(t, err)
+	if _ = response.Body.Close(); response.StatusCode != http.StatusCreated {
+		t.Errorf("the write got %s", response.Status)
+	}
+	check(t, <-stopped)
 }

@@ -76,7 +76,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		s.want(t, "PATCH", blobs+plain, asJSONPatch,
 			`[{"op":"add","path":"/spec","value":`+deep(950)+`},{"op":"copy","from":"/spec","path":"/spec`+strings.Repeat("/a", 60)+`"}]`, 413, refusal)
 		s.want(t, "POST", blobs, asJSON, blob("worst", nest("[", 1<<20, "", "]")), 400, "exceeded max depth")
-		s.want(t, "POST", blobs, asYAML, yamlBlob("worst", nest("[", 1<<20, "", "]")), 400, "exceeded max depth")
+		s.want(t, "POST", blobs, asYAML, yamlBlob("worst", nest("[", 1<<19, "", "]")), 400, "exceeded max depth")
 
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", nest("[", 126, text(1<<20), "]")), 201, "")
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", nest("[", 127, text(1<<20), "]")), 413, "bytes times their depth")
@@ -100,6 +100,12 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(249_998, "0")), 201, "")
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(249_999, "0")), 413, "limited to 250000 entries")
 		s.want(t, "POST", configMaps, asJSON, finalizers(1_000_000), 413, "limited to 250000 entries")
+		keys := func(count int) string { return "{" + strings.Repeat("a,", count-1) }
+		s.want(t, "POST", blobs, asYAML, keys(600_000)+"}", 413, "limited to 250000 entries")
+		s.want(t, "POST", blobs, asYAML, keys(600_000), 400, "")
+		s.want(t, "POST", blobs, asYAML, keys(1_500_000), 413, "send it as JSON")
+		extra := inFields(inFields("key", 1)+inFields(strings.Repeat(inFields("", 1), 1_000_000), 2), 2, 2, 5)
+		s.want(t, "POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", asProtobuf, "k8s\x00"+extra, 413, "limited to 250000 entries")
 		const pods = "/api/v1/namespaces/default/pods"
 		s.want(t, "POST", pods, asJSON, `{"spec":{"containers":`+listOf(1_000_000, "{}")+"}}", 413, refusal)
 		s.want(t, "POST", pods, asProtobuf, "k8s\x00"+inFields(strings.Repeat(inFields("", 2), 1_500_000), 2, 2), 413, refusal)

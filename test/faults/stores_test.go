@@ -35,7 +35,7 @@ func (r *run) disruptStore(begin, rest func()) {
 func killLeader(r *run) {
 	leader := r.leaderOf(r.cluster.Etcd)
 	r.disruptStore(leader.Kill, func() { r.leaderOf(r.membersBut(leader)) })
-	r.must(r.cluster.Etcd.Start())
+	r.disrupt(r.everyHost(), func() { r.must(r.cluster.Etcd.Start()) }) // Its return may cause an election.
 }
 
 // freezeLeader wakes a member that still takes itself for the leader, with reads waiting for it.

@@ -104,6 +104,9 @@ func (c *Chain) Validate(ctx context.Context, request admission.Attributes, obje
 	if err := c.restrictions.check(request); err != nil {
 		return err
 	}
+	if c.checksExistingPods(request) {
+		defer informers.FetchPods(ctx, c.options.Informers, request.GetName())()
+	}
 	return c.plugins.Validate(ctx, request, objects)
 }
 

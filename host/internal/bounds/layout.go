@@ -75,6 +75,8 @@ func describeField(member reflect.StructField, seen map[reflect.Type]layout) (de
 		described = field{holds: mapEntries, message: describe(t.Elem(), seen), valueKind: protowire.BytesType}
 		if value := reflect.Zero(t.Elem()); value.CanInt() || value.CanUint() || value.Kind() == reflect.Bool {
 			described.valueKind = protowire.VarintType
+		} else if value.Kind() == reflect.Slice && t.Elem().Elem().Kind() == reflect.String {
+			described.message = layout{1: {holds: listOfTexts}} // A list can be a map's value only inside a message.
 		}
 		return described, true
 	case t.Kind() == reflect.Slice && (t.Elem().Kind() == reflect.String || t.Elem().Kind() == reflect.Slice):

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	decoder "go.yaml.in/yaml/v2"
 	"go.yaml.in/yaml/v3"
@@ -13,6 +14,10 @@ import (
 // so lets one long string be repeated without end.
 const maxAliasedBytes = 3 << 20
 
+// maxMarks bounds the parser, which builds every node before any can be counted. It is more than a
+// ConfigMap full of comma-separated digits holds.
+const maxMarks = 600_000
+
 // errAliasing has the decoder's wording.
 var errAliasing = errors.New("yaml: document contains excessive aliasing")
 
@@ -20,6 +25,9 @@ var errAliasing = errors.New("yaml: document contains excessive aliasing")
 func YAML(text []byte) error {
 	if json.Valid(text) {
 		return JSON(text)
+	}
+	if countMarks(text) > maxMarks {
+		return Excess(fmt.Sprintf("a YAML body is limited to %d commas, brackets and list or map markers; send it as JSON", maxMarks))
 	}
 	// Only a later version than the decoder's shows a document with its aliases unexpanded.
 	var document yaml.Node
@@ -31,6 +39,22 @@ func YAML(text []byte) error {
 	}
 	walk := yamlWalk{expanding: map[*yaml.Node]bool{}}
 	return walk.all(document.Content, 0)
+}
+
+// countMarks counts what may begin an entry, inside strings too. Each makes at most three nodes.
+func countMarks(text []byte) (marks int) {
+	for i, c := range text {
+		switch c {
+		case ',', '[', '{':
+			marks++
+		case '-', ':', '?':
+			// Line breaks beyond ASCII separate too.
+			if i+1 < len(text) && (text[i+1] <= ' ' || text[i+1] >= utf8.RuneSelf) {
+				marks++
+			}
+		}
+	}
+	return marks
 }
 
 // unread has the decoder parse a document and expand nothing.

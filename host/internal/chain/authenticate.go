@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/respond"
 )
 
@@ -19,6 +21,9 @@ func authenticate(authn authenticator.Request, audit Audit, observer Observer, l
 	refuse := audit.refusal(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		closeMultiplexed(w, r)
 		respond.Error(w, r, apierrors.NewUnauthorized("Unauthorized"))
+	}))
+	putOff := audit.refusal(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		respond.Error(w, r, apierrors.NewServiceUnavailable(identity.ErrUnverifiable.Error()))
 	}))
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -31,7 +36,11 @@ func authenticate(authn authenticator.Request, audit Audit, observer Observer, l
 					logger.Info("cannot authenticate a request", "from", r.RemoteAddr, "error", err.Error())
 				}
 				observer.Authenticated(result, time.Since(start))
-				refuse.ServeHTTP(w, r)
+				if errors.Is(err, identity.ErrUnverifiable) {
+					putOff.ServeHTTP(w, r)
+				} else {
+					refuse.ServeHTTP(w, r)
+				}
 				return
 			}
 			observer.Authenticated("success", time.Since(start))

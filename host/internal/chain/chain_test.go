@@ -35,8 +35,11 @@ func testOptions() Options {
 		Names: Default(),
 		Authenticator: authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
 			name := r.Header.Get("Authorization")
-			if name == "expired" {
+			switch name {
+			case "expired":
 				return nil, false, errors.New("expired")
+			case "bound":
+				return nil, false, identity.ErrUnverifiable
 			}
 			return &authenticator.Response{User: &user.DefaultInfo{Name: name}}, name != "", nil
 		}),
@@ -109,6 +112,7 @@ func TestAnswers(t *testing.T) {
 		{"admin", pods, "200 admin", "success allowed"},
 		{"", pods, "401 Unauthorized: Unauthorized", "failure"},
 		{"expired", pods, "401 Unauthorized: Unauthorized", "error"},
+		{"bound", pods, "503 ServiceUnavailable: " + identity.ErrUnverifiable.Error(), "error"},
 		{"eve", pods + "/web/status", `403 Forbidden: pods "web" is forbidden: User "eve" cannot get resource "pods/status" in API group "" in the namespace "default"`, "success no-opinion"},
 		{"banned", "/apis/apps/v1/deployments", `403 Forbidden: deployments.apps is forbidden: User "banned" cannot list resource "deployments" in API group "apps" at the cluster scope: on leave`, "success denied"},
 		{"eve", "/%3Cb%3E", `403 Forbidden: forbidden: User "eve" cannot get path "/&lt;b&gt;"`, "success no-opinion"},

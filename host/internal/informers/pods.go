@@ -2,6 +2,9 @@ package informers
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,6 +29,43 @@ type factory struct {
 	client kubernetes.Interface
 	// pods is set once someone, such as the Node authorizer, has asked for the informer itself.
 	pods atomic.Pointer[cache.SharedIndexInformer]
+	// fetched holds a *podList for each namespace that is being looked at.
+	fetched sync.Map
+}
+
+type podList struct {
+	pods []*corev1.Pod
+	err  error
+}
+
+// FetchPods makes listing a namespace's Pods instant until release is called. It is for a reader
+// that counts the time which its lister takes against a budget.
+func FetchPods(ctx context.Context, from informers.SharedInformerFactory, namespace string) (release func()) {
+	f, ours := from.(*factory)
+	if !ours || (podLister{f, namespace}).held() != nil {
+		return func() {}
+	}
+	list := f.listPods(ctx, namespace)
+	f.fetched.Store(namespace, list)
+	return func() { f.fetched.CompareAndDelete(namespace, list) }
+}
+
+// listPods reads by pages and trims each, so that a large namespace is never whole in memory.
+func (f *factory) listPods(ctx context.Context, namespace string) *podList {
+	var pods []*corev1.Pod
+	for options := (metav1.ListOptions{Limit: 500}); ; {
+		page, err := f.client.CoreV1().Pods(namespace).List(ctx, options)
+		if err != nil {
+			return &podList{err: err}
+		}
+		for i := range page.Items {
+			trimPod(&page.Items[i])
+			pods = append(pods, &page.Items[i])
+		}
+		if options.Continue = page.Continue; options.Continue == "" {
+			return &podList{pods: pods}
+		}
+	}
 }
 
 type (
@@ -61,7 +101,7 @@ func (p podInformer) TypedInformer() coreinformers.PodIndexInformer {
 
 func (p podInformer) Lister() corelisters.PodLister { return podLister{factory: p.factory} }
 
-// podLister reads the informer if there is a filled one, and otherwise the API's cache.
+// podLister reads the informer if there is a filled one, and otherwise the API.
 type podLister struct {
 	factory   *factory
 	namespace string
@@ -87,25 +127,19 @@ func (l podLister) Get(name string) (*corev1.Pod, error) {
 	return l.factory.client.CoreV1().Pods(l.namespace).Get(ctx, name, metav1.GetOptions{ResourceVersion: "0"})
 }
 
-// List reads by pages and trims each, so that a large namespace is never whole in memory.
 func (l podLister) List(selector labels.Selector) ([]*corev1.Pod, error) {
 	if held := l.held(); held != nil {
 		return held.List(selector)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), readPatience)
-	defer cancel()
-	var pods []*corev1.Pod
-	for options := (metav1.ListOptions{LabelSelector: selector.String(), Limit: 500}); ; {
-		page, err := l.factory.client.CoreV1().Pods(l.namespace).List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for i := range page.Items {
-			trimPod(&page.Items[i])
-			pods = append(pods, &page.Items[i])
-		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			return pods, nil
-		}
+	if !selector.Empty() {
+		return nil, errors.New("trimmed Pods have no labels to select by")
 	}
+	found, _ := l.factory.fetched.Load(l.namespace)
+	list, ok := found.(*podList)
+	if !ok {
+		ctx, cancel := context.WithTimeout(context.Background(), readPatience)
+		defer cancel()
+		list = l.factory.listPods(ctx, l.namespace)
+	}
+	return slices.Clone(list.pods), list.err
 }

@@ -153,6 +153,7 @@ var bad = map[string]map[string]history.History{
 	"failed requests": {
 		"under a harmless fault":      during(history.Harmless, then(doubt)),
 		"not through the allocator":   during(history.FailsServiceWrites, then(doubt)),
+		"told something else":         during(history.FailsWrites, then(history.Operation{Kind: history.Delete, Key: a, Call: 50, Return: 51, Outcome: history.Refused, Code: 401})),
 		"a read":                      during(history.FailsWrites, then(failed(50, history.Get, a, "", history.Refused))),
 		"hidden by client-go":         during(history.FailsWrites, then(retried)),
 		"called after the fault":      during(history.FailsWrites, then(failed(61, history.Append, a, "u", history.Unknown))),

@@ -2,18 +2,20 @@ package checks
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/test/faults/history"
 )
 
 // FailedRequests checks that a request failed only if it was in flight on a host during a fault that
-// may fail its sort.
+// may fail its sort, and that it was told so.
 func FailedRequests(h history.History) error {
 	var unexcused []history.Operation
 	for _, o := range h.Operations {
-		if o.Failed() && !excused(h, o.Host, harmOf(o), o.Call, o.Return) {
+		if o.Failed() && (!saysOutage(o) || !excused(h, o.Host, harmOf(o), o.Call, o.Return)) {
 			unexcused = append(unexcused, o)
 		}
 	}
@@ -21,6 +23,15 @@ func FailedRequests(h history.History) error {
 		return fmt.Errorf("no fault excuses %d failures, of which the first is %s", len(unexcused), describe(unexcused[0]))
 	}
 	return nil
+}
+
+func saysOutage(failed history.Operation) bool {
+	switch failed.Code {
+	case 0, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return true
+	}
+	// An answer that follows a retry is a proper one.
+	return strings.Contains(failed.Error, "storage is full") || failed.Outcome == history.Missed || failed.Outcome == history.Declined
 }
 
 func harmOf(failed history.Operation) history.Harm {

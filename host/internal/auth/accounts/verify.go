@@ -3,9 +3,11 @@ package accounts
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/token/union"
@@ -13,6 +15,8 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/kubernetes/pkg/serviceaccount"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
 )
 
 // Authenticator checks bound tokens, and the older kind that is kept in a Secret.
@@ -21,10 +25,25 @@ func (i *Issuer) Authenticator(objects *Objects) (authenticator.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	return union.New(
+	return withOutages(union.New(
 		serviceaccount.JWTTokenAuthenticator([]string{serviceaccount.LegacyIssuer}, i.keys, i.Audiences(), legacy),
 		serviceaccount.JWTTokenAuthenticator(i.settings.Issuers, i.keys, i.Audiences(), serviceaccount.NewValidator(objects)),
-	), nil
+	)), nil
+}
+
+type outageKey struct{}
+
+// withOutages tells a failed read from a missing object. The imported validators take both for a
+// revoked token, and a client that gets 401 may give its credential up.
+func withOutages(tokens authenticator.Token) authenticator.Token {
+	return authenticator.TokenFunc(func(ctx context.Context, token string) (*authenticator.Response, bool, error) {
+		var outage error
+		response, ok, err := tokens.AuthenticateToken(context.WithValue(ctx, outageKey{}, &outage), token)
+		if !ok && outage != nil {
+			err = fmt.Errorf("%w: %w", identity.ErrUnverifiable, outage)
+		}
+		return response, ok, err
+	})
 }
 
 // Objects finds what a token is bound to. It reads the listers that admission has anyway, and
@@ -51,7 +70,15 @@ func cachedOrLive[T any](ctx context.Context, name string, cached func(string) (
 	if object, err := cached(name); err == nil {
 		return object, nil
 	}
-	return live.Get(ctx, name, metav1.GetOptions{})
+	return read(ctx, name, live)
+}
+
+func read[T any](ctx context.Context, name string, live liveGetter[T]) (*T, error) {
+	object, err := live.Get(ctx, name, metav1.GetOptions{})
+	if outage, ok := ctx.Value(outageKey{}).(*error); ok && err != nil && !apierrors.IsNotFound(err) {
+		*outage = err
+	}
+	return object, err
 }
 
 // GetServiceAccount implements serviceaccount.ServiceAccountTokenGetter.
@@ -71,7 +98,7 @@ func (o *Objects) GetNode(ctx context.Context, name string) (*corev1.Node, error
 
 // GetSecret implements serviceaccount.ServiceAccountTokenGetter.
 func (o *Objects) GetSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
-	return o.client.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+	return read(ctx, name, o.client.Secrets(namespace))
 }
 
 var errWebhookBound = errors.New("tokens bound to a webhook configuration are not supported")

@@ -6,6 +6,7 @@ package identity
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -18,6 +19,9 @@ const (
 	// Group holds the host and all plugins.
 	Group = Prefix + "internal"
 )
+
+// ErrUnverifiable is an authenticator's failure that says nothing about the credential.
+var ErrUnverifiable = errors.New("the token can't be checked now, since the object that it is bound to can't be read")
 
 // Host returns the identity of the host's own informers and hooks.
 func Host() user.Info { return internal("host") }
