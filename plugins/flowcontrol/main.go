@@ -2,6 +2,9 @@
 package main
 
 import (
+	"os"
+	"runtime"
+
 	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/flowcontrol/internal/policy"
 	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
@@ -9,6 +12,10 @@ import (
 )
 
 func main() {
+	// Decisions are made one at a time, so a second thread would only add a wake-up to each.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 	flowcontrol.Serve(plugin.Definition[config.Config, flowcontrol.Controller]{
 		Name:     "flowcontrol",
 		Defaults: config.Defaults(),

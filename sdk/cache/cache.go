@@ -55,6 +55,9 @@ type RangeRequest struct {
 	Limit  int64
 	Labels []LabelRequirement
 	Fields []FieldRequirement
+	// Skim allows items that have a fingerprint in the place of their value. A Cache can ignore it:
+	// the SDK makes the exchange on the way to the wire.
+	Skim bool
 }
 
 // LabelRequirement asks that an object has a label.
@@ -97,4 +100,6 @@ type Item struct {
 	// Undecided marks a value in which the cache could not read what the requirements ask about.
 	// It is returned whatever they are, since leaving it out could hide an object.
 	Undecided bool
+	// Skimmed, unless it is 0, stands for the value. An undecided item always has its value.
+	Skimmed Fingerprint
 }

@@ -42,7 +42,9 @@ func (s *server) Range(request *pb.CacheRangeRequest, stream pb.CacheService_Ran
 			},
 		}
 		err := s.slot.Service().Range(ctx, rangeFromWire(request), func(page Page) error {
-			latest = page
+			if latest = page; request.GetSkim() {
+				return pager.Add(skim(page.Items))
+			}
 			return pager.Add(page.Items)
 		})
 		if err != nil {

@@ -48,7 +48,7 @@ func spanFromWire(span *pb.StorageSpan) storage.Span {
 }
 
 func rangeToWire(r RangeRequest) *pb.CacheRangeRequest {
-	wire := &pb.CacheRangeRequest{Resource: []byte(r.Resource), Span: spanToWire(r.Span), Revision: r.Revision, Exact: r.Exact, Limit: r.Limit}
+	wire := &pb.CacheRangeRequest{Resource: []byte(r.Resource), Span: spanToWire(r.Span), Revision: r.Revision, Exact: r.Exact, Limit: r.Limit, Skim: r.Skim}
 	for _, label := range r.Labels {
 		requirement := &pb.CacheLabelRequirement{Key: []byte(label.Key), Negated: label.Negated}
 		for _, value := range label.Values {
@@ -63,7 +63,7 @@ func rangeToWire(r RangeRequest) *pb.CacheRangeRequest {
 }
 
 func rangeFromWire(w *pb.CacheRangeRequest) RangeRequest {
-	request := RangeRequest{Resource: string(w.GetResource()), Span: spanFromWire(w.GetSpan()), Revision: w.GetRevision(), Exact: w.GetExact(), Limit: w.GetLimit()}
+	request := RangeRequest{Resource: string(w.GetResource()), Span: spanFromWire(w.GetSpan()), Revision: w.GetRevision(), Exact: w.GetExact(), Limit: w.GetLimit(), Skim: w.GetSkim()}
 	for _, label := range w.GetLabels() {
 		requirement := LabelRequirement{Key: string(label.GetKey()), Negated: label.GetNegated()}
 		for _, value := range label.GetValues() {
@@ -82,7 +82,7 @@ func itemsToWire(items []Item) []*pb.CacheItem {
 	for i, item := range items {
 		w := &block[i]
 		w.Key, w.Value, w.Revision, w.Undecided = []byte(item.Key), item.Value, item.Revision, item.Undecided
-		wire[i] = w
+		w.Fingerprint, wire[i] = uint64(item.Skimmed), w
 	}
 	return wire
 }
@@ -90,7 +90,10 @@ func itemsToWire(items []Item) []*pb.CacheItem {
 func itemsFromWire(wire []*pb.CacheItem) []Item {
 	items := make([]Item, len(wire))
 	for i, w := range wire {
-		items[i] = Item{Item: storage.Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()}, Undecided: w.GetUndecided()}
+		items[i] = Item{
+			Item:      storage.Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()},
+			Undecided: w.GetUndecided(), Skimmed: Fingerprint(w.GetFingerprint()),
+		}
 	}
 	return items
 }

@@ -25,6 +25,8 @@ type Query struct {
 	cache.RangeRequest
 	// Current asks for storage's present revision or a later one.
 	Current bool
+	// Again says that the revision is that of an earlier Select, so storage need not vouch for it.
+	Again bool
 }
 
 // Select reads as a cache's Range does, but fails as storage's does. A revision that is not exact
@@ -32,7 +34,7 @@ type Query struct {
 // where there are requirements it knows no limit.
 func (s *Store) Select(ctx context.Context, query Query, yield func(cache.Page) error) error {
 	rest := query.RangeRequest
-	if current := s.current(); current != nil && s.reached(ctx, rest.Revision) {
+	if current := s.current(); current != nil && (query.Again || s.reached(ctx, rest.Revision)) {
 		if query.Current {
 			if _, err := s.Revision(ctx); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,8 @@ type Form struct {
 	// objectHead and listHead carry the kind: an opening brace and two members, or the protobuf
 	// envelope up to its payload.
 	objectHead, listHead []byte
+	// hasRuns says that the memo kept most of the last long list, so that the next may be skimmed.
+	hasRuns atomic.Bool
 }
 
 // NewForm returns the form that writes resource's objects as kind, in JSON or in protobuf.

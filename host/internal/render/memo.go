@@ -2,11 +2,11 @@ package render
 
 import (
 	"container/list"
-	"hash/maphash"
 	"sync"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -50,15 +50,11 @@ type memoEntry struct {
 
 // version tells a key's values apart. The revision alone would not, once storage has been restored.
 type version struct {
-	revision int64
-	digest   uint64
+	revision    int64
+	fingerprint cache.Fingerprint
 }
 
-var digestSeed = maphash.MakeSeed()
-
-func versionOf(item storage.Item) version {
-	return version{item.Revision, maphash.Bytes(digestSeed, item.Value)}
-}
+func versionOf(entry store.Entry) version { return version{entry.Revision, entry.Fingerprint()} }
 
 func (e *memoEntry) size() int { return entryOverhead + len(e.key) + cap(e.body) + e.run.footprint() }
 
@@ -69,26 +65,26 @@ func NewMemo(budget int, now func() time.Time) *Memo {
 
 // Body returns the body of a value that was asked for by name.
 func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
-	key := memoKey{key: item.Key, form: form}
-	if body := m.find(key, versionOf(item)); body != nil {
+	key, version := memoKey{key: item.Key, form: form}, versionOf(store.Entry{Item: item})
+	if body := m.find(key, version); body != nil {
 		return body, nil
 	}
 	body, err := form.Encode(item)
 	if err == nil {
-		m.keep(&memoEntry{memoKey: key, version: versionOf(item), body: body}, 0)
+		m.keep(&memoEntry{memoKey: key, version: version, body: body}, 0)
 	}
 	return body, err
 }
 
-// ListedBody returns the body of a listed value.
+// ListedBody returns the body of a listed value, which must not be skimmed.
 func (m *Memo) ListedBody(form *Form, entry store.Entry) ([]byte, error) {
-	key := memoKey{key: entry.Key, form: form}
-	if body := m.find(key, versionOf(entry.Item)); body != nil {
+	key, version := memoKey{key: entry.Key, form: form}, versionOf(entry)
+	if body := m.find(key, version); body != nil {
 		return body, nil
 	}
 	body, err := form.listedBody(entry)
 	if err == nil {
-		m.keep(&memoEntry{memoKey: key, version: versionOf(entry.Item), body: body}, protectedFor)
+		m.keep(&memoEntry{memoKey: key, version: version, body: body}, protectedFor)
 	}
 	return body, err
 }

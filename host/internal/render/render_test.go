@@ -33,6 +33,7 @@ import (
 // configMaps is a stored resource whose hub form is v1 itself. It counts its decodes.
 type configMaps struct {
 	resource   *catalog.Resource
+	store      *store.Store
 	collection *store.Collection
 	backend    storage.Store
 	codecs     serializer.CodecFactory
@@ -55,7 +56,8 @@ func newConfigMaps(t *testing.T, count, size int) *configMaps {
 		t.Fatal(err)
 	}
 	c := &configMaps{backend: memory.New(), codecs: serializer.NewCodecFactory(scheme)}
-	c.collection = store.New(store.Options{Backend: c.backend, Logger: hclog.NewNullLogger()}).Collection(store.Kind{Prefix: "maps", Codec: c})
+	c.store = store.New(store.Options{Backend: c.backend, Logger: hclog.NewNullLogger()})
+	c.collection = c.store.Collection(store.Kind{Prefix: "maps", Codec: c})
 	c.resource = &catalog.Resource{
 		Kind:   corev1.SchemeGroupVersion.WithKind("ConfigMap"),
 		Model:  &catalog.Model{UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme)},

@@ -41,12 +41,14 @@ type wanted struct {
 	earlier *run
 }
 
+var digestSeed = maphash.MakeSeed()
+
 func (m *Memo) want(form *Form, entries []store.Entry) *wanted {
 	w := &wanted{form: form, entries: entries, members: make([]member, len(entries))}
 	var keys maphash.Hash
 	keys.SetSeed(digestSeed)
 	for i, entry := range entries {
-		w.members[i].version = versionOf(entry.Item)
+		w.members[i].version = versionOf(entry)
 		var length [4]byte
 		binary.BigEndian.PutUint32(length[:], uint32(len(entry.Key)))
 		_, _ = keys.Write(length[:]) // A hash takes every write.
@@ -79,7 +81,7 @@ func (w *wanted) stretch(part respond.Part, shared bool) stretch {
 var scratches = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // build encodes only the values that the earlier run lacks.
-func (m *Memo) build(w *wanted) (stretch, error) {
+func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 	joined, scratch := scratches.Get().(*bytes.Buffer), scratches.Get().(*bytes.Buffer)
 	defer scratches.Put(joined)
 	defer scratches.Put(scratch)
@@ -94,11 +96,18 @@ func (m *Memo) build(w *wanted) (stretch, error) {
 			return stretch{}, err
 		}
 	}
-	for i, entry := range w.entries {
-		var body []byte
+	bodies := make([][]byte, len(w.entries))
+	for i := range bodies {
 		if w.unchanged(i) {
-			body = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
-		} else if body = m.find(memoKey{key: entry.Key, form: w.form}, w.members[i].version); body == nil {
+			bodies[i] = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
+		}
+	}
+	if err := m.gather(w.form, w.entries, bodies, fill); err != nil {
+		return stretch{}, err
+	}
+	for i, entry := range w.entries {
+		body := bodies[i]
+		if body == nil {
 			if body, err = w.form.listedBody(entry); err != nil {
 				return stretch{}, err
 			}
@@ -111,6 +120,23 @@ func (m *Memo) build(w *wanted) (stretch, error) {
 	built := &run{part: respond.Pack(joined.Bytes()), members: w.members}
 	shared := m.keep(&memoEntry{memoKey: w.key, version: version{revision: latest}, run: built}, protectedFor)
 	return w.stretch(built.part, shared), nil
+}
+
+// filler gives skimmed entries their values.
+type filler func([]*store.Entry) error
+
+// gather leaves each entry with a body, if it had one or the memo does, or else with its value.
+func (m *Memo) gather(form *Form, entries []store.Entry, bodies [][]byte, fill filler) error {
+	var unknown []*store.Entry
+	for i, entry := range entries {
+		if bodies[i] == nil {
+			bodies[i] = m.find(memoKey{key: entry.Key, form: form}, versionOf(entry))
+		}
+		if bodies[i] == nil {
+			unknown = append(unknown, &entries[i])
+		}
+	}
+	return fill(unknown)
 }
 
 // appendItemHead appends what precedes a body of that size, at that position in a stretch of items.

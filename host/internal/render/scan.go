@@ -45,6 +45,7 @@ type built struct {
 type scanner struct {
 	memo  *Memo
 	form  *Form
+	fill  filler
 	yield func(stretch) error
 
 	// waiting holds the entries since the last run, and size their stored bytes.
@@ -53,11 +54,16 @@ type scanner struct {
 	long    bool
 	// underWay holds the runs that have not been yielded, in order.
 	underWay []chan built
+	// shared counts the runs that the memo holds, and unshared those that it had no room for.
+	shared, unshared int
 }
 
 // scan yields the listing's items in order, and returns its metadata.
 func (m *Memo) scan(ctx context.Context, form *Form, listing *store.Listing, yield func(stretch) error) (metav1.ListMeta, error) {
-	s := scanner{memo: m, form: form, yield: yield}
+	s := scanner{memo: m, form: form, yield: yield, fill: func(entries []*store.Entry) error { return listing.Fill(ctx, entries) }}
+	if form.hasRuns.Load() {
+		listing.Skim()
+	}
 	metadata, err := listing.Scan(ctx, s.add)
 	switch {
 	case err != nil:
@@ -67,12 +73,13 @@ func (m *Memo) scan(ctx context.Context, form *Form, listing *store.Listing, yie
 		if err = s.endRun(); err == nil {
 			err = s.drain(0)
 		}
+		form.hasRuns.Store(s.shared > s.unshared)
 	}
 	return metadata, err
 }
 
 func (s *scanner) add(entry store.Entry) error {
-	s.waiting, s.size = append(s.waiting, entry), s.size+len(entry.Value)
+	s.waiting, s.size = append(s.waiting, entry), s.size+entry.Size()
 	if s.long {
 		if s.size >= runBytes || maphash.String(digestSeed, entry.Key)%runLength == 0 {
 			return s.endRun()
@@ -96,11 +103,16 @@ func (s *scanner) yieldShort() error {
 	if len(s.waiting) == 0 {
 		return nil
 	}
-	joined := make([]byte, 0, 2*s.size)
-	for i, entry := range s.waiting {
-		body, err := s.memo.ListedBody(s.form, entry)
-		if err != nil {
-			return err
+	joined, bodies := make([]byte, 0, 2*s.size), make([][]byte, len(s.waiting))
+	err := s.memo.gather(s.form, s.waiting, bodies, s.fill)
+	if err != nil {
+		return err
+	}
+	for i, body := range bodies {
+		if body == nil {
+			if body, err = s.memo.ListedBody(s.form, s.waiting[i]); err != nil {
+				return err
+			}
 		}
 		joined = append(s.form.appendItemHead(joined, i, len(body)), body...)
 	}
@@ -133,7 +145,7 @@ func (s *scanner) build(w *wanted, result chan<- built) {
 			result <- built{panicked: fmt.Sprintf("%v\n%s", cause, debug.Stack())}
 		}
 	}()
-	next, err := s.memo.build(w)
+	next, err := s.memo.build(w, s.fill)
 	result <- built{stretch: next, err: err}
 }
 
@@ -144,6 +156,11 @@ func (s *scanner) drain(left int) error {
 		s.underWay = s.underWay[1:]
 		if next.panicked != "" {
 			panic(next.panicked)
+		}
+		if next.shared {
+			s.shared++
+		} else {
+			s.unshared++
 		}
 		if next.err == nil {
 			next.err = s.yield(next.stretch)

@@ -32,6 +32,9 @@ type Entry struct {
 	// batch is set where values are decoded many at a time. position is the entry's in it.
 	batch    *batch
 	position int
+	// skimmed, unless it is 0, stands for the value, which Fill can read at the revision readAt.
+	skimmed cache.Fingerprint
+	readAt  int64
 }
 
 // Object returns the entry as a client may see it.
@@ -59,6 +62,7 @@ type Listing struct {
 	stale bool
 	// counts is false where a count of the remaining keys would not be one of the remaining items.
 	counts bool
+	skims  bool
 }
 
 // List checks query and resolves the API's resourceVersion rules. It reads nothing.
@@ -110,9 +114,13 @@ func (l *Listing) Scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	case errors.Is(err, storage.ErrCompacted) && l.continued:
 		return metav1.ListMeta{}, expiredToken(strings.TrimPrefix(l.span.Start, l.scope))
 	case errors.Is(err, storage.ErrCompacted):
-		return metav1.ListMeta{}, apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
+		return metav1.ListMeta{}, expiredList()
 	}
 	return metadata, explain(err)
+}
+
+func expiredList() error {
+	return apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
 }
 
 // Tail returns the listing of count items from key on, at the revision that Scan read.
@@ -128,7 +136,8 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	request, delegated := l.collection.delegate(&l.filter)
 	request.Span, request.Revision, request.Exact = l.span, max(l.revision, l.atLeast), l.revision != 0
 	if delegated {
-		request.Limit = l.limit
+		_, remote := l.collection.kind.Codec.(RemoteCodec)
+		request.Limit, request.Skim = l.limit, l.skims && !remote
 	}
 	query := cached.Query{RangeRequest: request, Current: !l.stale && !request.Exact}
 	var (
@@ -145,7 +154,8 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 			if l.limit > 0 && selected == l.limit {
 				return errPageFull
 			}
-			entry, ok, err := l.pick(Entry{Item: item.Item, batch: batch, position: i}, delegated && !item.Undecided)
+			entry := Entry{Item: item.Item, batch: batch, position: i, skimmed: item.Skimmed, readAt: page.Revision}
+			entry, ok, err := l.pick(entry, delegated && !item.Undecided)
 			if ok {
 				selected, lastKey = selected+1, item.Key
 				err = visit(entry)

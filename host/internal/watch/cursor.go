@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -23,6 +24,8 @@ type Cursor struct {
 
 	// history is the cursor's own stream while it catches up.
 	history *replay
+	// restsUntil is when the next step may be taken.
+	restsUntil time.Time
 }
 
 // PlaceAfter says which revision the watch starts after.
@@ -40,6 +43,7 @@ type Step struct {
 // Next blocks until there are changes or wake has a token. It fails only when ctx ends or with
 // storage.ErrCompacted.
 func (c *Cursor) Next(ctx context.Context, wake <-chan struct{}) (Step, error) {
+	c.rest(ctx)
 	woken := false
 	select {
 	case <-wake: // Looked at first, or a busy watch would never see it.
@@ -102,6 +106,7 @@ func (c *Cursor) take() (changes []Change, revision, floor int64) {
 	} else {
 		floor = c.run.floor
 	}
+	c.planRest()
 	changes, c.queue, c.queueSize = c.queue, nil, 0
 	return changes, c.revision, floor
 }
@@ -132,6 +137,7 @@ func (c *Cursor) offer(e *event) {
 		c.queue, c.queueSize = nil, 0
 		c.detach(resume)
 	} else if c.enqueue(e) {
+		e.audience++
 		c.signal()
 	}
 }

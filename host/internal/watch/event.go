@@ -17,6 +17,8 @@ type event struct {
 	key      string
 	// next and previous are nil where the key was absent.
 	next, previous *Version
+	// audience is how many cursors the feed queued it for. Feed.mu guards it.
+	audience int
 }
 
 func newEvent(source storage.Event) *event {

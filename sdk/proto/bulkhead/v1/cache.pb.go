@@ -297,9 +297,11 @@ type CacheRangeRequest struct {
 	Revision int64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	Exact    bool  `protobuf:"varint,4,opt,name=exact,proto3" json:"exact,omitempty"`
 	// The most items to return, undecided ones aside; 0 means no limit.
-	Limit         int64                    `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
-	Labels        []*CacheLabelRequirement `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty"`
-	Fields        []*CacheFieldRequirement `protobuf:"bytes,7,rep,name=fields,proto3" json:"fields,omitempty"`
+	Limit  int64                    `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Labels []*CacheLabelRequirement `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty"`
+	Fields []*CacheFieldRequirement `protobuf:"bytes,7,rep,name=fields,proto3" json:"fields,omitempty"`
+	// Allows a fingerprint in the place of each value, but for the undecided ones.
+	Skim          bool `protobuf:"varint,8,opt,name=skim,proto3" json:"skim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -381,6 +383,13 @@ func (x *CacheRangeRequest) GetFields() []*CacheFieldRequirement {
 		return x.Fields
 	}
 	return nil
+}
+
+func (x *CacheRangeRequest) GetSkim() bool {
+	if x != nil {
+		return x.Skim
+	}
+	return false
 }
 
 // CacheLabelRequirement asks that an object has a label.
@@ -595,7 +604,9 @@ type CacheItem struct {
 	// The revision of the commit that wrote the value.
 	Revision int64 `protobuf:"varint,3,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The cache could not read what the requirements ask about.
-	Undecided     bool `protobuf:"varint,4,opt,name=undecided,proto3" json:"undecided,omitempty"`
+	Undecided bool `protobuf:"varint,4,opt,name=undecided,proto3" json:"undecided,omitempty"`
+	// If not 0, it stands for the value: its length in the high 32 bits, and its CRC-32C in the low.
+	Fingerprint   uint64 `protobuf:"fixed64,5,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -656,6 +667,13 @@ func (x *CacheItem) GetUndecided() bool {
 		return x.Undecided
 	}
 	return false
+}
+
+func (x *CacheItem) GetFingerprint() uint64 {
+	if x != nil {
+		return x.Fingerprint
+	}
+	return 0
 }
 
 // CacheWatchRequest starts a watch, or asks it for progress.
@@ -795,7 +813,7 @@ const file_bulkhead_v1_cache_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\fR\x05value\x12%\n" +
-	"\x0evalue_revision\x18\x05 \x01(\x03R\rvalueRevision\"\x9d\x02\n" +
+	"\x0evalue_revision\x18\x05 \x01(\x03R\rvalueRevision\"\xb1\x02\n" +
 	"\x11CacheRangeRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\fR\bresource\x12,\n" +
 	"\x04span\x18\x02 \x01(\v2\x18.bulkhead.v1.StorageSpanR\x04span\x12\x1a\n" +
@@ -803,7 +821,8 @@ const file_bulkhead_v1_cache_proto_rawDesc = "" +
 	"\x05exact\x18\x04 \x01(\bR\x05exact\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x03R\x05limit\x12:\n" +
 	"\x06labels\x18\x06 \x03(\v2\".bulkhead.v1.CacheLabelRequirementR\x06labels\x12:\n" +
-	"\x06fields\x18\a \x03(\v2\".bulkhead.v1.CacheFieldRequirementR\x06fields\"[\n" +
+	"\x06fields\x18\a \x03(\v2\".bulkhead.v1.CacheFieldRequirementR\x06fields\x12\x12\n" +
+	"\x04skim\x18\b \x01(\bR\x04skim\"[\n" +
 	"\x15CacheLabelRequirement\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12\x18\n" +
@@ -817,12 +836,13 @@ const file_bulkhead_v1_cache_proto_rawDesc = "" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12,\n" +
 	"\x05items\x18\x03 \x03(\v2\x16.bulkhead.v1.CacheItemR\x05items\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\bR\x04last\x12\x1c\n" +
-	"\tremaining\x18\x05 \x01(\x03R\tremaining\"m\n" +
+	"\tremaining\x18\x05 \x01(\x03R\tremaining\"\x8f\x01\n" +
 	"\tCacheItem\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x03R\brevision\x12\x1c\n" +
-	"\tundecided\x18\x04 \x01(\bR\tundecided\"`\n" +
+	"\tundecided\x18\x04 \x01(\bR\tundecided\x12 \n" +
+	"\vfingerprint\x18\x05 \x01(\x06R\vfingerprint\"`\n" +
 	"\x11CacheWatchRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\fR\bresource\x12/\n" +
 	"\x05watch\x18\x02 \x01(\v2\x19.bulkhead.v1.WatchRequestR\x05watch\"y\n" +
