@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -105,28 +106,36 @@ func TestAStopFinishesAWriteInFlight(t *testing.T) {
 	server := harness.StartBulkhead(t, harness.Options{})
 	client, err := rest.HTTPClientFor(server.Config(harness.Admin))
 	check(t, err)
-	watch, err := client.Get(server.URL + "/api/v1/namespaces?watch=true")
-	check(t, err)
-	defer func() { _ = watch.Body.Close() }()
-
 	body, sender := io.Pipe()
-	stopped := make(chan error, 1)
-	// The server asks for the body once a handler has the request, and ends the watch once it is stopping.
-	trace := &httptrace.ClientTrace{Got100Continue: func() {
-		go func() { stopped <- server.Stop() }()
-		go func() {
-			_, _ = io.Copy(io.Discard, watch.Body)
-			_, _ = io.WriteString(sender, `{"metadata":{"name":"late"}}`)
-			_ = sender.Close()
-		}()
-	}}
-	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(bounded(t), trace), "POST", server.URL+"/api/v1/namespaces/default/configmaps", body)
+	handling := make(chan struct{}) // The server asks for the body once a handler has the request.
+	ctx := httptrace.WithClientTrace(bounded(t), &httptrace.ClientTrace{Got100Continue: func() { close(handling) }})
+	request, err := http.NewRequestWithContext(ctx, "POST", server.URL+"/api/v1/namespaces/default/configmaps", body)
 	check(t, err)
 	request.Header.Set("Expect", "100-continue")
-	response, err := client.Do(request)
-	check(t, err)
-	if _ = response.Body.Close(); response.StatusCode != http.StatusCreated {
-		t.Errorf("the write got %s", response.Status)
+	answered := make(chan string, 1)
+	go func() {
+		response, err := client.Do(request)
+		if err != nil {
+			answered <- err.Error()
+			return
+		}
+		_ = response.Body.Close()
+		answered <- response.Status
+	}()
+	select {
+	case <-handling:
+	case answer := <-answered:
+		t.Fatalf("before its body was sent, the write got %s", answer)
+	}
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Stop() }()
+	probe := server.Client(harness.Admin).Discovery().RESTClient()
+	eventually(t, "the server is stopping", func() bool { return probe.Get().AbsPath("/readyz").Do(ctx).Error() != nil })
+	_, err = io.WriteString(sender, `{"metadata":{"name":"late"}}`)
+	check(t, errors.Join(err, sender.Close()))
+	if answer := <-answered; answer != "201 Created" {
+		t.Errorf("the write got %s", answer)
 	}
 	check(t, <-stopped)
 }

@@ -47,7 +47,10 @@ func onEachBackend(t *testing.T, test func(t *testing.T, storage []string)) {
 		return
 	}
 	for _, backend := range harness.Backends {
-		t.Run(backend, func(t *testing.T) { test(t, harness.UseStorage(t, backend)) })
+		t.Run(backend, func(t *testing.T) {
+			t.Parallel()
+			test(t, harness.UseStorage(t, backend))
+		})
 	}
 }
 
@@ -68,6 +71,7 @@ func TestTranscripts(t *testing.T) {
 	}
 	for _, configuration := range configurations {
 		t.Run(configuration.name, func(t *testing.T) {
+			t.Parallel()
 			playAll(t, harness.StartBulkhead(t, configuration.options(t)).Endpoint, checkBulkhead)
 		})
 	}

@@ -85,7 +85,9 @@ func (l *library) serveIndex(w http.ResponseWriter, r *http.Request) error {
 	}
 	// kube-apiserver labels this JSON as text.
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-	http.ServeContent(w, r, "", l.modified, bytes.NewReader(body))
+	// The date must not decide a 304: it counts whole seconds, and the index can change twice in one.
+	w.Header().Set("Last-Modified", l.modified.UTC().Format(http.TimeFormat))
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(body))
 	return nil
 }
 

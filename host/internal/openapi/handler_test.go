@@ -137,6 +137,14 @@ func TestEveryIndexEntryIsServed(t *testing.T) {
 	}
 }
 
+func TestTheIndexIsNotJudgedByItsDate(t *testing.T) {
+	handler, _ := testHandler(testGroups())
+	date := get(handler, v3Path).Header().Get("Last-Modified")
+	if got := get(handler, v3Path, "If-Modified-Since", date); date == "" || got.Code != http.StatusOK {
+		t.Errorf("with the date %q: got %d, want 200", date, got.Code)
+	}
+}
+
 func TestHashesFollowTheRows(t *testing.T) {
 	before, _ := testHandler(testGroups())
 	groups := testGroups()
