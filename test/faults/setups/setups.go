@@ -44,8 +44,9 @@ var All = []Setup{
 
 // The ranges are small, so that a freed value is soon given out again.
 const (
-	ServiceCIDR              = "10.96.0.0/27"
-	FirstNodePort, NodePorts = 30000, 24
+	ServiceCIDR   = "10.96.0.0/27"
+	FirstNodePort = 30000
+	NodePorts     = 24
 )
 
 // Options say how a fault needs a set-up to differ.
