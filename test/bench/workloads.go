@@ -39,7 +39,7 @@ var (
 	crdMemory     = workload{"crd-memory", "Memory with those 500 CRDs", mebibytes, 3}
 	createCustom  = workload{"custom-create", "Create a custom object, 32 clients", perSecond, 1}
 	patchCustom   = workload{"custom-patch", "Merge patch of a custom object, 32 clients", perSecond, 1}
-	envtestCycle  = workload{"envtest", "envtest's Start and Stop", milliseconds, 1}
+	envtestCycle  = workload{"envtest", "envtest's Start and Stop", milliseconds, 5}
 )
 
 func (w workload) show(value float64) string { return number(value) + string(w.unit) }

@@ -166,6 +166,21 @@ func (f *Form) Response(body []byte) [][]byte {
 // FrameSize is the length prefix of a protobuf watch event.
 const FrameSize = 4
 
+// EventForm encodes a stored value as a whole watch event.
+type EventForm struct {
+	Form *Form
+	Type watch.EventType
+}
+
+// Encode returns the framed event.
+func (f EventForm) Encode(item storage.Item) ([]byte, error) {
+	body, err := f.Form.Encode(item)
+	if err != nil {
+		return nil, err
+	}
+	return bytes.Join(AppendEvent(nil, f.Form.protobuf, f.Type, f.Form.AppendObject(nil, body)), nil), nil
+}
+
 // AppendEvent appends the pieces of a watch event, given those of its whole object.
 func AppendEvent(pieces [][]byte, protobuf bool, change watch.EventType, object [][]byte) [][]byte {
 	if !protobuf {

@@ -24,6 +24,7 @@ type eventWriter struct {
 	count func()
 	// Scratch space, so that an event costs each watcher no allocation.
 	object, frame [][]byte
+	encoder       watch.Encoder
 }
 
 func (e *eventWriter) initial(entry store.Entry) error {
@@ -38,7 +39,8 @@ func (e *eventWriter) initial(entry store.Entry) error {
 	if err != nil {
 		return err
 	}
-	return e.sendBody(apiwatch.Added, body)
+	e.object = e.form.AppendObject(e.object[:0], body)
+	return e.send(apiwatch.Added)
 }
 
 func (e *eventWriter) change(kind apiwatch.EventType, version *watch.Version) error {
@@ -49,11 +51,15 @@ func (e *eventWriter) change(kind apiwatch.EventType, version *watch.Version) er
 		}
 		return e.sendWhole(kind, object)
 	}
-	body, err := version.Encoded(e.form)
+	if form := (render.EventForm{Form: e.form, Type: kind}); e.encoder != form {
+		e.encoder = form
+	}
+	frame, err := version.Encoded(e.encoder)
 	if err != nil {
 		return err
 	}
-	return e.sendBody(kind, body)
+	e.frame = append(e.frame[:0], frame)
+	return e.sendFrame()
 }
 
 func (e *eventWriter) bookmark(revision int64, endsInitial bool) error {
@@ -76,11 +82,6 @@ func (e *eventWriter) fail(cause error) {
 	}
 }
 
-func (e *eventWriter) sendBody(kind apiwatch.EventType, body []byte) error {
-	e.object = e.form.AppendObject(e.object[:0], body)
-	return e.send(kind)
-}
-
 func (e *eventWriter) sendWhole(kind apiwatch.EventType, object runtime.Object) error {
 	data, err := render.Whole(e.ctx, e.Resource, e.media, &e.table, object)
 	if err != nil {
@@ -97,6 +98,10 @@ func (e *eventWriter) sendWhole(kind apiwatch.EventType, object runtime.Object) 
 
 func (e *eventWriter) send(kind apiwatch.EventType) error {
 	e.frame = render.AppendEvent(e.frame[:0], !e.media.EncodesAsText, kind, e.object)
+	return e.sendFrame()
+}
+
+func (e *eventWriter) sendFrame() error {
 	if e.count != nil {
 		e.count()
 	}
