@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// leastPercent is the growth that any heap is allowed.
+	// A heap is always allowed to grow by leastPercent, or by half that once it is large.
 	leastPercent = 50
+	largeHeap    = 256 << 20
 	// interval is the time between collections that further growth is spent on reaching.
 	interval = time.Second
 	// After quiet with no collection, that further growth is given back to the system.
@@ -49,7 +50,7 @@ func pace(headroom uint64) {
 				idle.Reset(quiet)
 			}
 		case <-idle.C:
-			current = leastPercent
+			current = least(before)
 			debug.SetGCPercent(current)
 			debug.FreeOSMemory()
 			idle.Stop()
@@ -85,5 +86,12 @@ func percent(before, now reading, headroom uint64) int {
 	const step = 25
 	elapsed := max(now.at.Sub(before.at), time.Millisecond)
 	room := min(float64(now.allocated-before.allocated)*float64(interval)/float64(elapsed), float64(headroom))
-	return max(int(100*room/float64(max(now.live, smallHeap)))/step*step, leastPercent)
+	return max(int(100*room/float64(max(now.live, smallHeap)))/step*step, least(now))
+}
+
+func least(now reading) int {
+	if now.live > largeHeap {
+		return leastPercent / 2
+	}
+	return leastPercent
 }

@@ -21,8 +21,9 @@ const (
 	restBeforeLists = 10 * time.Second
 
 	watchesPerConnection = 100
-	// These allow for the server's own background work, which comes and goes.
-	spareGoroutines  = 10
+	// These allow for the server's own background work, and for the 64 idle workers that a plugin
+	// keeps after a burst. They are less than a leak of one for each connection.
+	spareGoroutines  = 64 + 10
 	spareDescriptors = 3
 	settleLimit      = time.Minute
 )

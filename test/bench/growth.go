@@ -22,17 +22,16 @@ const (
 	growthLimit = 45 * time.Minute
 )
 
-// Here a workload's target is the most that it may grow, or 0 for no bound.
+// Here a workload's target is the most that it may grow.
 var (
 	filledMemory  = workload{"filled", "Memory after the creates", mebibytes, linear}
 	restartReady  = workload{"ready", "Restart, to ready", seconds, linear}
 	restartListed = workload{"listed", "Restart, to the end of the first list from a warm cache", seconds, linear}
 	coldJSON      = workload{"list-first", "That list alone, as JSON", seconds, linear}
-	// The smaller list fits in the host's memo of encoded objects, and the larger does not.
-	repeatedJSON = workload{"list-json", "The same, repeated", seconds, 0}
-	coldProtobuf = workload{"list-protobuf", "The first list as protobuf", seconds, linear}
-	writeLatency = workload{"patch", "Strategic patch of a Pod, 1 client", milliseconds, constant}
-	listedMemory = workload{"listed-memory", "Memory after the restart, lists and patches", mebibytes, linear}
+	repeatedJSON  = workload{"list-json", "The same, repeated", seconds, linear}
+	coldProtobuf  = workload{"list-protobuf", "The first list as protobuf", seconds, linear}
+	writeLatency  = workload{"patch", "Strategic patch of a Pod, 1 client", milliseconds, constant}
+	listedMemory  = workload{"listed-memory", "Memory after the restart, lists and patches", mebibytes, linear}
 )
 
 // growth is one Bulkhead that is filled with Pods, and measured on the way.
@@ -83,11 +82,7 @@ func (f *findings) addGrowth(measured results, small, large *server) {
 	t := newTable("Measure", small.name, large.name, "Growth", "At most")
 	for _, row := range measured.rows {
 		w, before, after := row.workload, row.median(small, sampleValue), row.median(large, sampleValue)
-		bound := ""
-		if w.target > 0 {
-			bound = fmt.Sprint(w.target)
-		}
-		t.add(w.name, row.show(small), row.show(large), f.cost(w.name, number(after/before), w.target > 0 && after/before > w.target), bound)
+		t.add(w.name, row.show(small), row.show(large), f.cost(w.name, number(after/before), after/before > w.target), fmt.Sprint(w.target))
 	}
 	f.add(t.String())
 }
@@ -110,7 +105,13 @@ func (g *growth) measureAt(count, rounds int) error {
 			return err
 		}
 		patches := g.scaled(1000)
-		err := g.measure(g.list(repeatedJSON, asJSON), g.list(coldProtobuf, asProtobuf), g.requests(writeLatency, 1, patches, func(index int) request {
+		// The first list is not judged, since the controllers' own may have begun before the cache was warm.
+		lists, err := g.storageListsOf(func() error { return g.measure(g.list(repeatedJSON, asJSON), g.list(coldProtobuf, asProtobuf)) })
+		if err != nil {
+			return err
+		}
+		g.found.cost(fmt.Sprintf("a list of %d Pods went to storage although the cache was warm", count), "", lists > 0)
+		err = g.measure(g.requests(writeLatency, 1, patches, func(index int) request {
 			return annotatePod(index*count/patches, fmt.Sprintf("note-%d-%d", count, round))
 		}))
 		if err == nil {
@@ -149,12 +150,12 @@ func (g *growth) restart() error {
 	if err != nil {
 		return fmt.Errorf("wait for the cacher to hold every Pod: %w", err)
 	}
-	storageLists := func() (float64, error) {
-		return g.server.metric(g.ctx, "etcd_requests_total", `operation="list"`, `resource="pods"`)
-	}
-	before, err := storageLists()
+	err = wait.PollUntilContextTimeout(g.ctx, 50*time.Millisecond, 5*time.Minute, true, func(ctx context.Context) (bool, error) {
+		lists, err := g.storageListsOf(func() error { return g.client.check(ctx, listPods("?limit=1", asProtobuf, 1)) })
+		return lists == 0, err
+	})
 	if err != nil {
-		return err
+		return fmt.Errorf("wait for the host to read from the cacher: %w", err)
 	}
 	listed, err := g.sample(g.list(coldJSON, asJSON))
 	if err != nil {
@@ -162,10 +163,18 @@ func (g *growth) restart() error {
 	}
 	g.record(sample{workload: restartListed, value: time.Since(launched).Seconds()})
 	g.record(listed)
-	after, err := storageLists()
-	if after > before {
-		progress("  storage served some of that list")
-		g.found.cost(fmt.Sprintf("a list of %d Pods went to storage although the cache was warm", g.pods), "", true)
+	return nil
+}
+
+// storageListsOf counts the lists of Pods that storage finishes during act.
+func (g *growth) storageListsOf(act func() error) (float64, error) {
+	count := func() (float64, error) {
+		return g.server.metric(g.ctx, "etcd_requests_total", `operation="list"`, `resource="pods"`)
 	}
-	return err
+	before, err := count()
+	if err == nil {
+		err = act()
+	}
+	after, countErr := count()
+	return after - before, errors.Join(err, countErr)
 }

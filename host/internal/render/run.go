@@ -82,6 +82,11 @@ var scratches = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // build encodes only the values that the earlier run lacks.
 func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
+	// This may wait, so it comes before the buffers are borrowed.
+	bodies, err := m.gather(w.form, w.entries, w.unchanged, fill)
+	if err != nil {
+		return stretch{}, err
+	}
 	joined, scratch := scratches.Get().(*bytes.Buffer), scratches.Get().(*bytes.Buffer)
 	defer scratches.Put(joined)
 	defer scratches.Put(scratch)
@@ -89,25 +94,17 @@ func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 	var (
 		earlier []byte
 		latest  int64
-		err     error
 	)
 	if w.earlier != nil {
 		if earlier, err = w.earlier.part.Unpack(scratch); err != nil {
 			return stretch{}, err
 		}
 	}
-	bodies := make([][]byte, len(w.entries))
-	for i := range bodies {
-		if w.unchanged(i) {
-			bodies[i] = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
-		}
-	}
-	if err := m.gather(w.form, w.entries, bodies, fill); err != nil {
-		return stretch{}, err
-	}
 	for i, entry := range w.entries {
 		body := bodies[i]
-		if body == nil {
+		if w.unchanged(i) {
+			body = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
+		} else if body == nil {
 			if body, err = w.form.listedBody(entry); err != nil {
 				return stretch{}, err
 			}
@@ -125,18 +122,19 @@ func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 // filler gives skimmed entries their values.
 type filler func([]*store.Entry) error
 
-// gather leaves each entry with a body, if it had one or the memo does, or else with its value.
-func (m *Memo) gather(form *Form, entries []store.Entry, bodies [][]byte, fill filler) error {
+// gather returns the bodies that the memo has, and fills the other entries. It skips those at hand.
+func (m *Memo) gather(form *Form, entries []store.Entry, atHand func(int) bool, fill filler) ([][]byte, error) {
+	bodies := make([][]byte, len(entries))
 	var unknown []*store.Entry
 	for i, entry := range entries {
-		if bodies[i] == nil {
-			bodies[i] = m.find(memoKey{key: entry.Key, form: form}, versionOf(entry))
+		if atHand(i) {
+			continue
 		}
-		if bodies[i] == nil {
+		if bodies[i] = m.find(memoKey{key: entry.Key, form: form}, versionOf(entry)); bodies[i] == nil {
 			unknown = append(unknown, &entries[i])
 		}
 	}
-	return fill(unknown)
+	return bodies, fill(unknown)
 }
 
 // appendItemHead appends what precedes a body of that size, at that position in a stretch of items.

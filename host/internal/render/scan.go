@@ -103,11 +103,11 @@ func (s *scanner) yieldShort() error {
 	if len(s.waiting) == 0 {
 		return nil
 	}
-	joined, bodies := make([]byte, 0, 2*s.size), make([][]byte, len(s.waiting))
-	err := s.memo.gather(s.form, s.waiting, bodies, s.fill)
+	bodies, err := s.memo.gather(s.form, s.waiting, func(int) bool { return false }, s.fill)
 	if err != nil {
 		return err
 	}
+	joined := make([]byte, 0, 2*s.size)
 	for i, body := range bodies {
 		if body == nil {
 			if body, err = s.memo.ListedBody(s.form, s.waiting[i]); err != nil {
