@@ -5,7 +5,7 @@ type allowance struct{ fraction, amount float64 }
 
 var (
 	memoryAllowance     = allowance{0.05, 2}
-	goroutineAllowance  = allowance{0, spareGoroutines}
+	goroutineAllowance  = allowance{0, 10}
 	descriptorAllowance = allowance{0, spareDescriptors}
 )
 
