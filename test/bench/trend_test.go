@@ -41,7 +41,7 @@ func TestOnlyALeakFailsTheSoak(t *testing.T) {
 func TestCostMayGrowNoFasterThanTheWork(t *testing.T) {
 	small, large := &server{}, &server{}
 	var measured results
-	for w, growth := range map[workload]float64{coldJSON: 10, restartReady: 100, writeLatency: 1.1, repeatedJSON: 100} {
+	for w, growth := range map[workload]float64{coldJSON: 10, restartReady: 100, writeLatency: 1.1, repeatedJSON: 12} {
 		measured.add(small, sample{workload: w, value: 2})
 		measured.add(large, sample{workload: w, value: 2 * growth})
 	}

@@ -16,6 +16,9 @@ func (c *Chain) checksExistingPods(request admission.Attributes) bool {
 	if !isNamespace || !existed || request.GetSubresource() != "" || !slices.Contains(c.options.Config.names, "PodSecurity") {
 		return false
 	}
+	if next.Labels[securityapi.EnforceLevelLabel] == string(securityapi.LevelPrivileged) {
+		return false
+	}
 	changed := func(label string) bool { return next.Labels[label] != old.Labels[label] }
 	return changed(securityapi.EnforceLevelLabel) || changed(securityapi.EnforceVersionLabel)
 }

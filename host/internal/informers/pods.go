@@ -29,13 +29,16 @@ type factory struct {
 	client kubernetes.Interface
 	// pods is set once someone, such as the Node authorizer, has asked for the informer itself.
 	pods atomic.Pointer[cache.SharedIndexInformer]
-	// fetched holds a *podList for each namespace that is being looked at.
-	fetched sync.Map
+
+	mu sync.Mutex
+	// fetched holds a list for each call of FetchPods that has not been released.
+	fetched []*podList
 }
 
 type podList struct {
-	pods []*corev1.Pod
-	err  error
+	namespace string
+	pods      []*corev1.Pod
+	err       error
 }
 
 // FetchPods makes listing a namespace's Pods instant until release is called. It is for a reader
@@ -45,9 +48,33 @@ func FetchPods(ctx context.Context, from informers.SharedInformerFactory, namesp
 	if !ours || (podLister{f, namespace}).held() != nil {
 		return func() {}
 	}
+	patience := readPatience
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, time.Until(deadline)/2) // The request has more to do.
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
 	list := f.listPods(ctx, namespace)
-	f.fetched.Store(namespace, list)
-	return func() { f.fetched.CompareAndDelete(namespace, list) }
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.fetched = append(f.fetched, list)
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.fetched = slices.DeleteFunc(f.fetched, func(other *podList) bool { return other == list })
+	}
+}
+
+// fetchedPods returns the namespace's latest list, a failed one only for want of another, or nil.
+func (f *factory) fetchedPods(namespace string) (found *podList) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, list := range f.fetched {
+		if list.namespace == namespace && (found == nil || list.err == nil) {
+			found = list
+		}
+	}
+	return found
 }
 
 // listPods reads by pages and trims each, so that a large namespace is never whole in memory.
@@ -56,14 +83,14 @@ func (f *factory) listPods(ctx context.Context, namespace string) *podList {
 	for options := (metav1.ListOptions{Limit: 500}); ; {
 		page, err := f.client.CoreV1().Pods(namespace).List(ctx, options)
 		if err != nil {
-			return &podList{err: err}
+			return &podList{namespace: namespace, err: err}
 		}
 		for i := range page.Items {
 			trimPod(&page.Items[i])
 			pods = append(pods, &page.Items[i])
 		}
 		if options.Continue = page.Continue; options.Continue == "" {
-			return &podList{pods: pods}
+			return &podList{namespace: namespace, pods: pods}
 		}
 	}
 }
@@ -134,9 +161,8 @@ func (l podLister) List(selector labels.Selector) ([]*corev1.Pod, error) {
 	if !selector.Empty() {
 		return nil, errors.New("trimmed Pods have no labels to select by")
 	}
-	found, _ := l.factory.fetched.Load(l.namespace)
-	list, ok := found.(*podList)
-	if !ok {
+	list := l.factory.fetchedPods(l.namespace)
+	if list == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), readPatience)
 		defer cancel()
 		list = l.factory.listPods(ctx, l.namespace)

@@ -110,16 +110,16 @@ func (l *Listing) Scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 		}
 		metadata, err = l.scan(ctx, visit)
 	}
-	switch {
-	case errors.Is(err, storage.ErrCompacted) && l.continued:
-		return metav1.ListMeta{}, expiredToken(strings.TrimPrefix(l.span.Start, l.scope))
-	case errors.Is(err, storage.ErrCompacted):
-		return metav1.ListMeta{}, expiredList()
+	if errors.Is(err, storage.ErrCompacted) {
+		return metav1.ListMeta{}, l.expired()
 	}
 	return metadata, explain(err)
 }
 
-func expiredList() error {
+func (l *Listing) expired() error {
+	if l.continued {
+		return expiredToken(strings.TrimPrefix(l.span.Start, l.scope))
+	}
 	return apierrors.NewResourceExpired("The resourceVersion for the provided list is too old.")
 }
 

@@ -45,8 +45,8 @@ func (l *Listing) Fill(ctx context.Context, entries []*Entry) error {
 		return nil
 	})
 	switch {
-	case errors.Is(err, storage.ErrCompacted):
-		return expiredList()
+	case errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrFutureRevision): // Scan would start over on the latter.
+		return l.expired()
 	case err == nil && len(lacking) > 0:
 		return fmt.Errorf("%q changed between two readings of revision %d", lacking[0].Key, request.Revision)
 	}
