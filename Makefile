@@ -109,7 +109,7 @@ lint:
 	bin/tools/golangci-lint run $(foreach module,$(MODULES),./$(module)/...)
 
 vet:
-	set -e; for module in $(MODULES); do (cd $$module && go build ./... && go vet ./... && go mod tidy -diff); done
+	set -e; for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && go mod tidy -diff); done
 
 proto:
 	cd sdk/proto && go run github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION) generate
