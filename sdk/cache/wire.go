@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -15,8 +15,7 @@ func errorToWire(err error) string {
 	if err == nil {
 		return ""
 	}
-	// Invalid UTF-8 would fail the message, with all the answers in it.
-	return strings.ToValidUTF8(cmp.Or(err.Error(), ErrNotHeld.Error()), "\uFFFD")
+	return harness.Text(cmp.Or(err.Error(), ErrNotHeld.Error()))
 }
 
 // refusal is any error of the plugin's: whatever went wrong there, the caller must ask storage.

@@ -2,34 +2,25 @@ package flowcontrol
 
 import (
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
-
-// valid keeps one client's stray bytes, which protobuf refuses in a string, from breaking the
-// stream that all requests share.
-func valid(text string) string {
-	if utf8.ValidString(text) {
-		return text
-	}
-	return strings.ToValidUTF8(text, string(utf8.RuneError))
-}
 
 func requestToWire(r *Request) *pb.FlowRequest {
 	groups := r.Groups
 	if slices.ContainsFunc(groups, func(group string) bool { return !utf8.ValidString(group) }) {
 		groups = make([]string, len(r.Groups))
 		for i, group := range r.Groups {
-			groups[i] = valid(group)
+			groups[i] = harness.Text(group)
 		}
 	}
 	return &pb.FlowRequest{
-		User: valid(r.User), Groups: groups, Verb: valid(r.Verb), Path: valid(r.Path),
-		ApiGroup: valid(r.APIGroup), ApiVersion: valid(r.APIVersion), Resource: valid(r.Resource),
-		Subresource: valid(r.Subresource), Namespace: valid(r.Namespace), Name: valid(r.Name),
+		User: harness.Text(r.User), Groups: groups, Verb: harness.Text(r.Verb), Path: harness.Text(r.Path),
+		ApiGroup: harness.Text(r.APIGroup), ApiVersion: harness.Text(r.APIVersion), Resource: harness.Text(r.Resource),
+		Subresource: harness.Text(r.Subresource), Namespace: harness.Text(r.Namespace), Name: harness.Text(r.Name),
 		LongRunning: r.LongRunning, ExpectedBytes: r.ExpectedBytes,
 		AgeNanos: int64(time.Since(r.Received)), TimeoutNanos: int64(r.Timeout),
 	}
@@ -46,9 +37,9 @@ func requestFromWire(r *pb.FlowRequest) Request {
 }
 
 func decisionToWire(id uint64, d Decision) *pb.FlowDecision {
-	wire := &pb.FlowDecision{Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: valid(d.Message)}
+	wire := &pb.FlowDecision{Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: harness.Text(d.Message)}
 	for _, header := range d.Headers {
-		wire.Headers = append(wire.Headers, &pb.FlowHeader{Name: valid(header.Name), Value: valid(header.Value)})
+		wire.Headers = append(wire.Headers, &pb.FlowHeader{Name: harness.Text(header.Name), Value: harness.Text(header.Value)})
 	}
 	return wire
 }

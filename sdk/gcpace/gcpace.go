@@ -53,7 +53,6 @@ func pace(headroom uint64) {
 			current = least(before)
 			debug.SetGCPercent(current)
 			debug.FreeOSMemory()
-			idle.Stop()
 		}
 	}
 }

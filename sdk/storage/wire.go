@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
@@ -34,7 +34,7 @@ func errorToWire(err error) *pb.StorageError {
 		return nil
 	}
 	// The text may quote a key, and invalid UTF-8 would fail the message with all the answers in it.
-	wire := &pb.StorageError{Message: strings.ToValidUTF8(err.Error(), "\uFFFD")}
+	wire := &pb.StorageError{Message: harness.Text(err.Error())}
 	for _, known := range errorCodes {
 		if errors.Is(err, known.err) {
 			wire.Code = known.code

@@ -90,16 +90,7 @@ func (f *Form) metadataOnly() bool { return f.kind != f.resource.Kind }
 // bodyHasKind is true where list items name their kind, so that bodies do too.
 func (f *Form) bodyHasKind() bool { return f.metadataOnly() || f.resource.Unstructured() }
 
-// Encode returns the body of a stored value.
-func (f *Form) Encode(item storage.Item) ([]byte, error) {
-	object, err := f.resource.Stored.Collection().Decode(item)
-	if err != nil {
-		return nil, err
-	}
-	return f.Body(object)
-}
-
-func (f *Form) listedBody(entry store.Entry) ([]byte, error) {
+func (f *Form) entryBody(entry store.Entry) ([]byte, error) {
 	object, err := f.resource.Stored.Collection().Object(entry)
 	if err != nil {
 		return nil, err
@@ -174,7 +165,7 @@ type EventForm struct {
 
 // Encode returns the framed event.
 func (f EventForm) Encode(item storage.Item) ([]byte, error) {
-	body, err := f.Form.Encode(item)
+	body, err := f.Form.entryBody(store.Entry{Item: item})
 	if err != nil {
 		return nil, err
 	}

@@ -65,26 +65,23 @@ func NewMemo(budget int, now func() time.Time) *Memo {
 
 // Body returns the body of a value that was asked for by name.
 func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
-	key, version := memoKey{key: item.Key, form: form}, versionOf(store.Entry{Item: item})
-	if body := m.find(key, version); body != nil {
-		return body, nil
-	}
-	body, err := form.Encode(item)
-	if err == nil {
-		m.keep(&memoEntry{memoKey: key, version: version, body: body}, 0)
-	}
-	return body, err
+	return m.body(form, store.Entry{Item: item}, 0)
 }
 
 // ListedBody returns the body of a listed value, which must not be skimmed.
 func (m *Memo) ListedBody(form *Form, entry store.Entry) ([]byte, error) {
+	return m.body(form, entry, protectedFor)
+}
+
+// body makes room for a new one only from entries that have been unused for at least idle.
+func (m *Memo) body(form *Form, entry store.Entry, idle time.Duration) ([]byte, error) {
 	key, version := memoKey{key: entry.Key, form: form}, versionOf(entry)
 	if body := m.find(key, version); body != nil {
 		return body, nil
 	}
-	body, err := form.listedBody(entry)
+	body, err := form.entryBody(entry)
 	if err == nil {
-		m.keep(&memoEntry{memoKey: key, version: version, body: body}, protectedFor)
+		m.keep(&memoEntry{memoKey: key, version: version, body: body}, idle)
 	}
 	return body, err
 }

@@ -105,7 +105,7 @@ func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 		if w.unchanged(i) {
 			body = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
 		} else if body == nil {
-			if body, err = w.form.listedBody(entry); err != nil {
+			if body, err = w.form.entryBody(entry); err != nil {
 				return stretch{}, err
 			}
 		}

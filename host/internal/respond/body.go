@@ -49,15 +49,20 @@ func Bytes(w http.ResponseWriter, r *http.Request, code int, contentType string,
 	for _, piece := range pieces {
 		size += len(piece)
 	}
-	compress := size > gzipThreshold && AcceptsGzip(r)
-	if !compress {
-		w.Header().Set("Content-Length", strconv.Itoa(size))
-	}
-	stream := Begin(w, code, contentType, compress)
+	stream := Begin(w, code, contentType, compressOrDeclare(w, r, size))
 	if stream.Write(pieces...) == nil {
 		_ = stream.Flush()
 	}
 	stream.Release()
+}
+
+// compressOrDeclare reports whether a body of that size is to be compressed, and if not sets its length.
+func compressOrDeclare(w http.ResponseWriter, r *http.Request, size int) bool {
+	compress := size > gzipThreshold && AcceptsGzip(r)
+	if !compress {
+		w.Header().Set("Content-Length", strconv.Itoa(size))
+	}
+	return compress
 }
 
 // AcceptsGzip reports whether the client can read a compressed body.

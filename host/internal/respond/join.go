@@ -7,7 +7,6 @@ import (
 	"math"
 	"net/http"
 	"slices"
-	"strconv"
 )
 
 // Parts answers 200 with the concatenation of parts. A client that has gone is not an error.
@@ -24,11 +23,7 @@ func Parts(w http.ResponseWriter, r *http.Request, contentType string, parts []P
 	for _, part := range parts {
 		size += part.size
 	}
-	compress := size > gzipThreshold && AcceptsGzip(r)
-	if !compress {
-		w.Header().Set("Content-Length", strconv.Itoa(size))
-	}
-	joiner := Join(w, contentType, compress)
+	joiner := Join(w, contentType, compressOrDeclare(w, r, size))
 	defer joiner.Release()
 	if joiner.Write(parts...) == nil {
 		_ = joiner.Close()
