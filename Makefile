@@ -21,7 +21,7 @@ GO_BUILD := GOGC=300 go build
 GO_TEST := go test -vet=off -timeout 15m
 # The concurrent packages. None links k8s.io/kubernetes, which takes minutes to build for the detector.
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
-	$(addprefix ./host/internal/,cached chain delegation flow lifecycle presence render store supervisor watch)
+	$(addprefix ./host/internal/,api/chain api/encode api/flowstage objects/cachefallback objects/store objects/watch pluginhost/... resources/delegated)
 
 .PHONY: build run install tools test test-unit test-race test-e2e fuzz record test-reference bench bench-kine bench-scale soak lint vet proto
 

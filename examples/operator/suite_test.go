@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // cluster reads from the server, not from the operator's cache.
 var cluster client.Client
@@ -42,8 +42,8 @@ func withOperator(run func()) (err error) {
 		CRDDirectoryPaths:        []string{"config/crd"},
 		ErrorIfCRDPathMissing:    true,
 		WebhookInstallOptions:    envtest.WebhookInstallOptions{Paths: []string{"config/webhook"}},
-		ControlPlaneStartTimeout: 2 * patience,
-		ControlPlaneStopTimeout:  patience,
+		ControlPlaneStartTimeout: 2 * timeout,
+		ControlPlaneStopTimeout:  timeout,
 	}
 	config, err := environment.Start()
 	if err != nil {
@@ -79,7 +79,7 @@ func withOperator(run func()) (err error) {
 }
 
 func poll(ctx context.Context, holds func() bool) error {
-	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return holds(), nil })
+	return wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return holds(), nil })
 }
 
 func eventually(t *testing.T, what string, holds func() bool) {

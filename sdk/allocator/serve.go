@@ -8,14 +8,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-var contract = harness.Contract[Allocator]{
+var contract = pluginruntime.Contract[Allocator]{
 	Name: "allocator",
-	Register: func(registrar grpc.ServiceRegistrar, slot *harness.Slot[Allocator]) {
+	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Allocator]) {
 		pb.RegisterAllocatorServiceServer(registrar, &server{slot: slot})
 	},
 }
@@ -23,13 +23,13 @@ var contract = harness.Contract[Allocator]{
 // Serve runs an allocator plugin until the host ends it, and never returns. It is all that the
 // plugin's main function calls.
 func Serve[Config any](definition plugin.Definition[Config, Allocator]) {
-	harness.Serve(definition, contract)
+	pluginruntime.Serve(definition, contract)
 }
 
 // ServeListener serves an allocator to Dial's clients from this process, as a test may want to. When
 // ctx ends it breaks off their calls, as a killed plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, allocator Allocator) error {
-	server, _ := harness.NewTestServer(contract, allocator)
+	server, _ := pluginruntime.NewTestServer(contract, allocator)
 	defer context.AfterFunc(ctx, server.Stop)()
 	if err := server.Serve(listener); ctx.Err() == nil {
 		return err
@@ -39,7 +39,7 @@ func ServeListener(ctx context.Context, listener net.Listener, allocator Allocat
 
 type server struct {
 	pb.UnimplementedAllocatorServiceServer
-	slot *harness.Slot[Allocator]
+	slot *pluginruntime.Slot[Allocator]
 }
 
 func (s *server) Exchange(stream pb.AllocatorService_ExchangeServer) error {

@@ -3,7 +3,7 @@ package allocator
 import (
 	"errors"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -17,7 +17,7 @@ var reasons = map[pb.AllocatorError_Code]error{
 }
 
 func errorToWire(err error) *pb.AllocatorError {
-	wire := &pb.AllocatorError{Message: harness.Text(err.Error())}
+	wire := &pb.AllocatorError{Message: pluginruntime.Text(err.Error())}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		for code, reason := range reasons {
 			if errors.Is(refusal.Reason, reason) {
@@ -42,7 +42,7 @@ func errorFromWire(wire *pb.AllocatorError, asked int) error {
 func valuesToWire(values []Value) []*pb.AllocatorValue {
 	wire := make([]*pb.AllocatorValue, len(values))
 	for i, value := range values {
-		wire[i] = &pb.AllocatorValue{Range: harness.Text(value.Range), Text: harness.Text(value.Text)}
+		wire[i] = &pb.AllocatorValue{Range: pluginruntime.Text(value.Range), Text: pluginruntime.Text(value.Text)}
 	}
 	return wire
 }

@@ -10,8 +10,8 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/feed"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/streams"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -32,7 +32,7 @@ func Dial(socketPath string) (*Client, error) {
 	if socketPath == "" {
 		return nil, errors.New("the path of the cache plugin's socket is empty")
 	}
-	l := link.NewImpatient(socketPath)
+	l := link.NewFailFast(socketPath)
 	return &Client{link: l, calls: calls.NewClient(l, calls.Protocol[*pb.CacheCall, *pb.CacheAnswer]{
 		Open: func(ctx context.Context, conn grpc.ClientConnInterface) (calls.ClientStream[*pb.CacheCall, *pb.CacheAnswer], error) {
 			stream, err := pb.NewCacheServiceClient(conn).Lookup(ctx)
@@ -78,7 +78,7 @@ func (c *Client) Range(ctx context.Context, request RangeRequest, yield func(Pag
 	open := func(ctx context.Context, conn grpc.ClientConnInterface) (pb.CacheService_RangeClient, error) {
 		return pb.NewCacheServiceClient(conn).Range(ctx, rangeToWire(request))
 	}
-	return transportError(feed.Read(ctx, c.link, open, func(response *pb.CacheRangeResponse) (bool, error) {
+	return transportError(streams.Read(ctx, c.link, open, func(response *pb.CacheRangeResponse) (bool, error) {
 		if err := errorFromWire(response.GetError()); err != nil {
 			return true, err
 		}
@@ -88,7 +88,7 @@ func (c *Client) Range(ctx context.Context, request RangeRequest, yield func(Pag
 
 // Watch implements Cache.
 func (c *Client) Watch(ctx context.Context, resource string, request storage.WatchRequest) (storage.Watcher, error) {
-	open := func(ctx context.Context, conn grpc.ClientConnInterface, after int64) (feed.WatchStream[storage.Event], error) {
+	open := func(ctx context.Context, conn grpc.ClientConnInterface, after int64) (streams.WatchStream[storage.Event], error) {
 		stream, err := pb.NewCacheServiceClient(conn).Watch(ctx)
 		if err == nil {
 			err = stream.Send(&pb.CacheWatchRequest{Resource: []byte(resource), Watch: &pb.WatchRequest{Span: spanToWire(request.Span), After: after}})
@@ -98,7 +98,7 @@ func (c *Client) Watch(ctx context.Context, resource string, request storage.Wat
 		}
 		return watchClient{stream}, err
 	}
-	watcher, err := feed.Watch(ctx, c.link, request.After, open)
+	watcher, err := streams.Watch(ctx, c.link, request.After, open)
 	if err != nil {
 		return nil, transportError(err)
 	}
@@ -118,17 +118,19 @@ func (l lookupClient) Recv() ([]*pb.CacheAnswer, bool, error) {
 
 type watchClient struct{ stream pb.CacheService_WatchClient }
 
-func (w watchClient) Recv() (feed.Piece[storage.Event], error) {
+func (w watchClient) Recv() (streams.Piece[storage.Event], error) {
 	response, err := w.stream.Recv()
-	events := feed.EventsFromWire[storage.Event](response.GetEvents())
-	return feed.Piece[storage.Event]{Events: events, Revision: response.GetRevision(), Err: errorFromWire(response.GetError())}, err
+	events := streams.EventsFromWire[storage.Event](response.GetEvents())
+	return streams.Piece[storage.Event]{Events: events, Revision: response.GetRevision(), Err: errorFromWire(response.GetError())}, err
 }
 
 func (w watchClient) RequestProgress(revisions []int64) error {
 	return w.stream.Send(&pb.CacheWatchRequest{Watch: &pb.WatchRequest{Progress: revisions}})
 }
 
-type remoteWatcher struct{ *feed.Watcher[storage.Event] }
+type remoteWatcher struct {
+	*streams.Watcher[storage.Event]
+}
 
 func (w remoteWatcher) Next() (storage.Batch, error) {
 	events, revision, err := w.Watcher.Next()

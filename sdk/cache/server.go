@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/feed"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/streams"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -13,7 +13,7 @@ import (
 // server puts a Cache on the wire.
 type server struct {
 	pb.UnimplementedCacheServiceServer
-	slot *harness.Slot[Cache]
+	slot *pluginruntime.Slot[Cache]
 }
 
 func (s *server) Lookup(stream pb.CacheService_LookupServer) error {
@@ -33,9 +33,9 @@ func (s *server) Lookup(stream pb.CacheService_LookupServer) error {
 }
 
 func (s *server) Range(request *pb.CacheRangeRequest, stream pb.CacheService_RangeServer) error {
-	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
 		var latest Page
-		pager := feed.Pager[Item]{
+		pager := streams.Pager[Item]{
 			Size: func(item Item) int { return len(item.Key) + len(item.Value) },
 			Send: func(items []Item) error {
 				return stream.Send(&pb.CacheRangeResponse{Revision: latest.Revision, Items: itemsToWire(items)})
@@ -55,7 +55,7 @@ func (s *server) Range(request *pb.CacheRangeRequest, stream pb.CacheService_Ran
 }
 
 func (s *server) Watch(stream pb.CacheService_WatchServer) error {
-	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
 		first, err := stream.Recv()
 		if err != nil {
 			return err
@@ -72,7 +72,7 @@ func (s *server) Watch(stream pb.CacheService_WatchServer) error {
 
 // relay returns the reason why the watch ended.
 func relay(watcher storage.Watcher, stream pb.CacheService_WatchServer) error {
-	return feed.Relay(feed.Source[storage.Event]{
+	return streams.Relay(streams.Source[storage.Event]{
 		Next: func() ([]storage.Event, int64, error) {
 			batch, err := watcher.Next()
 			return batch.Events, batch.Revision, err

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -15,7 +15,7 @@ func errorToWire(err error) string {
 	if err == nil {
 		return ""
 	}
-	return harness.Text(cmp.Or(err.Error(), ErrNotHeld.Error()))
+	return pluginruntime.Text(cmp.Or(err.Error(), ErrNotHeld.Error()))
 }
 
 // refusal is any error of the plugin's: whatever went wrong there, the caller must ask storage.

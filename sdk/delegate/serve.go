@@ -6,14 +6,14 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-var contract = harness.Contract[Delegate]{
+var contract = pluginruntime.Contract[Delegate]{
 	Name: "delegate",
-	Register: func(registrar grpc.ServiceRegistrar, slot *harness.Slot[Delegate]) {
+	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Delegate]) {
 		pb.RegisterDelegateServiceServer(registrar, &server{slot: slot})
 	},
 }
@@ -21,11 +21,11 @@ var contract = harness.Contract[Delegate]{
 // Serve runs a delegate plugin until the host ends it, and never returns. It is all that the
 // plugin's main function calls.
 func Serve[Config any](definition plugin.Definition[Config, Delegate]) {
-	harness.Serve(definition, contract)
+	pluginruntime.Serve(definition, contract)
 }
 
 // ServeListener serves a delegate to Dial's clients from this process, as a test may want to. When
 // ctx ends it drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, delegate Delegate) error {
-	return harness.ServeListener(ctx, listener, contract, delegate)
+	return pluginruntime.ServeListener(ctx, listener, contract, delegate)
 }

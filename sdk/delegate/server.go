@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -25,7 +25,7 @@ const (
 
 type server struct {
 	pb.UnimplementedDelegateServiceServer
-	slot *harness.Slot[Delegate]
+	slot *pluginruntime.Slot[Delegate]
 }
 
 // untilDrain returns a context that also ends when the plugin begins to drain.
@@ -59,7 +59,7 @@ func (s *server) Routes(request *pb.RoutesRequest, stream grpc.ServerStreamingSe
 		return status.Error(codes.Unknown, err.Error())
 	}
 	<-ctx.Done()
-	return harness.ErrDraining
+	return pluginruntime.ErrDraining
 }
 
 // Tunnel hands the stream to net/http as a connection, which brings flushing, trailers, upgrades

@@ -9,8 +9,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -234,7 +234,7 @@ func (c *Client) onBeat() {
 // Dump returns the plugin's page of that name, if it has one.
 func (c *Client) Dump(ctx context.Context, name string, query url.Values) (text []byte, found bool, err error) {
 	err = c.link.Do(ctx, func(conn *link.Conn) error {
-		page, err := pb.NewFlowControlServiceClient(conn).Dump(ctx, &pb.DumpRequest{Name: harness.Text(name), Query: query.Encode()})
+		page, err := pb.NewFlowControlServiceClient(conn).Dump(ctx, &pb.DumpRequest{Name: pluginruntime.Text(name), Query: query.Encode()})
 		if status.Code(err) == codes.NotFound {
 			return nil
 		}

@@ -6,7 +6,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
@@ -14,9 +14,9 @@ import (
 // Contract is the name under which a plugin declares that it serves this contract.
 const Contract = "flowcontrol"
 
-var contract = harness.Contract[Controller]{
+var contract = pluginruntime.Contract[Controller]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *harness.Slot[Controller]) {
+	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Controller]) {
 		pb.RegisterFlowControlServiceServer(registrar, &server{slot: slot})
 	},
 }
@@ -24,13 +24,13 @@ var contract = harness.Contract[Controller]{
 // Serve runs a flow-control plugin until the host ends it, and never returns. It is all that the
 // plugin's main function calls.
 func Serve[Config any](definition plugin.Definition[Config, Controller]) {
-	harness.Serve(definition, contract)
+	pluginruntime.Serve(definition, contract)
 }
 
 // ServeListener serves a controller to Dial's client from this process, as a test may want to. When
 // ctx ends it drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, controller Controller) error {
-	server, drain := harness.NewTestServer(contract, controller)
+	server, drain := pluginruntime.NewTestServer(contract, controller)
 	defer server.Stop()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

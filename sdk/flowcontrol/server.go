@@ -8,7 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -16,7 +16,7 @@ var errSuperseded = status.Error(codes.Aborted, "the host has opened a newer str
 
 type server struct {
 	pb.UnimplementedFlowControlServiceServer
-	slot *harness.Slot[Controller]
+	slot *pluginruntime.Slot[Controller]
 
 	// mu is held across calls to the Controller.
 	mu      sync.Mutex
@@ -68,7 +68,7 @@ func (s *server) Govern(stream pb.FlowControlService_GovernServer) error {
 		case err := <-failed:
 			return err
 		case <-s.slot.Draining():
-			return harness.ErrDraining
+			return pluginruntime.ErrDraining
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -14,13 +14,13 @@ func requestToWire(r *Request) *pb.FlowRequest {
 	if slices.ContainsFunc(groups, func(group string) bool { return !utf8.ValidString(group) }) {
 		groups = make([]string, len(r.Groups))
 		for i, group := range r.Groups {
-			groups[i] = harness.Text(group)
+			groups[i] = pluginruntime.Text(group)
 		}
 	}
 	return &pb.FlowRequest{
-		User: harness.Text(r.User), Groups: groups, Verb: harness.Text(r.Verb), Path: harness.Text(r.Path),
-		ApiGroup: harness.Text(r.APIGroup), ApiVersion: harness.Text(r.APIVersion), Resource: harness.Text(r.Resource),
-		Subresource: harness.Text(r.Subresource), Namespace: harness.Text(r.Namespace), Name: harness.Text(r.Name),
+		User: pluginruntime.Text(r.User), Groups: groups, Verb: pluginruntime.Text(r.Verb), Path: pluginruntime.Text(r.Path),
+		ApiGroup: pluginruntime.Text(r.APIGroup), ApiVersion: pluginruntime.Text(r.APIVersion), Resource: pluginruntime.Text(r.Resource),
+		Subresource: pluginruntime.Text(r.Subresource), Namespace: pluginruntime.Text(r.Namespace), Name: pluginruntime.Text(r.Name),
 		LongRunning: r.LongRunning, ExpectedBytes: r.ExpectedBytes,
 		AgeNanos: int64(time.Since(r.Received)), TimeoutNanos: int64(r.Timeout),
 	}
@@ -37,9 +37,9 @@ func requestFromWire(r *pb.FlowRequest) Request {
 }
 
 func decisionToWire(id uint64, d Decision) *pb.FlowDecision {
-	wire := &pb.FlowDecision{Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: harness.Text(d.Message)}
+	wire := &pb.FlowDecision{Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: pluginruntime.Text(d.Message)}
 	for _, header := range d.Headers {
-		wire.Headers = append(wire.Headers, &pb.FlowHeader{Name: harness.Text(header.Name), Value: harness.Text(header.Value)})
+		wire.Headers = append(wire.Headers, &pb.FlowHeader{Name: pluginruntime.Text(header.Name), Value: pluginruntime.Text(header.Value)})
 	}
 	return wire
 }

@@ -9,14 +9,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // maxCallBytes keeps a call, and an event that holds two such values, within one message. A larger
 // message would break the stream that all calls share.
-const maxCallBytes = harness.MaxMessageBytes / 4
+const maxCallBytes = pluginruntime.MaxMessageBytes / 4
 
 // Client is the Store of whichever process serves a storage plugin's stable socket.
 //

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/feed"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/streams"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -17,7 +17,7 @@ func (c *Client) Range(ctx context.Context, request RangeRequest, yield func(Pag
 		return pb.NewStorageServiceClient(conn).Range(ctx,
 			&pb.RangeRequest{Span: spanToWire(request.Span), Revision: request.Revision, Limit: request.Limit})
 	}
-	return transportError(feed.Read(ctx, c.link, open, func(response *pb.RangeResponse) (bool, error) {
+	return transportError(streams.Read(ctx, c.link, open, func(response *pb.RangeResponse) (bool, error) {
 		if err := errorFromWire(response.GetError()); err != nil {
 			return true, err
 		}
@@ -33,7 +33,7 @@ func (c *Client) Range(ctx context.Context, request RangeRequest, yield func(Pag
 
 // Watch implements Store. It leaves ErrCompacted to the watcher's Next.
 func (c *Client) Watch(ctx context.Context, request WatchRequest) (Watcher, error) {
-	open := func(ctx context.Context, conn grpc.ClientConnInterface, after int64) (feed.WatchStream[Event], error) {
+	open := func(ctx context.Context, conn grpc.ClientConnInterface, after int64) (streams.WatchStream[Event], error) {
 		stream, err := pb.NewStorageServiceClient(conn).Watch(ctx)
 		if err != nil {
 			return nil, err
@@ -44,7 +44,7 @@ func (c *Client) Watch(ctx context.Context, request WatchRequest) (Watcher, erro
 		}
 		return watchClient{stream}, nil
 	}
-	watcher, err := feed.Watch(ctx, c.link, request.After, open)
+	watcher, err := streams.Watch(ctx, c.link, request.After, open)
 	if errors.Is(err, ErrCompacted) {
 		return failedWatcher{err}, nil
 	}
@@ -58,10 +58,10 @@ type watchClient struct {
 	stream pb.StorageService_WatchClient
 }
 
-func (w watchClient) Recv() (feed.Piece[Event], error) {
+func (w watchClient) Recv() (streams.Piece[Event], error) {
 	response, err := w.stream.Recv()
-	return feed.Piece[Event]{
-		Events: feed.EventsFromWire[Event](response.GetEvents()), Revision: response.GetRevision(), Err: errorFromWire(response.GetError()),
+	return streams.Piece[Event]{
+		Events: streams.EventsFromWire[Event](response.GetEvents()), Revision: response.GetRevision(), Err: errorFromWire(response.GetError()),
 	}, err
 }
 
@@ -69,7 +69,7 @@ func (w watchClient) RequestProgress(revisions []int64) error {
 	return w.stream.Send(&pb.WatchRequest{Progress: revisions})
 }
 
-type remoteWatcher struct{ *feed.Watcher[Event] }
+type remoteWatcher struct{ *streams.Watcher[Event] }
 
 func (w remoteWatcher) Next() (Batch, error) {
 	events, revision, err := w.Watcher.Next()

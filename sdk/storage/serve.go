@@ -6,14 +6,14 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-var contract = harness.Contract[Store]{
+var contract = pluginruntime.Contract[Store]{
 	Name: "storage",
-	Register: func(registrar grpc.ServiceRegistrar, slot *harness.Slot[Store]) {
+	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Store]) {
 		pb.RegisterStorageServiceServer(registrar, &server{slot: slot})
 	},
 }
@@ -24,11 +24,11 @@ var contract = harness.Contract[Store]{
 // Requests that break the contract are refused with ErrInvalid before they reach the Store. A drain
 // waits for calls in flight, but only cancels ranges and watches, which may thus outlast Stop.
 func Serve[Config any](definition plugin.Definition[Config, Store]) {
-	harness.Serve(definition, contract)
+	pluginruntime.Serve(definition, contract)
 }
 
 // ServeListener serves a store to Dial's clients from this process, as a test may want to. When ctx
 // ends it drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, store Store) error {
-	return harness.ServeListener(ctx, listener, contract, store)
+	return pluginruntime.ServeListener(ctx, listener, contract, store)
 }

@@ -5,15 +5,15 @@ import (
 	"fmt"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/feed"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/streams"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // server puts a Store on the wire.
 type server struct {
 	pb.UnimplementedStorageServiceServer
-	slot *harness.Slot[Store]
+	slot *pluginruntime.Slot[Store]
 }
 
 func (s *server) store() checked { return checked{s.slot.Service()} }
@@ -51,9 +51,9 @@ func (s *server) answer(ctx context.Context, call *pb.StorageCall) (*pb.StorageA
 }
 
 func (s *server) Range(request *pb.RangeRequest, stream pb.StorageService_RangeServer) error {
-	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
 		var latest Page
-		pager := feed.Pager[Item]{Size: itemSize, Send: func(items []Item) error {
+		pager := streams.Pager[Item]{Size: itemSize, Send: func(items []Item) error {
 			return stream.Send(&pb.RangeResponse{Revision: latest.Revision, Items: itemsToWire(items)})
 		}}
 		read := RangeRequest{Span: spanFromWire(request.GetSpan()), Revision: request.GetRevision(), Limit: request.GetLimit()}
@@ -69,7 +69,7 @@ func (s *server) Range(request *pb.RangeRequest, stream pb.StorageService_RangeS
 }
 
 func (s *server) Watch(stream pb.StorageService_WatchServer) error {
-	return feed.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
 		request, err := stream.Recv()
 		if err != nil {
 			return err
@@ -86,7 +86,7 @@ func (s *server) watch(ctx context.Context, request WatchRequest, stream pb.Stor
 		return err
 	}
 	defer watcher.Close()
-	return feed.Relay(feed.Source[Event]{
+	return streams.Relay(streams.Source[Event]{
 		Next: func() ([]Event, int64, error) {
 			batch, err := watcher.Next()
 			return batch.Events, batch.Revision, err

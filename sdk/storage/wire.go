@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -34,7 +34,7 @@ func errorToWire(err error) *pb.StorageError {
 		return nil
 	}
 	// The text may quote a key, and invalid UTF-8 would fail the message with all the answers in it.
-	wire := &pb.StorageError{Message: harness.Text(err.Error())}
+	wire := &pb.StorageError{Message: pluginruntime.Text(err.Error())}
 	for _, known := range errorCodes {
 		if errors.Is(err, known.err) {
 			wire.Code = known.code

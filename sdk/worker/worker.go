@@ -2,7 +2,7 @@
 package worker
 
 import (
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -11,5 +11,5 @@ type None struct{}
 
 // Serve runs the plugin until the host ends it, and never returns.
 func Serve[Config any](definition plugin.Definition[Config, None]) {
-	harness.Serve(definition)
+	pluginruntime.Serve(definition)
 }

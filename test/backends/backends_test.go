@@ -18,11 +18,11 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-// patience bounds every wait. Only a failing test spends it.
-const patience = 2 * time.Minute
+// timeout bounds every wait. Only a failing test spends it.
+const timeout = 2 * time.Minute
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing test spends it.
-	patience = time.Minute
+	// timeout bounds every wait. Only a failing test spends it.
+	timeout = time.Minute
 	// hold is a finalizer that only the test removes.
 	hold = "finalizers: [example.com/hold]"
 )
@@ -67,7 +67,7 @@ func (c cluster) check(err error) {
 
 func (c cluster) eventually(what string, holds func() bool) {
 	c.t.Helper()
-	err := wait.PollUntilContextTimeout(c.t.Context(), 5*time.Millisecond, patience, true, func(context.Context) (bool, error) { return holds(), nil })
+	err := wait.PollUntilContextTimeout(c.t.Context(), 5*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return holds(), nil })
 	if err != nil {
 		c.t.Fatalf("waiting until %s: %v", what, err)
 	}

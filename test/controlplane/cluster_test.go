@@ -25,8 +25,8 @@ var (
 	reference = flag.Bool("reference", false, "run against kube-apiserver")
 )
 
-// patience bounds every wait. Only a failing test spends it.
-const patience = 2 * time.Minute
+// timeout bounds every wait. Only a failing test spends it.
+const timeout = 2 * time.Minute
 
 // cluster is an API server, with its administrator's tools aimed at one namespace.
 type cluster struct {
@@ -105,7 +105,7 @@ func match(t *testing.T, text, pattern string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, patience, true, func(context.Context) (bool, error) { return holds(), nil })
+	err := wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return holds(), nil })
 	if err != nil {
 		t.Fatalf("waiting until %s: %v", what, err)
 	}

@@ -96,7 +96,7 @@ func testStreams(t *testing.T, c cluster, webSocket bool) {
 	for i := range 2 {
 		connection, err := net.Dial("tcp", address)
 		check(t, err)
-		check(t, connection.SetDeadline(time.Now().Add(patience)))
+		check(t, connection.SetDeadline(time.Now().Add(timeout)))
 		want := fmt.Sprintf("web:8080\nconnection %d\n", i)
 		_, err = fmt.Fprintf(connection, "connection %d\n", i)
 		check(t, err)
@@ -139,7 +139,7 @@ func (c cluster) readSocket(t *testing.T, path, protocol string) string {
 	socket, response, err := dialer.DialContext(t.Context(), url, http.Header{"Origin": {c.URL}})
 	check(t, err)
 	defer func() { _, _ = response.Body.Close(), socket.Close() }()
-	check(t, socket.SetReadDeadline(time.Now().Add(patience)))
+	check(t, socket.SetReadDeadline(time.Now().Add(timeout)))
 	var all []byte
 	for {
 		_, message, err := socket.ReadMessage()

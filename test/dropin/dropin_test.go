@@ -15,14 +15,14 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-// patience bounds every wait. Only a failing test spends it.
-const patience = 3 * time.Minute
+// timeout bounds every wait. Only a failing test spends it.
+const timeout = 3 * time.Minute
 
 // betaFlags turn on every API that both servers have.
 var betaFlags = []string{"--runtime-config=api/beta=true", "--feature-gates=GenericWorkload=true"}
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -31,7 +31,7 @@ func TestEightEnvironmentsLeaveNothingBehind(t *testing.T) {
 	for i := range environments {
 		environment := &environments[i]
 		// A watch lasts half an hour, so one that held up Stop would outlast this.
-		environment.ControlPlaneStartTimeout, environment.ControlPlaneStopTimeout = patience, patience/4
+		environment.ControlPlaneStartTimeout, environment.ControlPlaneStopTimeout = timeout, timeout/4
 		starts.Go(func() error {
 			config, err := environment.Start()
 			if err != nil {

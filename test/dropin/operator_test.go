@@ -28,7 +28,7 @@ func TestExampleOperatorsSuite(t *testing.T) {
 		"Bulkhead with clean-up": {[]string{"KUBEBUILDER_ASSETS=" + assets(t), cleanUp}, "PASS"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			command := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout="+patience.String())
+			command := exec.CommandContext(t.Context(), suite, "-test.v", "-test.timeout="+timeout.String())
 			command.Dir, command.Env = example, append(c.environment, "HOME="+t.TempDir())
 			output, err := command.CombinedOutput()
 			if err != nil || !strings.Contains(string(output), "--- PASS: TestWebhook") || !strings.Contains(string(output), "--- "+c.outcome+": TestCleanUp") {

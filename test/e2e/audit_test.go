@@ -76,7 +76,7 @@ func TestProfilesOfEveryProcess(t *testing.T) {
 	}
 	wantContains(t, get("goroutine?debug=1", http.StatusOK), "host/internal/server")
 	for name := range r.plugins() {
-		wantContains(t, get("plugins/"+name+"/goroutine?debug=1", http.StatusOK), "sdk/internal/harness")
+		wantContains(t, get("plugins/"+name+"/goroutine?debug=1", http.StatusOK), "sdk/internal/pluginruntime")
 	}
 	const gzipMark = "\x1f\x8b"
 	for path, start := range map[string]string{"heap?gc=1": gzipMark, "profile?seconds=1": gzipMark, "trace?seconds=0": "go 1."} {

@@ -15,13 +15,13 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing test spends it.
-	patience  = 2 * time.Minute
+	// timeout bounds every wait. Only a failing test spends it.
+	timeout   = 2 * time.Minute
 	namespace = metav1.NamespaceDefault
 )
 
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -99,7 +99,7 @@ func startTraffic(r *reloadable, services bool) *steadyTraffic {
 }
 
 func (s *steadyTraffic) write(ctx context.Context, writer int) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 3*timeout)
 	defer cancel()
 	configMaps, name := s.client.CoreV1().ConfigMaps(namespace), fmt.Sprint("steady-", writer)
 	object, err := configMaps.Create(ctx, &corev1.ConfigMap{
@@ -170,7 +170,7 @@ func (s *steadyTraffic) awaitWatches() {
 		goal := s.written[writer].Load()
 		for i := range s.seen {
 			// Not eventually: its context has ended by the time of a clean-up.
-			err := wait.PollUntilContextTimeout(context.Background(), time.Millisecond, patience, true, func(context.Context) (bool, error) {
+			err := wait.PollUntilContextTimeout(context.Background(), time.Millisecond, timeout, true, func(context.Context) (bool, error) {
 				return s.t.Failed() || s.seen[i][writer].Load() >= goal, nil
 			})
 			if err != nil {

@@ -69,7 +69,7 @@ func TestFirstStartWritesTheKubeconfigBeforeItIsReady(t *testing.T) {
 	check(t, os.RemoveAll(server.DataDir))
 
 	// The CA does not exist yet, and the probe sends no credentials.
-	probe := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, Timeout: patience}
+	probe := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, Timeout: timeout}
 	defer probe.CloseIdleConnections()
 	ctx, readyz, verdict := bounded(t), server.URL+"/readyz", make(chan error, 1)
 	go func() {

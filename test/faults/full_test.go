@@ -105,7 +105,7 @@ func (r *run) makeRoom() {
 
 // reclaimEtcd does what etcdctl's compact, defrag and alarm disarm do.
 func (r *run) reclaimEtcd() {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	client, err := r.cluster.Etcd[0].Client()
 	r.must(err)

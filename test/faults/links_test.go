@@ -48,7 +48,7 @@ func (r *run) wantNoCurrentRead(host *setups.Host) {
 	}
 	for _, read := range reads {
 		client := r.traffic.Client(host.Index)
-		client.Patience = 5 * time.Second // This outlasts each wait after which a host might turn to its cache.
+		client.Timeout = 5 * time.Second // This outlasts each wait after which a host might turn to its cache.
 		go func() { answers <- read(client) }()
 	}
 	for range reads {

@@ -94,7 +94,7 @@ func (r *run) signal(plugin string, process *os.Process, signal syscall.Signal, 
 	defer r.recorder.Outage(harmOf[plugin], r.victim.Index)()
 	r.must(process.Signal(signal))
 	meanwhile()
-	for deadline := time.Now().Add(patience); syscall.Kill(process.Pid, 0) == nil; time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); syscall.Kill(process.Pid, 0) == nil; time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.Fatalf("process %d of %s is still there", process.Pid, plugin)
 		}

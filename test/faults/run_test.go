@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a failing run spends it.
-	patience = 90 * time.Second
-	poll     = 20 * time.Millisecond
+	// timeout bounds every wait. Only a failing run spends it.
+	timeout = 90 * time.Second
+	poll    = 20 * time.Millisecond
 	// defaultRetention is every storage plugin's default compactionInterval.
 	defaultRetention = 5 * time.Minute
 )
@@ -68,7 +68,7 @@ func (r *run) drive(fault fault) {
 	for _, host := range r.cluster.Hosts {
 		endpoints = append(endpoints, host.Endpoint)
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(r.Context(), 4*timeout)
 	defer cancel()
 	var err error
 	r.traffic, err = traffic.Start(ctx, endpoints, r.recorder, rand.New(rand.NewPCG(r.random.Uint64(), 0)))
@@ -87,7 +87,7 @@ func (r *run) drive(fault fault) {
 	fault.strike(r)
 	r.awaitReady(r.everyHost()...)
 	r.await("the traffic is enough", func(context.Context) error { return checks.Enough(r.recorder.History()) })
-	finishing, cancel := context.WithTimeout(ctx, patience)
+	finishing, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	r.must(r.traffic.Finish(finishing))
 	finished = true
@@ -112,7 +112,7 @@ func (r *run) must(err error) {
 // await polls until holds gives no error.
 func (r *run) await(what string, holds func(context.Context) error) {
 	r.Helper()
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), timeout)
 	defer cancel()
 	var last error
 	for ctx.Err() == nil {

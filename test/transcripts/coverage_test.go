@@ -21,7 +21,7 @@ import (
 const unrecordable = "list v1/componentstatuses"
 
 // A connection succeeds only as an upgrade, which test/controlplane makes with kubectl, or to an
-// address beyond loopback, which the tests of host/internal/kinds redirect.
+// address beyond loopback, which the tests of host/internal/resources/builtin redirect.
 var connection = regexp.MustCompile(`/(attach|exec|portforward|proxy)$`)
 
 func TestEveryServedVerbHasATranscript(t *testing.T) {

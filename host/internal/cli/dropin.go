@@ -9,15 +9,15 @@ import (
 	"syscall"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/dropin"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/kubeflags"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/server"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
 // RunAs is Run, unless the program was called by kube-apiserver's name: it then takes that one's flags.
 func RunAs(program string, arguments []string, process Process) int {
-	if filepath.Base(program) != dropin.Name {
+	if filepath.Base(program) != kubeflags.Name {
 		return Run(arguments, process)
 	}
 	if err := standIn(arguments, process); err != nil {
@@ -28,12 +28,12 @@ func RunAs(program string, arguments []string, process Process) int {
 }
 
 func standIn(arguments []string, process Process) error {
-	command, err := dropin.Parse(arguments)
+	command, err := kubeflags.Parse(arguments)
 	switch {
 	case err != nil:
 		return err
 	case command.Help:
-		_, err = io.WriteString(process.Stdout, dropin.Usage())
+		_, err = io.WriteString(process.Stdout, kubeflags.Usage())
 		return err
 	case command.Version:
 		_, err = fmt.Fprintf(process.Stdout, "Kubernetes v%s\nBulkhead v%s\n", version.Kubernetes, version.Bulkhead)

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/dropin"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/kubeflags"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 )
 
 func envtestCommand(process Process) *cobra.Command {
@@ -54,7 +54,7 @@ func fillAssets(dir, pluginDir string) error {
 	if err != nil {
 		return err
 	}
-	links := map[string]string{filepath.Join(dir, dropin.Name): host, filepath.Join(dir, "etcd"): etcd}
+	links := map[string]string{filepath.Join(dir, kubeflags.Name): host, filepath.Join(dir, "etcd"): etcd}
 	for path, target := range links {
 		if !replaceable(path, target) {
 			return fmt.Errorf("%s is not one of Bulkhead's links; remove it, or name another folder", path)

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/cli/storageadmin"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/offline"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/host/internal/server"
-	"github.com/bulkhead-project/bulkhead/host/internal/transfer"
 )
 
 const progressInterval = time.Second
@@ -41,7 +41,7 @@ If the command is cut off, run it again.`,
 		}
 		ctx, release := untilSignalled(process.Stderr)
 		defer release()
-		backend, err := offline.Migrate(ctx, offlineOptions(process, settings), target, *replaceStale)
+		backend, err := storageadmin.Migrate(ctx, offlineOptions(process, settings), target, *replaceStale)
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ The file holds every Secret, and has mode 0600. It does not hold the keys in the
 			if running {
 				return downloadBackup(ctx, settings.DataDir, output)
 			}
-			return offline.Backup(ctx, offlineOptions(process, settings), output)
+			return storageadmin.Backup(ctx, offlineOptions(process, settings), output)
 		})
 		if err != nil {
 			return err
@@ -135,7 +135,7 @@ The server must be stopped. Revisions jump ahead, so every client lists again. I
 		if err != nil {
 			return fmt.Errorf("%s: %w; nothing was written", path, err)
 		}
-		backend, err := offline.Restore(ctx, offlineOptions(process, settings), verified)
+		backend, err := storageadmin.Restore(ctx, offlineOptions(process, settings), verified)
 		if err != nil {
 			return err
 		}
@@ -160,12 +160,12 @@ func withFile(command *cobra.Command, process Process, run func(context.Context,
 	return command
 }
 
-func offlineOptions(process Process, settings *config.Settings) offline.Options {
+func offlineOptions(process Process, settings *config.Settings) storageadmin.Options {
 	shown := time.Now()
-	return offline.Options{
+	return storageadmin.Options{
 		Settings: settings,
 		Logger:   newLogger(settings.Log, process.Stderr),
-		Progress: func(progress transfer.Progress) {
+		Progress: func(progress storecopy.Progress) {
 			if !progress.Done && time.Since(shown) < progressInterval {
 				return
 			}

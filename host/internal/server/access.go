@@ -1,13 +1,13 @@
 package server
 
 import (
-	"github.com/bulkhead-project/bulkhead/host/internal/audit"
-	"github.com/bulkhead-project/bulkhead/host/internal/auth"
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 )
 
 // checkAccess reads the user's policy and key files, and writes nothing.

@@ -3,7 +3,7 @@ package server
 import (
 	"fmt"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 

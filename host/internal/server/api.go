@@ -5,25 +5,25 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/admission"
-	"github.com/bulkhead-project/bulkhead/host/internal/audit"
-	"github.com/bulkhead-project/bulkhead/host/internal/auth"
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
-	"github.com/bulkhead-project/bulkhead/host/internal/bootstrap"
-	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/crd"
-	"github.com/bulkhead-project/bulkhead/host/internal/delegation"
-	"github.com/bulkhead-project/bulkhead/host/internal/directory"
-	"github.com/bulkhead-project/bulkhead/host/internal/flow"
-	"github.com/bulkhead-project/bulkhead/host/internal/informers"
-	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
-	"github.com/bulkhead-project/bulkhead/host/internal/kinds/connect"
-	"github.com/bulkhead-project/bulkhead/host/internal/kubelet"
-	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
-	"github.com/bulkhead-project/bulkhead/host/internal/pki"
-	"github.com/bulkhead-project/bulkhead/host/internal/rest"
-	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/bootstrap"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/connect"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/crd"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/delegated"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubelet"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -38,12 +38,12 @@ type api struct {
 	auditLog  *audit.Log
 	admission *admission.Chain
 	catalog   *catalog.Catalog
-	verbs     *rest.Verbs
+	verbs     *verbs.Verbs
 	custom    *crd.Service
 	// directory is where each delegate publishes its group versions, under its own name.
-	directory directory.Directory
-	delegates *delegation.Plugins
-	flow      *flow.Plugins
+	directory groupversions.Directory
+	delegates *delegated.Plugins
+	flow      *flowstage.Plugins
 	services  *services
 }
 
@@ -111,7 +111,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		Authorizer: a.auth.Authorizer,
 		ServerID:   h.id,
 	})
-	a.verbs = rest.New(rest.Options{
+	a.verbs = verbs.New(verbs.Options{
 		Admission:       a.admission,
 		Authorizer:      a.auth.Authorizer,
 		Logger:          h.logger,
@@ -128,7 +128,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 		return nil, err
 	}
 	objects := store.New(store.Options{Backend: a.metrics.Storage(a.storage), Prefix: settings.StoragePrefix, Logger: h.logger})
-	a.catalog, err = kinds.Build(kinds.Dependencies{
+	a.catalog, err = builtin.Build(builtin.Dependencies{
 		Store:         objects,
 		Authorizer:    a.auth.Authorizer,
 		RuleResolver:  a.auth.RuleResolver,
@@ -153,7 +153,7 @@ func (h *host) buildAPI() (_ *api, err error) {
 	a.metrics.SetCatalog(a.catalog)
 	a.directory.PublishCatalog(builtinDelegate, a.catalog)
 	a.addCustomResources(objects, settings.StoragePrefix, h.logger)
-	a.delegates = delegation.New(delegation.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Patience: startPatience, Logger: h.logger})
+	a.delegates = delegated.New(delegated.Options{Builtin: a.catalog, Directory: &a.directory, Socket: h.plugins.Socket, Timeout: startTimeout, Logger: h.logger})
 	a.flow = h.newFlow(a.metrics)
 	return a, nil
 }

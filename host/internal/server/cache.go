@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/cached"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/cachefallback"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 )
 
@@ -11,7 +11,7 @@ import (
 const cachePlugin = "cacher"
 
 // useCache sends reads to the cache plugin whenever it is enabled and answers, until stop is called.
-func (h *host) useCache(reads *cached.Store) (stop func(), err error) {
+func (h *host) useCache(reads *cachefallback.Store) (stop func(), err error) {
 	client, err := cache.Dial(h.plugins.Socket(cachePlugin))
 	if err != nil {
 		return nil, err

@@ -10,14 +10,14 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/admission"
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/kubelet"
-	"github.com/bulkhead-project/bulkhead/host/internal/pki"
-	"github.com/bulkhead-project/bulkhead/host/internal/rules"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeglobals"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubelet"
 )
 
 // Check reports what would stop Run in the settings, the files that they name and the plugins. It
@@ -61,7 +61,7 @@ func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) 
 
 // setUpRules comes before checkSettings, which tries admission plugins out, and they may log.
 func setUpRules(settings *config.Settings, logger hclog.Logger) error {
-	rules.Setup(rules.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
+	kubeglobals.Setup(kubeglobals.Options{AllowPrivileged: settings.AllowPrivileged, Logger: logger.Named("kubernetes")})
 	return chooseFeatures(settings, logger)
 }
 

@@ -9,23 +9,23 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/kinds"
-	"github.com/bulkhead-project/bulkhead/host/internal/rules"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeglobals"
 )
 
 // chooseFeatures comes first, since even the checks of other settings consult the feature gates.
 func chooseFeatures(settings *config.Settings, logger hclog.Logger) error {
-	if err := rules.SetFeatureGates(settings.FeatureGates, logger); err != nil {
+	if err := kubeglobals.SetFeatureGates(settings.FeatureGates, logger); err != nil {
 		return err
 	}
-	apis := kinds.Selection(settings.RuntimeConfig)
+	apis := builtin.Selection(settings.RuntimeConfig)
 	if err := apis.Check(); err != nil {
 		return err
 	}
 	if apis.AsksForAlpha() {
 		logger.Warn("runtimeConfig asks for the alpha APIs, which are not served")
 	}
-	return rules.SetTolerations(settings.Tolerations.NotReady, settings.Tolerations.Unreachable)
+	return kubeglobals.SetTolerations(settings.Tolerations.NotReady, settings.Tolerations.Unreachable)
 }
 
 // advertised is where Pods reach this host.

@@ -7,11 +7,11 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/admission"
-	"github.com/bulkhead-project/bulkhead/host/internal/crd"
-	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
-	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
-	"github.com/bulkhead-project/bulkhead/host/internal/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/crd"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
 )
 
 // addCustomResources runs whether or not their delegate is listed, so that a definition can always
@@ -32,6 +32,6 @@ func (a *api) definitionWritten(ctx context.Context, written *apiextensions.Cust
 	a.custom.Written(ctx, written)
 }
 
-func (a *api) customResourceTasks() lifecycle.Tasks {
-	return lifecycle.Tasks{Hooks: []lifecycle.Hook{{Name: "crd-informer-synced", GatesReadiness: true, Run: a.custom.WaitSynced}}}
+func (a *api) customResourceTasks() tasks.Set {
+	return tasks.Set{Hooks: []tasks.Hook{{Name: "crd-informer-synced", GatesReadiness: true, Run: a.custom.WaitSynced}}}
 }

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/flow"
-	"github.com/bulkhead-project/bulkhead/host/internal/metrics"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
 )
 
 // defaultFlowPlugin may run outside the chain, so that a chain that omits it needs no other change.
 const defaultFlowPlugin = "flowcontrol"
 
-func (h *host) newFlow(instruments *metrics.Metrics) *flow.Plugins {
-	return flow.New(flow.Options{
+func (h *host) newFlow(instruments *metrics.Metrics) *flowstage.Plugins {
+	return flowstage.New(flowstage.Options{
 		Socket: h.plugins.Socket,
 		// Only reports on the start pass the gate early. The host's own routes are how an operator
 		// gets rid of a bad policy, so they are never subject to one.

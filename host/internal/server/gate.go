@@ -11,12 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
 
-// healthzPatience is how long /healthz waits for the start. envtest sleeps between its polls, so an
+// healthzTimeout is how long /healthz waits for the start. envtest sleeps between its polls, so an
 // answer at the moment of readiness saves it time. It is below the 1 s that a kubelet's probe allows.
-const healthzPatience = 750 * time.Millisecond
+const healthzTimeout = 750 * time.Millisecond
 
 var healthPaths = []string{"/healthz", "/livez", "/readyz"}
 
@@ -26,11 +26,11 @@ type gate struct {
 	opened chan struct{}
 	// abandoned ends the wait early, when the server stops without ever having opened.
 	abandoned <-chan struct{}
-	patience  time.Duration
+	timeout   time.Duration
 }
 
-func newGate(abandoned <-chan struct{}, patience time.Duration) *gate {
-	return &gate{opened: make(chan struct{}), abandoned: abandoned, patience: patience}
+func newGate(abandoned <-chan struct{}, timeout time.Duration) *gate {
+	return &gate{opened: make(chan struct{}), abandoned: abandoned, timeout: timeout}
 }
 
 func (g *gate) open() { close(g.opened) }
@@ -50,9 +50,9 @@ func isClosed(channel <-chan struct{}) bool {
 func (g *gate) before(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/healthz" && !g.isOpen() {
-			g.wait(r.Context(), healthzPatience)
+			g.wait(r.Context(), healthzTimeout)
 		}
-		if g.isOpen() || reportsOnStart(r.URL.Path) || g.wait(r.Context(), g.patience) {
+		if g.isOpen() || reportsOnStart(r.URL.Path) || g.wait(r.Context(), g.timeout) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -62,13 +62,13 @@ func (g *gate) before(next http.Handler) http.Handler {
 	})
 }
 
-func (g *gate) wait(ctx context.Context, patience time.Duration) bool {
+func (g *gate) wait(ctx context.Context, timeout time.Duration) bool {
 	select {
 	case <-g.opened:
 		return true
 	case <-g.abandoned:
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 	return false
 }

@@ -14,7 +14,7 @@ import (
 func TestGateThatStaysShutAsksForARetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		answer := httptest.NewRecorder()
-		newGate(nil, startPatience).before(http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/api/v1/namespaces", nil))
+		newGate(nil, startTimeout).before(http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodPost, "/api/v1/namespaces", nil))
 		if answer.Code != http.StatusServiceUnavailable || answer.Header().Get("Retry-After") != "1" {
 			t.Errorf("got %d %v, want 503 with Retry-After", answer.Code, answer.Header())
 		}
@@ -22,9 +22,9 @@ func TestGateThatStaysShutAsksForARetry(t *testing.T) {
 }
 
 func TestHealthzIsAnsweredAsTheGateOpensOrSoonAnyway(t *testing.T) {
-	for opensAfter, want := range map[time.Duration]time.Duration{time.Millisecond: time.Millisecond, time.Hour: healthzPatience} {
+	for opensAfter, want := range map[time.Duration]time.Duration{time.Millisecond: time.Millisecond, time.Hour: healthzTimeout} {
 		synctest.Test(t, func(t *testing.T) {
-			g, answer, began := newGate(nil, startPatience), httptest.NewRecorder(), time.Now()
+			g, answer, began := newGate(nil, startTimeout), httptest.NewRecorder(), time.Now()
 			defer time.AfterFunc(opensAfter, g.open).Stop()
 			g.before(http.NotFoundHandler()).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/healthz", nil))
 			if answer.Code != http.StatusNotFound || time.Since(began) != want {
@@ -47,7 +47,7 @@ func TestStandInGrantsOnlyHealthAndOnlyDuringTheStart(t *testing.T) {
 		{false, "get", StatusPath, authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
 		{true, "get", "/readyz", authorizer.DecisionNoOpinion, authorizer.DecisionNoOpinion},
 	} {
-		g := newGate(nil, startPatience)
+		g := newGate(nil, startTimeout)
 		if c.open {
 			g.open()
 		}

@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
-	"github.com/bulkhead-project/bulkhead/host/internal/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 )
 
 // certificateInterval is how often the files of a serving certificate are read.
@@ -55,8 +55,8 @@ func (h *host) activate(g *generation) {
 		h.tasks.Remove(owner)
 		return
 	}
-	loop := lifecycle.Loop{Name: "serving-certificate", Interval: certificateInterval, Run: h.refreshCertificate}
-	_ = h.tasks.Set(owner, lifecycle.Tasks{Loops: []lifecycle.Loop{loop}}) // It has an interval, and a name of its own.
+	loop := tasks.Loop{Name: "serving-certificate", Interval: certificateInterval, Run: h.refreshCertificate}
+	_ = h.tasks.Set(owner, tasks.Set{Loops: []tasks.Loop{loop}}) // It has an interval, and a name of its own.
 }
 
 // liveSettings returns the settings in force.

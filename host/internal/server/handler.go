@@ -9,26 +9,26 @@ import (
 	"github.com/gorilla/mux"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
-	"github.com/bulkhead-project/bulkhead/host/internal/crd"
-	"github.com/bulkhead-project/bulkhead/host/internal/directory"
-	"github.com/bulkhead-project/bulkhead/host/internal/discovery"
-	"github.com/bulkhead-project/bulkhead/host/internal/flow"
-	"github.com/bulkhead-project/bulkhead/host/internal/health"
-	"github.com/bulkhead-project/bulkhead/host/internal/openapi"
-	"github.com/bulkhead-project/bulkhead/host/internal/profiling"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/discovery"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/openapi"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/crd"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/health"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/profiling"
 )
 
 const builtinDelegate = "builtin"
 
 // delegates holds what the delegates setting may name besides plugins. Each passes the paths of others to next.
-var delegates = map[string]func(h *host, view *directory.View, next http.Handler) http.Handler{
-	builtinDelegate: func(h *host, view *directory.View, next http.Handler) http.Handler {
+var delegates = map[string]func(h *host, view *groupversions.View, next http.Handler) http.Handler{
+	builtinDelegate: func(h *host, view *groupversions.View, next http.Handler) http.Handler {
 		next = openapi.Handler(view, openapi.Options{Logger: h.logger}, next)
 		next = discovery.Handler(view, discovery.Options{ServerAddress: h.externalAddress()}, next)
 		return h.api.verbs.Handler(h.api.catalog, next)
 	},
-	crd.Delegate: func(h *host, _ *directory.View, next http.Handler) http.Handler {
+	crd.Delegate: func(h *host, _ *groupversions.View, next http.Handler) http.Handler {
 		return h.api.custom.Handler(h.api.verbs, next)
 	},
 }
@@ -56,7 +56,7 @@ func (h *host) buildHandler(g *generation) (http.Handler, error) {
 		router.PathPrefix(path).Handler(health.Handler(checks, delegated))
 	}
 	router.Path("/metrics").Handler(h.api.metrics.Handler(delegated, h.plugins))
-	router.PathPrefix(flow.DumpPrefix).Handler(h.api.flow.Dumps(flowPlugins(settings), delegated))
+	router.PathPrefix(flowstage.DumpPrefix).Handler(h.api.flow.Dumps(flowPlugins(settings), delegated))
 	router.Path("/version{slash:/?}").Handler(versionHandler())
 	router.Path(StatusPath).Handler(jsonDocument(h.status))
 	router.Path(ReloadPath).HandlerFunc(h.serveReload)

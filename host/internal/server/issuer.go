@@ -8,8 +8,8 @@ import (
 	"github.com/gorilla/mux"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/accounts"
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
 
 // routeIssuer serves the documents by which others verify ServiceAccount tokens, and returns their paths.

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/catalog"
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 

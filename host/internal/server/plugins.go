@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 )
 
 // roles holds the keys under plugins that the host looks for, each with the contract it calls.

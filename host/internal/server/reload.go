@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 )
 
 // liveKeys are the settings that a reload applies, through the supervisor or buildGeneration. It
@@ -129,9 +129,9 @@ func (h *host) replaceGeneration(ctx context.Context) (*Reloaded, error) {
 	if err := h.updateKubeconfig(); err != nil {
 		reloaded.Warnings = append(reloaded.Warnings, "admin.kubeconfig does not trust the new certificate: "+err.Error())
 	}
-	patient, cancel := context.WithTimeout(ctx, startPatience)
+	bounded, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if len(reloaded.Plugins) > 0 && h.tasks.WaitReady(patient) != nil {
+	if len(reloaded.Plugins) > 0 && h.tasks.WaitReady(bounded) != nil {
 		reloaded.Warnings = append(reloaded.Warnings, "a post-start hook has not succeeded yet, so the server is unready (see 'bulkhead status')")
 	}
 	return reloaded, nil

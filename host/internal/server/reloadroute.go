@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
 
 // ReloadPath takes a POST, with a ReloadRequest or no body, and answers with a Reloaded. It is

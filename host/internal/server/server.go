@@ -16,21 +16,21 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/auth/identity"
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/kinds/fieldschema"
-	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
-	"github.com/bulkhead-project/bulkhead/host/internal/presence"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/fieldschema"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
 const (
 	lockWait = 3 * time.Second
-	// startPatience is how long a request waits for the start, and the start for a failing hook.
-	startPatience = 10 * time.Second
+	// startTimeout is how long a request waits for the start, and the start for a failing hook.
+	startTimeout = 10 * time.Second
 	// watchGrace is how long a client has to take the end of its watch.
 	watchGrace = 300 * time.Millisecond
 )
@@ -75,7 +75,7 @@ type host struct {
 	// address is the listen setting, with the port that was really bound.
 	address string
 	plugins *supervisor.Supervisor
-	tasks   *lifecycle.Runner
+	tasks   *tasks.Runner
 	tokens  identity.Tokens
 	// enabled tells the clients of optional plugins whether theirs is there.
 	enabled presence.Set
@@ -115,8 +115,8 @@ func Run(ctx context.Context, options Options) error {
 		sources:    options.Sources,
 		running:    running,
 		fail:       fail,
-		tasks:      lifecycle.New(lifecycle.Options{Logger: logger}),
-		gate:       newGate(running.Done(), startPatience),
+		tasks:      tasks.New(tasks.Options{Logger: logger}),
+		gate:       newGate(running.Done(), startTimeout),
 		drain:      chain.NewDrain(),
 		endWatches: make(chan struct{}),
 	}
@@ -161,7 +161,7 @@ func (h *host) start(ctx context.Context) error {
 	informing, stopInformers := context.WithCancel(context.WithoutCancel(ctx))
 	h.stopInformers = stopInformers
 	disarm := context.AfterFunc(ctx, stopInformers)
-	slow := time.AfterFunc(startPatience, func() { h.logger.Warn("still waiting for the caches of authorization and admission to fill") })
+	slow := time.AfterFunc(startTimeout, func() { h.logger.Warn("still waiting for the caches of authorization and admission to fill") })
 	var fill errgroup.Group
 	fill.Go(func() error { return h.dir.RecordBackend(h.backend()) })
 	fill.Go(func() error { return h.api.admission.Start(informing) })
@@ -204,9 +204,9 @@ func (h *host) claim(ctx context.Context) (err error) {
 // openWhenReady lets outside requests in once the hooks have run. A hook may be failing on
 // something that only a request can repair, such as a webhook, so they are not kept out for good.
 func (h *host) openWhenReady(ctx context.Context) error {
-	patient, cancel := context.WithTimeout(ctx, startPatience)
+	bounded, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	late := h.tasks.WaitReady(patient)
+	late := h.tasks.WaitReady(bounded)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -225,17 +225,17 @@ func (h *host) stop() {
 	h.reloading.Lock()
 	settings := h.liveSettings()
 	h.reloading.Unlock()
-	patience := settings.RequestTimeout
+	timeout := settings.RequestTimeout
 	if errors.Is(context.Cause(h.running), supervisor.ErrDataGone) {
-		patience = watchGrace // No request that waits for storage will be answered.
+		timeout = watchGrace // No request that waits for storage will be answered.
 	}
-	finishing, cancel := context.WithTimeout(context.Background(), patience)
+	finishing, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if h.api != nil {
 		h.api.services.keeper.Withdraw(finishing)
 	}
 	if h.drain.Wait(finishing) != nil {
-		h.logger.Warn("cutting off requests that have not finished", "waited", patience.String())
+		h.logger.Warn("cutting off requests that have not finished", "waited", timeout.String())
 	}
 	// Only watches are left, unless the chain has no stage that counts requests.
 	if slices.Contains(settings.Chain, "drain") || !h.gate.isOpen() {

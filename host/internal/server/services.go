@@ -1,8 +1,8 @@
 package server
 
 import (
-	"github.com/bulkhead-project/bulkhead/host/internal/kinds/service"
-	"github.com/bulkhead-project/bulkhead/host/internal/kubeservice"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeservice"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 

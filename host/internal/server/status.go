@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/lifecycle"
-	"github.com/bulkhead-project/bulkhead/host/internal/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
@@ -29,7 +29,7 @@ type Status struct {
 	LastReload *LastReload `json:"lastReload,omitempty"`
 	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
 	Degraded []string `json:"degraded,omitempty"`
-	lifecycle.Status
+	tasks.Status
 }
 
 func (h *host) status(ctx context.Context) Status {

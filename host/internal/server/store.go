@@ -8,12 +8,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/backup"
-	"github.com/bulkhead-project/bulkhead/host/internal/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/respond"
-	"github.com/bulkhead-project/bulkhead/host/internal/transfer"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -34,7 +34,7 @@ func (h *host) checkStore(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = client.Close() }()
-	if err := (transfer.Keyspace{Store: client, Prefix: h.settings.StoragePrefix}).Servable(ctx); err != nil {
+	if err := (storecopy.Keyspace{Store: client, Prefix: h.settings.StoragePrefix}).Servable(ctx); err != nil {
 		return fmt.Errorf("%s: %w", h.backend(), err)
 	}
 	return datadir.Check(h.settings.DataDir, h.backend())
@@ -45,7 +45,7 @@ func (h *host) serveBackup(w http.ResponseWriter, r *http.Request) {
 		respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
 		return
 	}
-	keyspace := transfer.Keyspace{Store: h.api.storage, Prefix: h.settings.StoragePrefix}
+	keyspace := storecopy.Keyspace{Store: h.api.storage, Prefix: h.settings.StoragePrefix}
 	header, err := backup.Begin(r.Context(), keyspace, time.Now())
 	if err != nil {
 		respond.Error(w, r, apierrors.NewServiceUnavailable(err.Error()))

@@ -40,7 +40,7 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (outcome storag
 			return outcome, err
 		}
 	}
-	err = s.patiently(ctx, func() error {
+	err = s.retrying(ctx, func() error {
 		outcome, err = s.submit(ctx, write)
 		return err
 	})

@@ -62,9 +62,9 @@ func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
 	return s.database.Reclaim(ctx)
 }
 
-// idempotently is patiently, for a transaction that does no harm when it is applied twice.
+// idempotently is retrying, for a transaction that does no harm when it is applied twice.
 func (s *Store) idempotently(ctx context.Context, call func() error) error {
-	return s.patiently(ctx, func() error {
+	return s.retrying(ctx, func() error {
 		err := call()
 		if errors.Is(err, storage.ErrOutcomeUnknown) {
 			return fmt.Errorf("%w: %s", storage.ErrUnavailable, err.Error())

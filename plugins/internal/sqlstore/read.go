@@ -46,7 +46,7 @@ func (s *Store) Get(ctx context.Context, key string) (storage.Item, int64, error
 	item, known := storage.Item{Key: key}, s.tail.head()
 	var found state
 	statement := Exec(getSQL, blob(key)).Into(&found.version, &found.id, &found.revision, &item.Revision, &item.Value)
-	err := s.patiently(ctx, func() error { return s.database.Read(ctx, statement) })
+	err := s.retrying(ctx, func() error { return s.database.Read(ctx, statement) })
 	if err == nil {
 		err = s.verify(found, known)
 	}

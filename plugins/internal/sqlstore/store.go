@@ -21,8 +21,8 @@ const (
 	pageBytes    = 1 << 20
 	itemOverhead = 256
 
-	// patience is how long a call waits for a database that can't be reached.
-	patience                  = 20 * time.Second
+	// timeout is how long a call waits for a database that can't be reached.
+	timeout                   = 20 * time.Second
 	firstBackoff, lastBackoff = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
@@ -123,8 +123,8 @@ func (s *Store) repeat(what string, wake signal, pass func(context.Context) (tim
 	}
 }
 
-// patiently repeats a call that had no effect for want of a database, as during its restart.
-func (s *Store) patiently(ctx context.Context, call func() error) error {
+// retrying repeats a call that had no effect for want of a database, as during its restart.
+func (s *Store) retrying(ctx context.Context, call func() error) error {
 	began := time.Now()
 	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
 		if s.running.Err() != nil {
@@ -134,7 +134,7 @@ func (s *Store) patiently(ctx context.Context, call func() error) error {
 		if err != nil && ctx.Err() != nil && !errors.Is(err, storage.ErrOutcomeUnknown) {
 			return ctx.Err()
 		}
-		if !errors.Is(err, storage.ErrUnavailable) || time.Since(began) > patience {
+		if !errors.Is(err, storage.ErrUnavailable) || time.Since(began) > timeout {
 			return err
 		}
 		select {
@@ -145,9 +145,9 @@ func (s *Store) patiently(ctx context.Context, call func() error) error {
 	}
 }
 
-// read is observe, with patience. The statements may be scanned more than once.
+// read is observe, with retries. The statements may be scanned more than once.
 func (s *Store) read(ctx context.Context, statements ...Statement) (found state, err error) {
-	err = s.patiently(ctx, func() error {
+	err = s.retrying(ctx, func() error {
 		found, err = s.observe(ctx, statements...)
 		return err
 	})

@@ -21,8 +21,8 @@ const Prefix = "/registry"
 const (
 	pods    = Prefix + "/pods/"
 	secrets = Prefix + "/secrets/"
-	// patience bounds each test. Only one that fails spends it.
-	patience = time.Minute
+	// timeout bounds each test. Only one that fails spends it.
+	timeout = time.Minute
 )
 
 // Run tests caches that open returns: each new, following store until its test ends, and keeping
@@ -37,7 +37,7 @@ func Run(t *testing.T, open func(t *testing.T, store storage.Store) cache.Cache)
 		"UnreadWatcherIsKept": unreadWatcher,
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
 			defer cancel()
 			s := &session{T: t, ctx: ctx, store: memory.New()}
 			s.put(pods+"a/first", pod{}.json())

@@ -18,8 +18,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 )
 
-// patience bounds each check. Only one that fails spends it.
-const patience = time.Minute
+// timeout bounds each check. Only one that fails spends it.
+const timeout = time.Minute
 
 // Subject is a delegate that has started, and whose hooks run or have run.
 type Subject struct {
@@ -56,7 +56,7 @@ type session struct {
 }
 
 func open(t *testing.T, subject Subject) *session {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	s := &session{T: t, Subject: subject, ctx: delegate.WithUser(ctx, delegate.User{Name: "tester"})}
 	dir, err := os.MkdirTemp("", "delegate") // The test's own folder may be too long for a socket.

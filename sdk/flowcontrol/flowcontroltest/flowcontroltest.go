@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// patience bounds a wait that must end. Only a failing test spends it.
-	patience = 30 * time.Second
+	// timeout bounds a wait that must end. Only a failing test spends it.
+	timeout = 30 * time.Second
 	// quiet is how long a request that must not be admitted is watched.
 	quiet = 50 * time.Millisecond
 )
@@ -67,7 +67,7 @@ func (h *host) promptly(what string, work func()) {
 	}()
 	select {
 	case <-done:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		h.Fatalf("%s blocked", what)
 	}
 }
@@ -111,7 +111,7 @@ func (c *call) await(limit time.Duration) (decided, admitted bool) {
 
 func (h *host) mustAdmit(c *call) *call {
 	h.Helper()
-	if decided, admitted := c.await(patience); !admitted {
+	if decided, admitted := c.await(timeout); !admitted {
 		h.Fatalf("a request within the limit was not admitted (decided: %t)", decided)
 	}
 	return c
@@ -136,7 +136,7 @@ func decidesAnyRequest(h *host) {
 		{User: "a", Verb: "create", Resource: "pods", Subresource: "exec", Namespace: "n", Name: "p", LongRunning: true},
 	} {
 		c := h.ask(request)
-		if decided, _ := c.await(patience); !decided {
+		if decided, _ := c.await(timeout); !decided {
 			h.Errorf("%q %.20q got no decision, with nothing else in flight", request.Verb, request.Path)
 		}
 		c.end()
@@ -149,7 +149,7 @@ func decidesAllOfAFlood(h *host) {
 	for range 100 + h.Seats {
 		calls = append(calls, h.ask(h.Request))
 	}
-	for deadline := time.Now().Add(patience); len(calls) > 0; {
+	for deadline := time.Now().Add(timeout); len(calls) > 0; {
 		if time.Now().After(deadline) {
 			h.Fatalf("%d requests are still waiting, and none is running", len(calls))
 		}

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/harness"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 )
 
 // BatchBytes is the size at which senders start a new message.
@@ -47,8 +47,8 @@ type Link struct {
 	path  string
 	ctx   context.Context
 	close context.CancelFunc
-	// impatient links fail an attempt that others would repeat.
-	impatient bool
+	// failFast links fail an attempt that others would repeat.
+	failFast bool
 
 	mu      sync.Mutex
 	current *Conn
@@ -63,11 +63,11 @@ func New(path string) *Link {
 	return &Link{path: path, ctx: ctx, close: cancel, open: map[*Conn]struct{}{}}
 }
 
-// NewImpatient returns a link whose Do fails with ErrUnreachable instead of trying again, for
+// NewFailFast returns a link whose Do fails with ErrUnreachable instead of trying again, for
 // callers that have somewhere else to turn.
-func NewImpatient(path string) *Link {
+func NewFailFast(path string) *Link {
 	l := New(path)
-	l.impatient = true
+	l.failFast = true
 	return l
 }
 
@@ -100,7 +100,7 @@ func (l *Link) Do(ctx context.Context, attempt func(conn *Conn) error) error {
 			err = l.GaveUp(ctx)
 		case status.Code(err) == codes.DeadlineExceeded: // the server's timer beat ours
 			err = fmt.Errorf("%w: %w", ErrUnreachable, context.DeadlineExceeded)
-		case processGone(err) && l.impatient:
+		case processGone(err) && l.failFast:
 			conn.Retire()
 			err = fmt.Errorf("%w at %s: %s", ErrUnreachable, l.path, err.Error())
 		case processGone(err):
@@ -183,10 +183,10 @@ func (l *Link) connect() *Conn {
 		// gRPC still repeats a call that no handler has seen. Streams on which the server speaks first
 		// are past that before they carry anything.
 		grpc.WithDisableRetry(),
-		grpc.WithMaxHeaderListSize(harness.MaxStatusBytes),
+		grpc.WithMaxHeaderListSize(pluginruntime.MaxStatusBytes),
 		grpc.WithStaticStreamWindowSize(streamWindow),
 		grpc.WithStaticConnWindowSize(connWindow),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(harness.MaxMessageBytes)))
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(pluginruntime.MaxMessageBytes)))
 	if err != nil {
 		panic(err) // the target and the options are constants
 	}

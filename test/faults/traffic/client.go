@@ -28,8 +28,8 @@ type Client struct {
 	// tries counts requests on the wire.
 	tries      int
 	connection net.Conn
-	// Patience, if set, is how long it waits for an answer, whatever the hurry.
-	Patience time.Duration
+	// Timeout, if set, is how long it waits for an answer, whatever the hurry.
+	Timeout time.Duration
 }
 
 // Client returns a new one.
@@ -69,7 +69,7 @@ func (c *Client) do(o history.Operation, request *rest.Request) (history.Operati
 func (c *Client) record(o history.Operation, call func(context.Context) (runtime.Object, error)) (history.Operation, runtime.Object) {
 	recorder := c.traffic.recorder
 	c.tries, o.Client, o.Host, o.Call = 0, c.id, c.host, recorder.Now()
-	ctx, cancel := context.WithTimeout(c.traffic.ctx, cmp.Or(c.Patience, time.Duration(c.traffic.patience[c.host].Load())))
+	ctx, cancel := context.WithTimeout(c.traffic.ctx, cmp.Or(c.Timeout, time.Duration(c.traffic.timeout[c.host].Load())))
 	defer cancel()
 	answer, err := call(ctx)
 	o.Return, o.Retries, o.Outcome = recorder.Now(), max(c.tries-1, 0), outcomeOf(o.Kind, err)

@@ -40,7 +40,7 @@ type Traffic struct {
 	followers         []*watcher
 
 	clients, tokens atomic.Int64
-	patience        []atomic.Int64
+	timeout         []atomic.Int64
 	// written passes the key of an acknowledged write to a reader that waits for one.
 	written chan string
 }
@@ -50,11 +50,11 @@ func Start(ctx context.Context, hosts []harness.Endpoint, recorder *history.Reco
 	if err := grant(ctx, hosts); err != nil {
 		return nil, err
 	}
-	t := &Traffic{hosts: hosts, recorder: recorder, random: random, patience: make([]atomic.Int64, len(hosts)), written: make(chan string)}
+	t := &Traffic{hosts: hosts, recorder: recorder, random: random, timeout: make([]atomic.Int64, len(hosts)), written: make(chan string)}
 	t.ctx, t.end = context.WithCancel(ctx)
 	t.working, t.stopWorking = context.WithCancel(t.ctx)
 	for host := range hosts {
-		t.patience[host].Store(int64(patient))
+		t.timeout[host].Store(int64(patient))
 	}
 	first := t.Client(0).CreateAccount(history.Accounts+"/first", 0)
 	if !first.Acknowledged() {
@@ -139,9 +139,9 @@ func (t *Traffic) Surge(host int, mix Mix) (ebb func()) {
 // Hurry makes the hosts' clients give up on requests soon, so that what they abandoned races with
 // what they send next. The result ends that.
 func (t *Traffic) Hurry(hosts ...int) (relax func()) {
-	set := func(patience time.Duration) {
+	set := func(timeout time.Duration) {
 		for _, host := range hosts {
-			t.patience[host].Store(int64(patience))
+			t.timeout[host].Store(int64(timeout))
 		}
 	}
 	set(hurried)

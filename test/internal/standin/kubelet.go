@@ -18,7 +18,7 @@ import (
 	"k8s.io/utils/exec"
 )
 
-const streamPatience = 2 * time.Minute
+const streamTimeout = 2 * time.Minute
 
 // Kubelet serves a kubelet's streaming paths, through the real protocol code, for any pod's name.
 type Kubelet struct {
@@ -35,15 +35,15 @@ func StartKubelet(t testing.TB, client *Identity) *Kubelet {
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLog)
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		remotecommand.ServeExec(w, r, containers{}, r.PathValue("pod"), "", r.PathValue("container"), r.URL.Query()[corev1.ExecCommandParam],
-			streamsOf(r), streamPatience, streamPatience, remotecommand.SupportedStreamingProtocols)
+			streamsOf(r), streamTimeout, streamTimeout, remotecommand.SupportedStreamingProtocols)
 	})
 	mux.HandleFunc("/attach/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {
 		remotecommand.ServeAttach(w, r, containers{}, r.PathValue("pod"), "", r.PathValue("container"),
-			streamsOf(r), streamPatience, streamPatience, remotecommand.SupportedStreamingProtocols)
+			streamsOf(r), streamTimeout, streamTimeout, remotecommand.SupportedStreamingProtocols)
 	})
 	mux.HandleFunc("/portForward/{namespace}/{pod}", func(w http.ResponseWriter, r *http.Request) {
 		portforward.ServePortForward(w, r, containers{}, r.PathValue("pod"), "", &portforward.V4Options{},
-			streamPatience, streamPatience, portforward.SupportedProtocols)
+			streamTimeout, streamTimeout, portforward.SupportedProtocols)
 	})
 	k.Address = serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, values := range r.Header {

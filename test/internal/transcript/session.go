@@ -18,20 +18,20 @@ const (
 	requestTimeout = time.Minute
 	retryInterval  = 20 * time.Millisecond
 	// How long to wait for an event or for the condition of "until".
-	defaultPatience = 20 * time.Second
+	defaultTimeout = 20 * time.Second
 	// How many events a read to the end takes before it gives up.
 	longestWatch = 100
 )
 
 // Session plays one script's steps in order against one server.
 type Session struct {
-	server   string
-	client   *http.Client
-	patience time.Duration
-	saved    variables
-	streams  map[string]*stream
-	masker   *masker
-	past     history
+	server  string
+	client  *http.Client
+	timeout time.Duration
+	saved   variables
+	streams map[string]*stream
+	masker  *masker
+	past    history
 	// certified holds a client for each certificate.
 	certified map[string]*http.Client
 }
@@ -51,11 +51,11 @@ func NewSession(server harness.Endpoint, namespace string) *Session {
 				DisableCompression: true,
 			},
 		},
-		patience: defaultPatience,
-		saved:    variables{"ns": namespace},
-		streams:  map[string]*stream{},
-		masker:   newMasker(strings.TrimPrefix(server.URL, "https://")),
-		past:     history{},
+		timeout: defaultTimeout,
+		saved:   variables{"ns": namespace},
+		streams: map[string]*stream{},
+		masker:  newMasker(strings.TrimPrefix(server.URL, "https://")),
+		past:    history{},
 	}
 }
 
@@ -76,7 +76,7 @@ func (s *Session) Play(ctx context.Context, step *Step) ([]string, error) {
 	if step.Method == "READ" {
 		return s.read(step)
 	}
-	deadline := time.Now().Add(s.patience)
+	deadline := time.Now().Add(s.timeout)
 	for {
 		got, err := s.exchange(ctx, step)
 		if err != nil {
@@ -86,7 +86,7 @@ func (s *Session) Play(ctx context.Context, step *Step) ([]string, error) {
 			return s.show(step, got), s.save(step, got.lookUp)
 		}
 		if time.Now().After(deadline) {
-			return s.show(step, got), fmt.Errorf("no answer met \"until %s\" within %s", step.until, s.patience)
+			return s.show(step, got), fmt.Errorf("no answer met \"until %s\" within %s", step.until, s.timeout)
 		}
 		time.Sleep(retryInterval)
 	}
@@ -171,7 +171,7 @@ func (s *Session) read(step *Step) ([]string, error) {
 	var lines []string
 	var saveErr error
 	for range count {
-		event, err := open.next(s.patience)
+		event, err := open.next(s.timeout)
 		if isEnd(err) {
 			return append(lines, "(end)"), saveErr
 		} else if err != nil {

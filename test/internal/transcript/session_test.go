@@ -31,7 +31,7 @@ func playOn(t *testing.T, script string, handler http.HandlerFunc) string {
 	session := NewSession(harness.Endpoint{URL: server.URL}, "space")
 	defer session.Close()
 	if strings.Contains(script, "# impatient") {
-		session.patience = 50 * time.Millisecond
+		session.timeout = 50 * time.Millisecond
 	}
 	var lines []string
 	for _, step := range mustParse(t, script).Steps {

@@ -17,8 +17,8 @@ type stream struct {
 }
 
 // next returns the next event, or io.EOF at a clean end. After any error the stream is of no more use.
-func (s *stream) next(patience time.Duration) (*node, error) {
-	timer := time.AfterFunc(patience, s.close)
+func (s *stream) next(timeout time.Duration) (*node, error) {
+	timer := time.AfterFunc(timeout, s.close)
 	data, err := s.readEvent()
 	if !timer.Stop() {
 		return nil, errors.New("neither an event nor the end came in time")

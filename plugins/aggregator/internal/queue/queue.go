@@ -16,7 +16,7 @@ const (
 	lastRetry   = 30 * time.Second
 	// Failures that pass sooner, such as a namespace that is still being created, are not logged.
 	quietRetry = time.Second
-	patience   = 10 * time.Second
+	timeout    = 10 * time.Second
 )
 
 // Queue works on different names at once, and on one name never twice at once.
@@ -101,7 +101,7 @@ func (q *Queue) Settle(ctx context.Context) error {
 	if idle == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	select {
 	case <-idle:

@@ -29,9 +29,9 @@ import (
 )
 
 const (
-	// The host's start has the processor to itself for up to startPatience.
-	startPatience, readyPause = 5 * time.Second, 50 * time.Millisecond
-	reloadPause               = time.Second
+	// The host's start has the processor to itself for up to startTimeout.
+	startTimeout, readyPause = 5 * time.Second, 50 * time.Millisecond
+	reloadPause              = time.Second
 )
 
 type backend struct {
@@ -84,9 +84,9 @@ func loadIdentity(dir string) (string, error) {
 
 // run is one pass that lasts until the host ends it.
 func (b *backend) run(ctx context.Context) error {
-	patient, cancel := context.WithTimeout(ctx, startPatience)
-	for ready := false; !ready && work.Pause(patient, readyPause); {
-		ready = b.client.Get(patient, "/readyz", nil) == nil
+	bounded, cancel := context.WithTimeout(ctx, startTimeout)
+	for ready := false; !ready && work.Pause(bounded, readyPause); {
+		ready = b.client.Get(bounded, "/readyz", nil) == nil
 	}
 	cancel()
 	b.elector.Run(ctx, func(term context.Context) {

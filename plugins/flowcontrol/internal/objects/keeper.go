@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	loadPatience = 10 * time.Second
-	// bootstrapPatience is the most that the first writes may add to the server's start.
-	bootstrapPatience = 3 * time.Second
+	loadTimeout = 10 * time.Second
+	// bootstrapTimeout is the most that the first writes may add to the server's start.
+	bootstrapTimeout = 3 * time.Second
 	// statusPause bounds the rate of writes if something else keeps undoing them.
 	statusPause      = 100 * time.Millisecond
 	concurrentWrites = 20
@@ -77,7 +77,7 @@ func (k *Keeper) publish() {
 // objects stand in until Bootstrap.
 func (k *Keeper) Load(ctx context.Context) error {
 	k.publish()
-	ctx, cancel := context.WithTimeout(ctx, loadPatience)
+	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	for {
 		err := k.list(ctx)
@@ -107,7 +107,7 @@ func (k *Keeper) Bootstrap(ctx context.Context) error {
 			return err
 		}
 	}
-	hurried, cancel := context.WithTimeout(ctx, bootstrapPatience)
+	hurried, cancel := context.WithTimeout(ctx, bootstrapTimeout)
 	defer cancel()
 	if err := k.Repair(hurried); err != nil {
 		k.logger.Warn("the built-in FlowSchemas and priority levels are not all stored yet", "error", err)

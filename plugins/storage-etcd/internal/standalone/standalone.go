@@ -24,8 +24,8 @@ import (
 // Name is the name under which the executable is that server.
 const Name = "etcd"
 
-// closePatience bounds the wait for clients to end their streams. What etcd has acknowledged is in its log by then.
-const closePatience = 500 * time.Millisecond
+// closeTimeout bounds the wait for clients to end their streams. What etcd has acknowledged is in its log by then.
+const closeTimeout = 500 * time.Millisecond
 
 // unsupported are the flags that etcd's library declares and leaves to its caller to apply.
 var unsupported = []string{
@@ -126,7 +126,7 @@ func serve(config *embed.Config) error {
 }
 
 func closeSoon(etcd *embed.Etcd) {
-	closing, done := context.WithTimeout(context.Background(), closePatience)
+	closing, done := context.WithTimeout(context.Background(), closeTimeout)
 	go func() {
 		etcd.Close()
 		done()

@@ -20,12 +20,12 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // watch follows a new store from its start. The result checks the keys of the next events, and
 // that their revisions have no gap.
 func watch(t *testing.T, store storage.Store) (expect func(keys ...string)) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	watcher, err := store.Watch(ctx, storage.WatchRequest{After: 1})
 	sqltest.Must(t, err)
@@ -51,7 +51,7 @@ func watch(t *testing.T, store storage.Store) (expect func(keys ...string)) {
 
 func await(t *testing.T, server *postgrestest.Server, query, want string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); administer(t, server, query) != want; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); administer(t, server, query) != want; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("%s never gave %s", query, want)
 		}
@@ -189,7 +189,7 @@ func restart(t *testing.T, server *postgrestest.Server, settings config.Config) 
 		end()
 		waiting := createLater(t, writer, "during the "+how)
 		sqltest.Must(t, server.Resume())
-		// A recovery on a busy machine can outlast a call's patience. That call had no effect.
+		// A recovery on a busy machine can outlast a call's timeout. That call had no effect.
 		if err := <-waiting; errors.Is(err, storage.ErrUnavailable) {
 			sqltest.Create(t, writer, "during the "+how)
 		} else {

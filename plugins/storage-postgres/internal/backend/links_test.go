@@ -123,7 +123,7 @@ func silentLink(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 	d := connect(t, link.settings)
 	d.limits.answer = 500 * time.Millisecond
 	link.silenceAfter(t, 0)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	defer cancel()
 	for err := storage.ErrUnavailable; err != nil; err = d.Read(ctx, sqlstore.Exec("SELECT")) {
 		if ctx.Err() != nil || !errors.Is(err, storage.ErrUnavailable) {

@@ -1,0 +1,45 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+)
+
+// try builds a plugin that has no server and is already told to stop. Several plugins look at
+// their configuration only once they have been given all that they depend on.
+func (c *Config) try(name string) error {
+	nowhere := &rest.Config{Host: "http://localhost", Dial: func(context.Context, string, string) (net.Conn, error) {
+		return nil, errors.New("the plugin is only being checked")
+	}}
+	client, err := kubernetes.NewForConfig(nowhere)
+	if err != nil {
+		return err
+	}
+	dynamicClient, err := dynamic.NewForConfig(nowhere)
+	if err != nil {
+		return err
+	}
+	stopped, stop := context.WithCancel(context.Background())
+	stop()
+	initializers, err := newInitializers(stopped, Options{
+		Client: client, Dynamic: dynamicClient, Informers: informers.NewFactory(client),
+		Authorizer: authorizerfactory.NewAlwaysDenyAuthorizer(), ServerID: "check",
+	})
+	if err != nil {
+		return err
+	}
+	text, err := c.ConfigFor(name)
+	if err == nil {
+		_, err = kubeoptions.NewAdmissionOptions().GenericAdmission.Plugins.InitPlugin(name, text, initializers)
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+// Package auth decides who sent a request and whether they may make it.
+package auth
+
+import (
+	"context"
+	"crypto/x509"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"k8s.io/apiserver/pkg/authentication/authenticator"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+	"k8s.io/client-go/informers"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+)
+
+// Options holds what lasts for the whole run.
+type Options struct {
+	// Config decides which of the modes that read informers can ever be used.
+	Config *Config
+	Client corev1client.CoreV1Interface
+	// Informers must not have been started.
+	Informers informers.SharedInformerFactory
+	Logger    hclog.Logger
+	// Now defaults to time.Now.
+	Now func() time.Time
+}
+
+// Auth answers with whichever Checks were last put to Use.
+type Auth struct {
+	Authenticator authenticator.Request
+	Authorizer    authorizer.Authorizer
+	// RuleResolver serves SelfSubjectRulesReview.
+	RuleResolver authorizer.RuleResolver
+	// RBAC reports whether that mode is on, and so needs its bootstrap policy.
+	RBAC bool
+
+	options   Options
+	cached    map[string]mode
+	bound     *accounts.Objects
+	current   current
+	bootstrap bootstrapTokens
+}
+
+// Keys are what credentials are verified against.
+type Keys struct {
+	// ClientCAs verifies client certificates. Without it none is accepted.
+	ClientCAs *x509.CertPool
+	// ProxyCAs verifies front proxies, likewise.
+	ProxyCAs *x509.CertPool
+	Issuer   *accounts.Issuer
+}
+
+// Checks is authentication and authorization under one Config. What it has cached ends with it.
+type Checks struct {
+	Issuer *accounts.Issuer
+
+	authenticator   authenticator.Request
+	authorizer      authorizer.Authorizer
+	rules           authorizer.RuleResolver
+	providers       providers
+	bootstrapTokens bool
+}
+
+// New asks the factory for the informers that are needed. Call Use before any request comes.
+func New(options Options) *Auth {
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	a := &Auth{RBAC: options.Config.uses(modeRBAC), options: options, cached: map[string]mode{}, bound: accounts.NewObjects(options.Client, options.Informers)}
+	a.bootstrap.client = options.Client
+	a.Authenticator, a.Authorizer, a.RuleResolver = &a.current, &a.current, &a.current
+	for name, build := range cachedModes {
+		if options.Config.uses(name) {
+			a.cached[name] = build(options.Informers)
+		}
+	}
+	return a
+}
+
+// Prepare builds Checks, and changes nothing.
+func (a *Auth) Prepare(config *Config, keys Keys) (checks *Checks, err error) {
+	checks = &Checks{Issuer: keys.Issuer, bootstrapTokens: config.settings.BootstrapTokens}
+	if checks.authorizer, checks.rules, err = a.newAuthorizer(config); err != nil {
+		return nil, err
+	}
+	var tokens authenticator.Token
+	if tokens, checks.providers, err = a.newTokenAuthenticator(config, keys.Issuer); err != nil {
+		return nil, err
+	}
+	checks.authenticator = a.newAuthenticator(config, keys, tokens)
+	if config.anonymousOverruled {
+		a.options.Logger.Warn("anonymous requests are refused, because the AlwaysAllow mode would let them do anything")
+	}
+	return checks, nil
+}
+
+// Use puts checks in force.
+func (a *Auth) Use(checks *Checks) {
+	a.bootstrap.enable(checks.bootstrapTokens)
+	a.current.Store(checks)
+}
+
+// Close ends the watch of bootstrap tokens.
+func (a *Auth) Close() { a.bootstrap.enable(false) }
+
+// Issuer returns what signs ServiceAccount tokens now.
+func (a *Auth) Issuer() *accounts.Issuer { return a.current.Load().Issuer }
+
+type current struct{ atomic.Pointer[Checks] }
+
+func (c *current) AuthenticateRequest(r *http.Request) (*authenticator.Response, bool, error) {
+	return c.Load().authenticator.AuthenticateRequest(r)
+}
+
+func (c *current) Authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	return c.Load().authorizer.Authorize(ctx, asked)
+}
+
+func (c *current) ConditionsAwareAuthorize(ctx context.Context, asked authorizer.Attributes) authorizer.ConditionsAwareDecision {
+	return c.Load().authorizer.ConditionsAwareAuthorize(ctx, asked)
+}
+
+func (c *current) EvaluateConditions(ctx context.Context, decision authorizer.ConditionsAwareDecision, data authorizer.ConditionsData) (authorizer.Decision, string, error) {
+	return c.Load().authorizer.EvaluateConditions(ctx, decision, data)
+}
+
+func (c *current) RulesFor(ctx context.Context, who user.Info, namespace string) ([]authorizer.ResourceRuleInfo, []authorizer.NonResourceRuleInfo, bool, error) {
+	return c.Load().rules.RulesFor(ctx, who, namespace)
+}

@@ -1,0 +1,135 @@
+// Package storageadmin works on the store of a stopped server. It holds the data directory's lock and
+// runs storage plugins alone, without their hooks and loops, so that nothing compacts a source.
+package storageadmin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+const lockWait = 3 * time.Second
+
+// Options are common to the commands.
+type Options struct {
+	// Settings are those that the server runs with.
+	Settings *config.Settings
+	Logger   hclog.Logger
+	Progress func(storecopy.Progress)
+}
+
+// lock is for commands that need data to be there, and so make no directory of a mistyped name.
+func lock(ctx context.Context, path string) (*datadir.Dir, error) {
+	if _, err := os.Stat(path); err != nil {
+		return nil, fmt.Errorf("no data directory; name it with --data-dir or --config: %w", err)
+	}
+	return lockOrMake(ctx, path)
+}
+
+func lockOrMake(ctx context.Context, path string) (*datadir.Dir, error) {
+	return datadir.Open(ctx, datadir.Options{Path: path, LockWait: lockWait})
+}
+
+// store is a storage plugin under a supervisor of its own.
+type store struct {
+	storecopy.Keyspace
+	datadir.Backend
+	exclusive bool
+
+	plugins *supervisor.Supervisor
+	spec    supervisor.Spec
+	client  *storage.Client
+}
+
+// describe has the plugin check its config, and touches no data. Unless it fails, close must follow.
+func describe(ctx context.Context, settings *config.Settings, logger hclog.Logger) (*store, error) {
+	plugin := settings.Plugins[config.StoragePlugin]
+	encoded, err := json.Marshal(plugin.Config)
+	if err != nil {
+		return nil, fmt.Errorf("plugins.storage.config: %w", err)
+	}
+	s := &store{spec: supervisor.Spec{
+		Name:    supervisor.StorageName,
+		Use:     plugin.Use,
+		SHA256:  plugin.SHA256,
+		Config:  encoded,
+		DataDir: datadir.PluginFolder(settings.DataDir, plugin.Use),
+	}}
+	s.Prefix = settings.StoragePrefix
+	if s.plugins, err = supervisor.Open(supervisor.Options{PluginDir: settings.PluginDir, Logger: logger, StoragePrefix: s.Prefix}); err != nil {
+		return nil, err
+	}
+	described, err := s.plugins.DescribeStore(ctx, s.spec)
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	s.Backend, s.exclusive = datadir.Backend{Use: plugin.Use, Store: described.Name}, described.Exclusive
+	if s.Volatile() {
+		s.close()
+		return nil, fmt.Errorf("%s keeps nothing once its server stops; only 'bulkhead storage backup' of a running server works with it", s.Use)
+	}
+	return s, nil
+}
+
+func (s *store) start(ctx context.Context) (err error) {
+	if err := s.plugins.Start(ctx, s.spec); err != nil {
+		return err
+	}
+	s.StoreID = s.plugins.Store().ID
+	s.client, err = storage.Dial(s.plugins.Socket(supervisor.StorageName))
+	s.Keyspace.Store = s.client
+	return err
+}
+
+// startCurrent starts the store, and fails unless it holds the data directory's current data.
+func (s *store) startCurrent(ctx context.Context, dataDir string) error {
+	if err := datadir.Check(dataDir, datadir.Backend{Use: s.Use}); err != nil {
+		return err
+	}
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	return datadir.Check(dataDir, s.Backend)
+}
+
+func (s *store) close() {
+	if s.client != nil {
+		_ = s.client.Close() // Every call has been answered.
+	}
+	s.plugins.Stop(context.Background())
+}
+
+// Backup writes a backup of the data directory's store to output.
+func Backup(ctx context.Context, options Options, output io.Writer) error {
+	dir, err := lock(ctx, options.Settings.DataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	source, err := describe(ctx, options.Settings, options.Logger)
+	if err != nil {
+		return err
+	}
+	defer source.close()
+	if err := source.startCurrent(ctx, options.Settings.DataDir); err != nil {
+		return err
+	}
+	header, err := backup.Begin(ctx, source.Keyspace, time.Now())
+	if err != nil {
+		return fmt.Errorf("%s: %w", source.Backend, err)
+	}
+	return backup.Write(ctx, output, header, source.At(header.Revision))
+}

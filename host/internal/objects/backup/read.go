@@ -1,0 +1,147 @@
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+)
+
+var (
+	errNotBackup = errors.New("it is not a Bulkhead backup")
+	errTruncated = errors.New("it is truncated or corrupt: it ends before its checksum")
+)
+
+func corrupt(how string) error { return errors.New("it is corrupt: " + how) }
+
+// Backup is a file that has been read to its end and found whole.
+type Backup struct {
+	Header
+	Keys int64
+
+	content io.ReaderAt
+}
+
+// Verify reads all of a backup, holding one entry at a time.
+func Verify(ctx context.Context, content io.ReaderAt) (*Backup, error) {
+	b := &Backup{content: content}
+	var err error
+	b.Header, err = parse(ctx, content, func(storecopy.Entry) error {
+		b.Keys++
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// Entries is a transfer.Entries. It checks the file anew, in case that has changed.
+func (b *Backup) Entries(ctx context.Context, visit func(storecopy.Entry) error) error {
+	_, err := parse(ctx, b.content, visit)
+	return err
+}
+
+func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry) error) (Header, error) {
+	input, sum := bufio.NewReaderSize(io.NewSectionReader(content, 0, math.MaxInt64), bufferBytes), sha256.New()
+	r := &reader{input: io.TeeReader(input, sum)}
+	header, err := r.header()
+	if err != nil {
+		return header, err
+	}
+	for previous := ""; ; {
+		key := string(r.field(maxKeyBytes))
+		if key == "" {
+			break
+		}
+		entry := storecopy.Entry{Key: key, TTL: time.Duration(r.number()) * time.Second, Value: r.field(maxValueBytes)}
+		if err := errors.Join(r.err, ctx.Err()); err != nil {
+			return header, err
+		}
+		if key <= previous || !strings.HasPrefix(key, header.Prefix+"/") {
+			return header, corrupt("a key is out of place")
+		}
+		if err := visit(entry); err != nil {
+			return header, err
+		}
+		previous = key
+	}
+
+	computed := sum.Sum(nil)
+	switch stored := r.bytes(sha256.Size); {
+	case r.err != nil:
+		return header, r.err
+	case !bytes.Equal(stored, computed):
+		return header, corrupt("its checksum does not match")
+	}
+	switch _, err := input.ReadByte(); {
+	case err == nil:
+		return header, corrupt("something follows its checksum")
+	case !errors.Is(err, io.EOF):
+		return header, err
+	}
+	return header, nil
+}
+
+// reader keeps its first error, and reads only zeros and nils after it.
+type reader struct {
+	input io.Reader
+	err   error
+}
+
+func (r *reader) header() (header Header, err error) {
+	if start := r.bytes(len(magic)); string(start) != magic && (r.err == nil || errors.Is(r.err, errTruncated)) {
+		return header, errNotBackup
+	}
+	if version := r.number(); r.err == nil && version != format {
+		return header, fmt.Errorf("it has format %d, and this bulkhead reads only format %d; run a newer bulkhead", version, format)
+	}
+	described := r.field(maxHeaderBytes)
+	if r.err != nil {
+		return header, r.err
+	}
+	// The upper bound leaves a restore room to raise the revision.
+	if json.Unmarshal(described, &header) != nil || header.Revision < 1 || header.Revision > math.MaxInt64/2 || !strings.HasPrefix(header.Prefix, "/") {
+		return header, corrupt("its header can't be read")
+	}
+	return header, nil
+}
+
+func (r *reader) bytes(size int) []byte {
+	if r.err != nil {
+		return nil
+	}
+	content := make([]byte, size)
+	if _, r.err = io.ReadFull(r.input, content); r.err == nil {
+		return content
+	}
+	if errors.Is(r.err, io.EOF) || errors.Is(r.err, io.ErrUnexpectedEOF) {
+		r.err = errTruncated
+	}
+	return nil
+}
+
+func (r *reader) number() uint32 {
+	if content := r.bytes(4); content != nil {
+		return binary.BigEndian.Uint32(content)
+	}
+	return 0
+}
+
+func (r *reader) field(limit uint32) []byte {
+	size := r.number()
+	if size > limit {
+		r.err = corrupt("a length is beyond the format's limit")
+	}
+	return r.bytes(int(size))
+}

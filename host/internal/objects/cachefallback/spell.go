@@ -1,0 +1,160 @@
+package cachefallback
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/sdk/cache"
+)
+
+const (
+	// timeout is how long the cache may be silent before it counts as frozen.
+	timeout = 750 * time.Millisecond
+	// pingInterval is how often a cache in use is checked: a watch can't tell frozen from quiet.
+	pingInterval = time.Second
+	// A cache that is away is tried after pauses that double from firstRetry to lastRetry.
+	firstRetry, lastRetry = 5 * time.Millisecond, 100 * time.Millisecond
+	// returnWait is how long after the cache's loss a watch of history waits for it.
+	returnWait = 3 * time.Second
+)
+
+// spell is a stretch of time in which the cache answers. The first call to find it dead or frozen
+// ends the spell, and with that all other calls, so that only one of them waits.
+type spell struct {
+	cache cache.Cache
+	// revision is where the cache was when the spell began. Its windows reach back that far.
+	revision int64
+	ctx      context.Context
+	end      context.CancelFunc
+}
+
+// Use sends reads to c whenever it answers and follows storage, until ctx ends.
+func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
+	s.expect(returnWait)
+	defer s.expect(0)
+	progress := pace{storage: s.Store}
+	for retry := firstRetry; sleep(ctx, retry); retry = min(2*retry, lastRetry) {
+		revision, err := ping(ctx, c)
+		if err != nil || progress.stalled() && progress.observe(ctx, revision) {
+			continue
+		}
+		current := &spell{cache: c, revision: revision}
+		current.ctx, current.end = context.WithCancel(ctx)
+		s.begin(current)
+		logger.Debug("reading from the cache", "revision", revision)
+		for err == nil && sleep(current.ctx, pingInterval) {
+			if revision, err = ping(current.ctx, c); err == nil && progress.observe(current.ctx, revision) {
+				break
+			}
+		}
+		if progress.stalled() {
+			s.expect(0)
+			logger.Warn("the cache has stopped following storage; reading from storage until it catches up", "revision", revision, "storage", progress.target)
+		} else {
+			s.expect(returnWait)
+			logger.Debug("reading from storage while the cache is away")
+		}
+		current.end()
+		retry = firstRetry
+	}
+}
+
+func ping(ctx context.Context, c cache.Cache) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return c.Revision(ctx)
+}
+
+func (s *Store) begin(next *spell) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Use learns of a spell's end a moment after its callers, who must already expect the next.
+	s.spell, s.expected = next, time.Time{}
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *Store) expect(within time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spell, s.expected = nil, time.Now().Add(within)
+}
+
+// current returns nil while the cache is away.
+func (s *Store) current() *spell {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.spell == nil || s.spell.ctx.Err() != nil {
+		return nil
+	}
+	return s.spell
+}
+
+// await returns the current spell or the next, or nil if ctx ends first.
+func (s *Store) await(ctx context.Context) *spell {
+	for {
+		s.mu.Lock()
+		changed := s.changed
+		s.mu.Unlock()
+		if current := s.current(); current != nil {
+			return current
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// awaitExpected waits only for a cache that has just been started or lost.
+func (s *Store) awaitExpected(ctx context.Context) *spell {
+	s.mu.Lock()
+	deadline := s.expected
+	if s.spell != nil {
+		deadline = time.Now().Add(returnWait)
+	}
+	s.mu.Unlock()
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return s.await(ctx)
+}
+
+// call is one use of the cache. Its context ends with the spell.
+type call struct {
+	*spell
+	ctx context.Context
+	// silence ends the spell. It runs only while the cache owes an answer.
+	silence *time.Timer
+	release func()
+}
+
+func (p *spell) call(ctx context.Context) call {
+	ctx, cancel := context.WithCancel(ctx)
+	disarm, silence := context.AfterFunc(p.ctx, cancel), time.AfterFunc(timeout, p.end)
+	return call{spell: p, ctx: ctx, silence: silence, release: func() {
+		silence.Stop()
+		disarm()
+		cancel()
+	}}
+}
+
+// finish ends the call, and the spell too if err says that the cache is gone.
+func (c call) finish(err error) {
+	if c.ctx.Err() == nil && errors.Is(err, cache.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
+		c.end()
+	}
+	c.release()
+}
+
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

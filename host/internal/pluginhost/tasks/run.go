@@ -1,0 +1,128 @@
+package tasks
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+const (
+	firstRetry = 20 * time.Millisecond
+	lastRetry  = 10 * time.Second
+	// firstTimeout bounds a hook's attempt. It doubles whenever it runs out, so that a hook which is
+	// stuck is tried afresh, and one which is only slow gets the time that it needs.
+	firstTimeout = 30 * time.Second
+)
+
+func (r *Runner) runHook(g *group, hook *hookRun) {
+	if !g.await(hook.After) {
+		return
+	}
+	began, timeout := time.Now(), firstTimeout
+	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+		r.update(func() {
+			hook.attempts++
+			if hook.state == Waiting {
+				hook.state = Running
+			}
+		})
+		ctx, cancel := context.WithTimeout(g.ctx, timeout)
+		err := r.attempt(ctx, hook.Name, hook.Run)
+		if err != nil && ctx.Err() != nil {
+			err = fmt.Errorf("it took more than %s: %w", timeout, err)
+			timeout *= 2
+		}
+		cancel()
+		if err == nil {
+			r.update(func() {
+				hook.state, hook.lastError = Succeeded, ""
+				r.announce()
+			})
+			close(hook.succeeded)
+			r.logger.Debug("hook succeeded", "hook", hook.Name, "took", time.Since(began))
+			return
+		}
+		if g.ctx.Err() != nil {
+			return
+		}
+		r.update(func() { hook.state, hook.lastError = Failing, err.Error() })
+		r.logger.Warn("hook failed", "hook", hook.Name, "error", err, "retry_in", retry)
+		if !g.pause(retry) {
+			return
+		}
+	}
+}
+
+func (r *Runner) runLoop(g *group, loop *loopRun) {
+	if !g.await(loop.After) {
+		return
+	}
+	for retry := firstRetry; ; {
+		r.update(func() {
+			if loop.state != Failing {
+				loop.state = Running
+			}
+		})
+		err := r.attempt(g.ctx, loop.Name, loop.Run)
+		if g.ctx.Err() != nil {
+			r.update(func() { loop.state = Waiting })
+			return
+		}
+		r.update(func() {
+			loop.passes++
+			loop.state, loop.lastError, loop.lastPass = Succeeded, "", time.Now()
+			if err != nil {
+				loop.failures++
+				loop.state, loop.lastError = Failing, err.Error()
+			}
+		})
+		pause := loop.Interval
+		if err == nil {
+			retry = firstRetry
+		} else {
+			pause = min(retry, loop.Interval)
+			retry = 2 * pause
+			r.logger.Warn("loop failed", "loop", loop.Name, "error", err, "retry_in", pause)
+		}
+		if !g.pause(pause) {
+			return
+		}
+	}
+}
+
+// attempt turns a panic into a failure, since background work must not take the server down.
+func (r *Runner) attempt(ctx context.Context, name string, run func(context.Context) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.logger.Error("task panicked", "task", name, "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return run(ctx)
+}
+
+func (r *Runner) update(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change()
+}
+
+// await and pause report whether the group is still wanted.
+func (g *group) await(hooks []string) bool {
+	for _, name := range hooks {
+		select {
+		case <-g.hook(name).succeeded:
+		case <-g.ctx.Done():
+		}
+	}
+	return g.ctx.Err() == nil
+}
+
+func (g *group) pause(duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+	case <-g.ctx.Done():
+	}
+	return g.ctx.Err() == nil
+}
