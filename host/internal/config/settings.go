@@ -1,6 +1,3 @@
-// Package config builds the server's settings from four layers: the defaults, a file, BULKHEAD_*
-// variables and flags. Each layer is checked against Settings before it is merged, so that an
-// error can say which layer, and which line, holds the mistake.
 package config
 
 import "time"
@@ -12,7 +9,7 @@ const StoragePlugin = "storage"
 type Settings struct {
 	Listen    string `koanf:"listen"`
 	DataDir   string `koanf:"dataDir" path:"true"`
-	PluginDir string `koanf:"pluginDir" path:"true"`
+	PluginDir string `koanf:"pluginDir" path:"true" reload:"live"`
 
 	// AdvertiseAddress and ExternalHost are empty for the address that the server listens on.
 	AdvertiseAddress string `koanf:"advertiseAddress"`
@@ -24,25 +21,25 @@ type Settings struct {
 	Tolerations   Tolerations     `koanf:"tolerations"`
 
 	// Chain and Delegates no longer name the plugins that are disabled.
-	Chain     []string          `koanf:"chain"`
-	Delegates []string          `koanf:"delegates"`
-	Plugins   map[string]Plugin `koanf:"plugins"`
+	Chain     []string          `koanf:"chain" reload:"live"`
+	Delegates []string          `koanf:"delegates" reload:"live"`
+	Plugins   map[string]Plugin `koanf:"plugins" reload:"live"`
 
 	Log            Log            `koanf:"log"`
-	TLS            TLS            `koanf:"tls"`
-	Authentication Authentication `koanf:"authentication"`
-	Authorization  Authorization  `koanf:"authorization"`
-	Audit          Audit          `koanf:"audit"`
-	CORS           CORS           `koanf:"cors"`
+	TLS            TLS            `koanf:"tls" reload:"live"`
+	Authentication Authentication `koanf:"authentication" reload:"live"`
+	Authorization  Authorization  `koanf:"authorization" reload:"live"`
+	Audit          Audit          `koanf:"audit" reload:"live"`
+	CORS           CORS           `koanf:"cors" reload:"live"`
 	Admission      Admission      `koanf:"admission"`
 	Kubelet        Kubelet        `koanf:"kubelet"`
 
-	RequestTimeout  time.Duration `koanf:"requestTimeout"`
-	MinWatchTimeout time.Duration `koanf:"minWatchTimeout"`
+	RequestTimeout  time.Duration `koanf:"requestTimeout" reload:"live"`
+	MinWatchTimeout time.Duration `koanf:"minWatchTimeout" reload:"live"`
 	EventTTL        time.Duration `koanf:"eventTTL"`
 	AllowPrivileged bool          `koanf:"allowPrivileged"`
 	StoragePrefix   string        `koanf:"storagePrefix"`
-	Profiling       bool          `koanf:"profiling"`
+	Profiling       bool          `koanf:"profiling" reload:"live"`
 }
 
 // Plugin is one entry under plugins.
@@ -58,7 +55,7 @@ type Plugin struct {
 
 // Log selects what is logged, and how.
 type Log struct {
-	Level  string `koanf:"level"`
+	Level  string `koanf:"level" reload:"live"`
 	Format string `koanf:"format"`
 }
 
