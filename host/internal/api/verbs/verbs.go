@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,9 +40,12 @@ type Options struct {
 
 // Verbs is what all resources share.
 type Verbs struct {
-	options         Options
-	admission       admitter
-	memo            *encode.Memo
+	options   Options
+	admission admitter
+	memo      *encode.Memo
+	// routes maps each catalog to its *routes. The memo's entries belong to the forms in them, so
+	// every handler of one catalog must use the same.
+	routes          *sync.Map
 	minWatchTimeout atomic.Int64
 }
 
@@ -54,9 +58,17 @@ type admitter interface {
 // New returns the verbs.
 func New(options Options) *Verbs {
 	audited := admission.WithAudit(options.Admission).(admitter) // It has both phases, whatever it wraps.
-	v := &Verbs{options: options, admission: audited, memo: encode.NewMemo(memoBytes, time.Now)}
+	v := &Verbs{options: options, admission: audited, memo: encode.NewMemo(memoBytes, time.Now), routes: &sync.Map{}}
 	v.SetMinWatchTimeout(options.MinWatchTimeout)
 	return v
+}
+
+// WithMinWatchTimeout returns verbs that differ from v in that option, and share all else with it.
+func (v *Verbs) WithMinWatchTimeout(timeout time.Duration) *Verbs {
+	changed := &Verbs{options: v.options, admission: v.admission, memo: v.memo, routes: v.routes}
+	changed.options.MinWatchTimeout = timeout
+	changed.SetMinWatchTimeout(timeout)
+	return changed
 }
 
 // SetMinWatchTimeout changes that option for the watches that begin from now on.
@@ -64,7 +76,8 @@ func (v *Verbs) SetMinWatchTimeout(timeout time.Duration) { v.minWatchTimeout.St
 
 // Handler serves the resource requests of served's group versions, and passes all else to next.
 func (v *Verbs) Handler(served *catalog.Catalog, next http.Handler) http.Handler {
-	routes := newRoutes(served)
+	shared, _ := v.routes.LoadOrStore(served, newRoutes(served))
+	routes := shared.(*routes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, ok := request.RequestInfoFrom(r.Context())
 		if !ok || !routes.owns(info) {
