@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/metadata"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 const (
@@ -54,7 +54,7 @@ func (r *Resource) equalities(request *cache.RangeRequest) iter.Seq[equality] {
 	return func(yield func(equality) bool) {
 		for _, field := range request.Fields {
 			if !yield(equality{r.fields, fmt.Sprint(field.Path), field.Value, func(o *object) ([]byte, bool, bool) {
-				value, ok := metadata.ReadField(o.Value, field.Path)
+				value, ok := stored.ReadField(o.Value, stored.Path(field.Path))
 				return value, true, ok
 			}}) {
 				return

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/metadata"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // object is one version of one key. Trees, snapshots and the window share it.
@@ -15,12 +15,12 @@ type object struct {
 
 	// Labels are read when a selector first asks, so a resource that none does costs no parsing.
 	read     sync.Once
-	labels   metadata.Labels
+	labels   stored.Labels
 	readable bool
 }
 
-func (o *object) readLabels() (metadata.Labels, bool) {
-	o.read.Do(func() { o.labels, o.readable = metadata.ReadLabels(o.Value) })
+func (o *object) readLabels() (stored.Labels, bool) {
+	o.read.Do(func() { o.labels, o.readable = stored.ReadLabels(o.Value) })
 	return o.labels, o.readable
 }
 
@@ -40,7 +40,7 @@ func (o *object) selectedBy(request *cache.RangeRequest) (selected, undecided bo
 		}
 	}
 	for _, requirement := range request.Fields {
-		value, ok := metadata.ReadField(o.Value, requirement.Path)
+		value, ok := stored.ReadField(o.Value, stored.Path(requirement.Path))
 		if !ok {
 			return true, true
 		}

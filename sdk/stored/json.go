@@ -1,12 +1,37 @@
-package metadata
+package stored
 
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"unicode/utf8"
 )
 
 // encoding/json's structs won't do here: they match names whatever their case, and Kubernetes does not.
+
+// jsonMetadata stops once it has what it needs, which is usually before a large spec.
+func jsonMetadata(value []byte, metadata Message) (kind Type, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	if first, err := decoder.Token(); err != nil || first != json.Delim('{') {
+		return kind, errors.New("it is neither protobuf nor a JSON object")
+	}
+	missing := map[json.Token]any{"apiVersion": &kind.APIVersion, "kind": &kind.Kind, "metadata": metadata}
+	for len(missing) > 0 && decoder.More() {
+		name, err := decoder.Token()
+		if err != nil {
+			return kind, err
+		}
+		target, wanted := missing[name]
+		if !wanted {
+			target = new(json.RawMessage)
+		}
+		delete(missing, name)
+		if err := decoder.Decode(target); err != nil {
+			return kind, err
+		}
+	}
+	return kind, nil
+}
 
 func jsonLabels(value []byte) (Labels, bool) {
 	object, ok := jsonAt(value, "metadata", "labels")
@@ -36,7 +61,8 @@ func jsonAt(value []byte, names ...string) ([]byte, bool) {
 			found = member
 			return first
 		})
-		if text = found; string(text) == "null" {
+		text = found
+		if string(text) == "null" {
 			text = nil
 		}
 	}
@@ -62,8 +88,8 @@ func eachMember(text []byte, visit func(name, value []byte) bool) bool {
 	return true
 }
 
-// cutValue splits off a member's name or value. The rest begins with the delimiter that follows it.
-func cutValue(text []byte) (value, rest []byte) {
+// cutValue splits off a member's name or value. What remains begins with the delimiter that follows it.
+func cutValue(text []byte) (value, remainder []byte) {
 	for i, depth := 0, 0; ; i++ {
 		switch c := text[i]; {
 		case c == '"':
