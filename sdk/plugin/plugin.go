@@ -2,7 +2,7 @@
 // that the host schedules for it.
 //
 // A plugin's main function fills in a Definition and hands it to the Serve function of the contract
-// that it implements, such as storage.Serve, or to worker.Serve if it has only hooks and loops.
+// that it implements, such as storage.Serve, or to worker.Serve if it has only hooks, loops and tasks.
 package plugin
 
 import (
@@ -28,6 +28,9 @@ type Definition[Config, Service any] struct {
 	// Validate, if set, checks a decoded config. Its error should name the key. It must change
 	// nothing, since it also runs while another process of the plugin is serving.
 	Validate func(Config) error
+	// ValidateResources, if set, follows Validate, and checks the config against what Env.Resources
+	// will hold. It is skipped under a host that sends no such table.
+	ValidateResources func(Config, []Resource) error
 	// Exclusive, if set, reports whether under this config the plugin holds something that two
 	// processes cannot share, such as a locked file. Its old process then stops before a new starts.
 	Exclusive func(Config) bool
@@ -53,10 +56,14 @@ type Instance[Service any] struct {
 	// cluster's ID. A reload is refused if the new process has reached another than the old.
 	// If a restart reaches another, the data is gone and the host exits.
 	StoreID string
+	// Private, in a storage plugin, says that only Bulkhead can have written the store. The host then
+	// skips its scan for values that kube-apiserver encrypted.
+	Private bool
 
-	// Hooks and Loops have names that are unique within the plugin.
+	// Hooks, Loops and Tasks have names that are unique within each list.
 	Hooks []Hook
 	Loops []Loop
+	Tasks []Task
 
 	// Details returns the facts that `bulkhead status` shows for the plugin. They hold no secret.
 	Details func(ctx context.Context) []Detail
@@ -75,7 +82,7 @@ type Instance[Service any] struct {
 type Hook struct {
 	Name string
 	// GatesReadiness keeps the server unready until the hook has succeeded, and makes the hooks
-	// listed after it, and the plugin's loops, wait for it. Set it only where correctness needs it.
+	// listed after it, and the plugin's loops and tasks, wait for it. Set it only where correctness needs it.
 	GatesReadiness bool
 	Run            func(ctx context.Context) error
 }
@@ -87,6 +94,16 @@ type Loop struct {
 	// Interval is the pause between passes, and is positive. A failed pass is retried sooner.
 	Interval time.Duration
 	Run      func(ctx context.Context) error
+}
+
+// Task is work that lasts as long as the process, such as following a watch. It starts after the
+// plugin's gating hooks, and ctx ends when the process is retired. If Run returns before that, with
+// or without an error, it is run again with back-off, and `bulkhead status` counts a restart.
+//
+// A plugin that has tasks refuses to start under a host that is too old to run them.
+type Task struct {
+	Name string
+	Run  func(ctx context.Context) error
 }
 
 // Detail is one fact about a running plugin.
@@ -110,8 +127,29 @@ type Env struct {
 	StorageSocket string
 	// StoragePrefix starts every storage key of the API, as "/registry" does. It has no final slash.
 	StoragePrefix string
-	API           API
-	Host          Host
+	// Resources are the built-in resources that the host stores, CustomResourceDefinitions and
+	// APIServices included, one for each place in storage. It is empty under a host that is too old.
+	Resources []Resource
+	API       API
+	Host      Host
+}
+
+// Resource is a place in storage. An object's key is
+//
+//	StoragePrefix + "/" + KeyPrefix + NAMESPACE + "/" + NAME
+//
+// or has no NAMESPACE + "/" if the resource is not Namespaced. Custom resources come and go, so
+// Env does not list them: they are keyed in the same way, with GROUP + "/" + PLURAL + "/" as KeyPrefix.
+type Resource struct {
+	// Group is empty for the core group.
+	Group string
+	// Version is the one in which objects are stored.
+	Version    string
+	Plural     string
+	Kind       string
+	Namespaced bool
+	// KeyPrefix is relative to StoragePrefix and ends in a slash, as "pods/" and "services/specs/" do.
+	KeyPrefix string
 }
 
 // API is how a plugin reaches the Kubernetes API. It is served by the time hooks and loops run, and

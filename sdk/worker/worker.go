@@ -1,4 +1,4 @@
-// Package worker serves plugins that answer no calls: all their work is in hooks and loops.
+// Package worker serves plugins that answer no calls: all their work is in hooks, loops and tasks.
 package worker
 
 import (

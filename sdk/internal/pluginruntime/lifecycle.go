@@ -35,7 +35,7 @@ type lifecycle[Config, Service any] struct {
 // running is what a successful Start leaves.
 type running[Service any] struct {
 	plugin.Instance[Service]
-	hooks, loops tasks
+	hooks, loops, tasks jobs
 }
 
 func newLifecycle[Config, Service any](definition plugin.Definition[Config, Service], contracts []Contract[Service], logger hclog.Logger) *lifecycle[Config, Service] {
@@ -55,10 +55,13 @@ func (l *lifecycle[Config, Service]) register(server grpc.ServiceRegistrar) {
 	}
 }
 
-func (l *lifecycle[Config, Service]) validConfig(encoded []byte) (Config, error) {
+func (l *lifecycle[Config, Service]) validConfig(encoded []byte, resources []plugin.Resource) (Config, error) {
 	config, err := DecodeConfig(l.definition.Defaults, encoded)
 	if err == nil && l.definition.Validate != nil {
 		err = l.definition.Validate(config)
+	}
+	if err == nil && l.definition.ValidateResources != nil && len(resources) > 0 {
+		err = l.definition.ValidateResources(config, resources)
 	}
 	if err != nil {
 		return config, status.Error(codes.InvalidArgument, err.Error())
@@ -71,7 +74,7 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 	for _, contract := range l.contracts {
 		response.Contracts = append(response.Contracts, contract.Name)
 	}
-	if config, err := l.validConfig(request.GetConfig()); err == nil {
+	if config, err := l.validConfig(request.GetConfig(), nil); err == nil {
 		response.Exclusive = l.definition.Exclusive != nil && l.definition.Exclusive(config)
 		if l.definition.Store != nil {
 			response.Store = Text(l.definition.Store(config))
@@ -84,12 +87,13 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 }
 
 func (l *lifecycle[Config, Service]) Validate(_ context.Context, request *bulkheadv1.ValidateRequest) (*bulkheadv1.ValidateResponse, error) {
-	_, err := l.validConfig(request.GetConfig())
+	_, err := l.validConfig(request.GetConfig(), resourcesOf(request.GetResources()))
 	return &bulkheadv1.ValidateResponse{}, err
 }
 
 func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkheadv1.StartRequest) (*bulkheadv1.StartResponse, error) {
-	config, err := l.validConfig(request.GetConfig())
+	resources := resourcesOf(request.GetResources())
+	config, err := l.validConfig(request.GetConfig(), resources)
 	if err != nil {
 		return nil, err
 	}
@@ -106,6 +110,7 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 		DataDir:       request.GetDataDir(),
 		StorageSocket: request.GetStorageSocket(),
 		StoragePrefix: request.GetStoragePrefix(),
+		Resources:     resources,
 		API:           plugin.API{Socket: request.GetApiSocket(), User: request.GetApiUser(), Token: request.GetApiToken()},
 		Host:          plugin.Host{ID: request.GetHostId(), Address: request.GetHostAddress(), CAFile: request.GetHostCaFile()},
 	}, config)
@@ -113,18 +118,34 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 		return nil, ownError(err)
 	}
 
-	started := &running[Service]{Instance: instance, hooks: tasks{}, loops: tasks{}}
+	started := &running[Service]{Instance: instance, hooks: jobs{}, loops: jobs{}, tasks: jobs{}}
 	l.running.Store(started) // first, so that Stop releases a plugin whose declarations are refused
 	response, err := started.declare()
 	if err != nil {
 		return nil, err
 	}
+	if len(instance.Tasks) > 0 && !request.GetRunsTasks() {
+		return nil, status.Errorf(codes.FailedPrecondition,
+			"bulkhead-%s has the task %q, and this host is too old to run tasks: upgrade the bulkhead executable",
+			l.definition.Name, instance.Tasks[0].Name)
+	}
 	l.slot.open(instance.Service)
 	return response, nil
 }
 
+func resourcesOf(wire []*bulkheadv1.Resource) []plugin.Resource {
+	var resources []plugin.Resource
+	for _, r := range wire {
+		resources = append(resources, plugin.Resource{
+			Group: r.GetGroup(), Version: r.GetVersion(), Plural: r.GetPlural(), Kind: r.GetKind(),
+			Namespaced: r.GetNamespaced(), KeyPrefix: r.GetKeyPrefix(),
+		})
+	}
+	return resources
+}
+
 func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
-	response := &bulkheadv1.StartResponse{StoreId: Text(r.StoreID)}
+	response := &bulkheadv1.StartResponse{StoreId: Text(r.StoreID), Private: r.Private}
 	for _, hook := range r.Hooks {
 		if err := r.hooks.add(hook.Name, hook.Run); err != nil {
 			return nil, fmt.Errorf("hook %q %w", hook.Name, err)
@@ -139,6 +160,12 @@ func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
 			return nil, fmt.Errorf("loop %q needs a positive interval", loop.Name)
 		}
 		response.Loops = append(response.Loops, &bulkheadv1.Loop{Name: loop.Name, IntervalNanos: int64(loop.Interval)})
+	}
+	for _, task := range r.Tasks {
+		if err := r.tasks.add(task.Name, task.Run); err != nil {
+			return nil, fmt.Errorf("task %q %w", task.Name, err)
+		}
+		response.Tasks = append(response.Tasks, &bulkheadv1.Task{Name: task.Name})
 	}
 	return response, nil
 }
@@ -157,6 +184,24 @@ func (l *lifecycle[Config, Service]) RunLoop(ctx context.Context, request *bulkh
 	}
 	defer l.slot.inFlight.Done()
 	return &bulkheadv1.RunLoopResponse{}, l.running.Load().loops.run(ctx, request.GetName())
+}
+
+func (l *lifecycle[Config, Service]) RunTask(ctx context.Context, request *bulkheadv1.RunTaskRequest) (*bulkheadv1.RunTaskResponse, error) {
+	if err := l.slot.admit(); err != nil {
+		return nil, err
+	}
+	defer l.slot.inFlight.Done()
+	// A drain waits for this call, which would not end by itself.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-l.slot.Draining():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return &bulkheadv1.RunTaskResponse{}, l.running.Load().tasks.run(ctx, request.GetName())
 }
 
 func (l *lifecycle[Config, Service]) Status(ctx context.Context, _ *bulkheadv1.StatusRequest) (*bulkheadv1.StatusResponse, error) {

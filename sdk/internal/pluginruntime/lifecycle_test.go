@@ -151,9 +151,9 @@ func TestDrainWaitsForCallsInFlight(t *testing.T) {
 	})
 }
 
-func TestRunsOfATaskNeverOverlap(t *testing.T) {
+func TestRunsOfAJobNeverOverlap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		loops := tasks{}
+		loops := jobs{}
 		must(t, loops.add("slow", func(context.Context) error {
 			time.Sleep(time.Minute)
 			return nil

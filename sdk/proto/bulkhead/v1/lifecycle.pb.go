@@ -158,8 +158,10 @@ func (x *DescribeResponse) GetFiles() []string {
 }
 
 type ValidateRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Config        []byte                 `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Config []byte                 `protobuf:"bytes,1,opt,name=config,proto3" json:"config,omitempty"`
+	// As in StartRequest.
+	Resources     []*Resource `protobuf:"bytes,2,rep,name=resources,proto3" json:"resources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -197,6 +199,13 @@ func (*ValidateRequest) Descriptor() ([]byte, []int) {
 func (x *ValidateRequest) GetConfig() []byte {
 	if x != nil {
 		return x.Config
+	}
+	return nil
+}
+
+func (x *ValidateRequest) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
 	}
 	return nil
 }
@@ -258,7 +267,11 @@ type StartRequest struct {
 	StoragePrefix string `protobuf:"bytes,10,opt,name=storage_prefix,json=storagePrefix,proto3" json:"storage_prefix,omitempty"`
 	// The path of the PEM bundle that verifies the host's serving certificate. It exists by the time
 	// hooks and loops run, and is replaced when the certificate's trust changes.
-	HostCaFile    string `protobuf:"bytes,11,opt,name=host_ca_file,json=hostCaFile,proto3" json:"host_ca_file,omitempty"`
+	HostCaFile string `protobuf:"bytes,11,opt,name=host_ca_file,json=hostCaFile,proto3" json:"host_ca_file,omitempty"`
+	// The built-in resources that the host stores. A host that has no such table sends none.
+	Resources []*Resource `protobuf:"bytes,12,rep,name=resources,proto3" json:"resources,omitempty"`
+	// The host calls RunTask. A plugin that has tasks must fail to start if this is false.
+	RunsTasks     bool `protobuf:"varint,13,opt,name=runs_tasks,json=runsTasks,proto3" json:"runs_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -370,20 +383,127 @@ func (x *StartRequest) GetHostCaFile() string {
 	return ""
 }
 
+func (x *StartRequest) GetResources() []*Resource {
+	if x != nil {
+		return x.Resources
+	}
+	return nil
+}
+
+func (x *StartRequest) GetRunsTasks() bool {
+	if x != nil {
+		return x.RunsTasks
+	}
+	return false
+}
+
+// Resource is one place in storage. An object's key is storage_prefix, a slash, key_prefix, the
+// namespace and a slash if there is one, and the name. Custom resources are not listed: their
+// key_prefix is GROUP/PLURAL/.
+type Resource struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the core group.
+	Group string `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// The version in which objects are stored.
+	Version    string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
+	Plural     string `protobuf:"bytes,3,opt,name=plural,proto3" json:"plural,omitempty"`
+	Kind       string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
+	Namespaced bool   `protobuf:"varint,5,opt,name=namespaced,proto3" json:"namespaced,omitempty"`
+	// Relative to storage_prefix, and ends in a slash, such as "pods/".
+	KeyPrefix     string `protobuf:"bytes,6,opt,name=key_prefix,json=keyPrefix,proto3" json:"key_prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resource) Reset() {
+	*x = Resource{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resource) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resource) ProtoMessage() {}
+
+func (x *Resource) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resource.ProtoReflect.Descriptor instead.
+func (*Resource) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Resource) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Resource) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Resource) GetPlural() string {
+	if x != nil {
+		return x.Plural
+	}
+	return ""
+}
+
+func (x *Resource) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Resource) GetNamespaced() bool {
+	if x != nil {
+		return x.Namespaced
+	}
+	return false
+}
+
+func (x *Resource) GetKeyPrefix() string {
+	if x != nil {
+		return x.KeyPrefix
+	}
+	return ""
+}
+
 type StartResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Hooks run in this order.
 	Hooks []*Hook `protobuf:"bytes,1,rep,name=hooks,proto3" json:"hooks,omitempty"`
 	Loops []*Loop `protobuf:"bytes,2,rep,name=loops,proto3" json:"loops,omitempty"`
 	// For a storage plugin, what the store that it reached calls itself, if anything.
-	StoreId       string `protobuf:"bytes,3,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
+	StoreId string  `protobuf:"bytes,3,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
+	Tasks   []*Task `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// For a storage plugin, that only Bulkhead can have written the store.
+	Private       bool `protobuf:"varint,5,opt,name=private,proto3" json:"private,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[5]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -395,7 +515,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[5]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -408,7 +528,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{5}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartResponse) GetHooks() []*Hook {
@@ -432,6 +552,20 @@ func (x *StartResponse) GetStoreId() string {
 	return ""
 }
 
+func (x *StartResponse) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *StartResponse) GetPrivate() bool {
+	if x != nil {
+		return x.Private
+	}
+	return false
+}
+
 type Hook struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -443,7 +577,7 @@ type Hook struct {
 
 func (x *Hook) Reset() {
 	*x = Hook{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[6]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +589,7 @@ func (x *Hook) String() string {
 func (*Hook) ProtoMessage() {}
 
 func (x *Hook) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[6]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +602,7 @@ func (x *Hook) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hook.ProtoReflect.Descriptor instead.
 func (*Hook) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{6}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Hook) GetName() string {
@@ -496,7 +630,7 @@ type Loop struct {
 
 func (x *Loop) Reset() {
 	*x = Loop{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[7]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +642,7 @@ func (x *Loop) String() string {
 func (*Loop) ProtoMessage() {}
 
 func (x *Loop) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[7]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +655,7 @@ func (x *Loop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loop.ProtoReflect.Descriptor instead.
 func (*Loop) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{7}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Loop) GetName() string {
@@ -538,6 +672,50 @@ func (x *Loop) GetIntervalNanos() int64 {
 	return 0
 }
 
+type Task struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Task) Reset() {
+	*x = Task{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Task) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Task) ProtoMessage() {}
+
+func (x *Task) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Task.ProtoReflect.Descriptor instead.
+func (*Task) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Task) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type RunHookRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -547,7 +725,7 @@ type RunHookRequest struct {
 
 func (x *RunHookRequest) Reset() {
 	*x = RunHookRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +737,7 @@ func (x *RunHookRequest) String() string {
 func (*RunHookRequest) ProtoMessage() {}
 
 func (x *RunHookRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[8]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +750,7 @@ func (x *RunHookRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunHookRequest.ProtoReflect.Descriptor instead.
 func (*RunHookRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{8}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunHookRequest) GetName() string {
@@ -590,7 +768,7 @@ type RunHookResponse struct {
 
 func (x *RunHookResponse) Reset() {
 	*x = RunHookResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +780,7 @@ func (x *RunHookResponse) String() string {
 func (*RunHookResponse) ProtoMessage() {}
 
 func (x *RunHookResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[9]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +793,7 @@ func (x *RunHookResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunHookResponse.ProtoReflect.Descriptor instead.
 func (*RunHookResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{9}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{11}
 }
 
 type RunLoopRequest struct {
@@ -627,7 +805,7 @@ type RunLoopRequest struct {
 
 func (x *RunLoopRequest) Reset() {
 	*x = RunLoopRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +817,7 @@ func (x *RunLoopRequest) String() string {
 func (*RunLoopRequest) ProtoMessage() {}
 
 func (x *RunLoopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[10]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +830,7 @@ func (x *RunLoopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunLoopRequest.ProtoReflect.Descriptor instead.
 func (*RunLoopRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{10}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RunLoopRequest) GetName() string {
@@ -670,7 +848,7 @@ type RunLoopResponse struct {
 
 func (x *RunLoopResponse) Reset() {
 	*x = RunLoopResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[11]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +860,7 @@ func (x *RunLoopResponse) String() string {
 func (*RunLoopResponse) ProtoMessage() {}
 
 func (x *RunLoopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[11]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +873,87 @@ func (x *RunLoopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunLoopResponse.ProtoReflect.Descriptor instead.
 func (*RunLoopResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{11}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{13}
+}
+
+type RunTaskRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunTaskRequest) Reset() {
+	*x = RunTaskRequest{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunTaskRequest) ProtoMessage() {}
+
+func (x *RunTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunTaskRequest.ProtoReflect.Descriptor instead.
+func (*RunTaskRequest) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RunTaskRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type RunTaskResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunTaskResponse) Reset() {
+	*x = RunTaskResponse{}
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunTaskResponse) ProtoMessage() {}
+
+func (x *RunTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunTaskResponse.ProtoReflect.Descriptor instead.
+func (*RunTaskResponse) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{15}
 }
 
 type StatusRequest struct {
@@ -706,7 +964,7 @@ type StatusRequest struct {
 
 func (x *StatusRequest) Reset() {
 	*x = StatusRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[12]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +976,7 @@ func (x *StatusRequest) String() string {
 func (*StatusRequest) ProtoMessage() {}
 
 func (x *StatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[12]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +989,7 @@ func (x *StatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
 func (*StatusRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{12}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{16}
 }
 
 type StatusResponse struct {
@@ -743,7 +1001,7 @@ type StatusResponse struct {
 
 func (x *StatusResponse) Reset() {
 	*x = StatusResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[13]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +1013,7 @@ func (x *StatusResponse) String() string {
 func (*StatusResponse) ProtoMessage() {}
 
 func (x *StatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[13]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +1026,7 @@ func (x *StatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
 func (*StatusResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{13}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StatusResponse) GetDetails() []*Detail {
@@ -788,7 +1046,7 @@ type Detail struct {
 
 func (x *Detail) Reset() {
 	*x = Detail{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[14]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +1058,7 @@ func (x *Detail) String() string {
 func (*Detail) ProtoMessage() {}
 
 func (x *Detail) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[14]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +1071,7 @@ func (x *Detail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detail.ProtoReflect.Descriptor instead.
 func (*Detail) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{14}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Detail) GetName() string {
@@ -838,7 +1096,7 @@ type MetricsRequest struct {
 
 func (x *MetricsRequest) Reset() {
 	*x = MetricsRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[15]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +1108,7 @@ func (x *MetricsRequest) String() string {
 func (*MetricsRequest) ProtoMessage() {}
 
 func (x *MetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[15]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +1121,7 @@ func (x *MetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetricsRequest.ProtoReflect.Descriptor instead.
 func (*MetricsRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{15}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{19}
 }
 
 type MetricsResponse struct {
@@ -876,7 +1134,7 @@ type MetricsResponse struct {
 
 func (x *MetricsResponse) Reset() {
 	*x = MetricsResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[16]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1146,7 @@ func (x *MetricsResponse) String() string {
 func (*MetricsResponse) ProtoMessage() {}
 
 func (x *MetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[16]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1159,7 @@ func (x *MetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetricsResponse.ProtoReflect.Descriptor instead.
 func (*MetricsResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{16}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MetricsResponse) GetFamilies() [][]byte {
@@ -927,7 +1185,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -939,7 +1197,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[17]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -952,7 +1210,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{17}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -993,7 +1251,7 @@ type ProfileResponse struct {
 
 func (x *ProfileResponse) Reset() {
 	*x = ProfileResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1263,7 @@ func (x *ProfileResponse) String() string {
 func (*ProfileResponse) ProtoMessage() {}
 
 func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[18]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1276,7 @@ func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileResponse.ProtoReflect.Descriptor instead.
 func (*ProfileResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{18}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProfileResponse) GetData() []byte {
@@ -1036,7 +1294,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1306,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[19]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1319,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{19}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{23}
 }
 
 type DrainResponse struct {
@@ -1072,7 +1330,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1342,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[20]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1355,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{20}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{24}
 }
 
 type StopRequest struct {
@@ -1108,7 +1366,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1378,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[21]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1391,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{21}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{25}
 }
 
 type StopResponse struct {
@@ -1144,7 +1402,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1414,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[22]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1427,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{22}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{26}
 }
 
 type SetLogLevelRequest struct {
@@ -1182,7 +1440,7 @@ type SetLogLevelRequest struct {
 
 func (x *SetLogLevelRequest) Reset() {
 	*x = SetLogLevelRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1452,7 @@ func (x *SetLogLevelRequest) String() string {
 func (*SetLogLevelRequest) ProtoMessage() {}
 
 func (x *SetLogLevelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[23]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1465,7 @@ func (x *SetLogLevelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLogLevelRequest.ProtoReflect.Descriptor instead.
 func (*SetLogLevelRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{23}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SetLogLevelRequest) GetLevel() string {
@@ -1225,7 +1483,7 @@ type SetLogLevelResponse struct {
 
 func (x *SetLogLevelResponse) Reset() {
 	*x = SetLogLevelResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1495,7 @@ func (x *SetLogLevelResponse) String() string {
 func (*SetLogLevelResponse) ProtoMessage() {}
 
 func (x *SetLogLevelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[24]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1508,7 @@ func (x *SetLogLevelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLogLevelResponse.ProtoReflect.Descriptor instead.
 func (*SetLogLevelResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{24}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{28}
 }
 
 type PingRequest struct {
@@ -1261,7 +1519,7 @@ type PingRequest struct {
 
 func (x *PingRequest) Reset() {
 	*x = PingRequest{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1531,7 @@ func (x *PingRequest) String() string {
 func (*PingRequest) ProtoMessage() {}
 
 func (x *PingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[25]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1544,7 @@ func (x *PingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingRequest.ProtoReflect.Descriptor instead.
 func (*PingRequest) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{25}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{29}
 }
 
 type PingResponse struct {
@@ -1297,7 +1555,7 @@ type PingResponse struct {
 
 func (x *PingResponse) Reset() {
 	*x = PingResponse{}
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1567,7 @@ func (x *PingResponse) String() string {
 func (*PingResponse) ProtoMessage() {}
 
 func (x *PingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[26]
+	mi := &file_bulkhead_v1_lifecycle_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1580,7 @@ func (x *PingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PingResponse.ProtoReflect.Descriptor instead.
 func (*PingResponse) Descriptor() ([]byte, []int) {
-	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{26}
+	return file_bulkhead_v1_lifecycle_proto_rawDescGZIP(), []int{30}
 }
 
 var File_bulkhead_v1_lifecycle_proto protoreflect.FileDescriptor
@@ -1338,10 +1596,11 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\tcontracts\x18\x03 \x03(\tR\tcontracts\x12\x1c\n" +
 	"\texclusive\x18\x04 \x01(\bR\texclusive\x12\x14\n" +
 	"\x05store\x18\x05 \x01(\tR\x05store\x12\x14\n" +
-	"\x05files\x18\x06 \x03(\tR\x05files\")\n" +
+	"\x05files\x18\x06 \x03(\tR\x05files\"^\n" +
 	"\x0fValidateRequest\x12\x16\n" +
-	"\x06config\x18\x01 \x01(\fR\x06config\"\x12\n" +
-	"\x10ValidateResponse\"\xd8\x02\n" +
+	"\x06config\x18\x01 \x01(\fR\x06config\x123\n" +
+	"\tresources\x18\x02 \x03(\v2\x15.bulkhead.v1.ResourceR\tresources\"\x12\n" +
+	"\x10ValidateResponse\"\xac\x03\n" +
 	"\fStartRequest\x12\x16\n" +
 	"\x06config\x18\x01 \x01(\fR\x06config\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
@@ -1356,23 +1615,43 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x0estorage_prefix\x18\n" +
 	" \x01(\tR\rstoragePrefix\x12 \n" +
 	"\fhost_ca_file\x18\v \x01(\tR\n" +
-	"hostCaFile\"|\n" +
+	"hostCaFile\x123\n" +
+	"\tresources\x18\f \x03(\v2\x15.bulkhead.v1.ResourceR\tresources\x12\x1d\n" +
+	"\n" +
+	"runs_tasks\x18\r \x01(\bR\trunsTasks\"\xa5\x01\n" +
+	"\bResource\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\tR\aversion\x12\x16\n" +
+	"\x06plural\x18\x03 \x01(\tR\x06plural\x12\x12\n" +
+	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x1e\n" +
+	"\n" +
+	"namespaced\x18\x05 \x01(\bR\n" +
+	"namespaced\x12\x1d\n" +
+	"\n" +
+	"key_prefix\x18\x06 \x01(\tR\tkeyPrefix\"\xbf\x01\n" +
 	"\rStartResponse\x12'\n" +
 	"\x05hooks\x18\x01 \x03(\v2\x11.bulkhead.v1.HookR\x05hooks\x12'\n" +
 	"\x05loops\x18\x02 \x03(\v2\x11.bulkhead.v1.LoopR\x05loops\x12\x19\n" +
-	"\bstore_id\x18\x03 \x01(\tR\astoreId\"C\n" +
+	"\bstore_id\x18\x03 \x01(\tR\astoreId\x12'\n" +
+	"\x05tasks\x18\x04 \x03(\v2\x11.bulkhead.v1.TaskR\x05tasks\x12\x18\n" +
+	"\aprivate\x18\x05 \x01(\bR\aprivate\"C\n" +
 	"\x04Hook\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x0fgates_readiness\x18\x02 \x01(\bR\x0egatesReadiness\"A\n" +
 	"\x04Loop\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
-	"\x0einterval_nanos\x18\x02 \x01(\x03R\rintervalNanos\"$\n" +
+	"\x0einterval_nanos\x18\x02 \x01(\x03R\rintervalNanos\"\x1a\n" +
+	"\x04Task\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"$\n" +
 	"\x0eRunHookRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x11\n" +
 	"\x0fRunHookResponse\"$\n" +
 	"\x0eRunLoopRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x11\n" +
-	"\x0fRunLoopResponse\"\x0f\n" +
+	"\x0fRunLoopResponse\"$\n" +
+	"\x0eRunTaskRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x11\n" +
+	"\x0fRunTaskResponse\"\x0f\n" +
 	"\rStatusRequest\"?\n" +
 	"\x0eStatusResponse\x12-\n" +
 	"\adetails\x18\x01 \x03(\v2\x13.bulkhead.v1.DetailR\adetails\"2\n" +
@@ -1397,13 +1676,14 @@ const file_bulkhead_v1_lifecycle_proto_rawDesc = "" +
 	"\x05level\x18\x01 \x01(\tR\x05level\"\x15\n" +
 	"\x13SetLogLevelResponse\"\r\n" +
 	"\vPingRequest\"\x0e\n" +
-	"\fPingResponse2\xcd\x06\n" +
+	"\fPingResponse2\x93\a\n" +
 	"\x10LifecycleService\x12G\n" +
 	"\bDescribe\x12\x1c.bulkhead.v1.DescribeRequest\x1a\x1d.bulkhead.v1.DescribeResponse\x12G\n" +
 	"\bValidate\x12\x1c.bulkhead.v1.ValidateRequest\x1a\x1d.bulkhead.v1.ValidateResponse\x12>\n" +
 	"\x05Start\x12\x19.bulkhead.v1.StartRequest\x1a\x1a.bulkhead.v1.StartResponse\x12D\n" +
 	"\aRunHook\x12\x1b.bulkhead.v1.RunHookRequest\x1a\x1c.bulkhead.v1.RunHookResponse\x12D\n" +
-	"\aRunLoop\x12\x1b.bulkhead.v1.RunLoopRequest\x1a\x1c.bulkhead.v1.RunLoopResponse\x12A\n" +
+	"\aRunLoop\x12\x1b.bulkhead.v1.RunLoopRequest\x1a\x1c.bulkhead.v1.RunLoopResponse\x12D\n" +
+	"\aRunTask\x12\x1b.bulkhead.v1.RunTaskRequest\x1a\x1c.bulkhead.v1.RunTaskResponse\x12A\n" +
 	"\x06Status\x12\x1a.bulkhead.v1.StatusRequest\x1a\x1b.bulkhead.v1.StatusResponse\x12D\n" +
 	"\aMetrics\x12\x1b.bulkhead.v1.MetricsRequest\x1a\x1c.bulkhead.v1.MetricsResponse\x12F\n" +
 	"\aProfile\x12\x1b.bulkhead.v1.ProfileRequest\x1a\x1c.bulkhead.v1.ProfileResponse0\x01\x12>\n" +
@@ -1424,69 +1704,78 @@ func file_bulkhead_v1_lifecycle_proto_rawDescGZIP() []byte {
 	return file_bulkhead_v1_lifecycle_proto_rawDescData
 }
 
-var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_bulkhead_v1_lifecycle_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_bulkhead_v1_lifecycle_proto_goTypes = []any{
 	(*DescribeRequest)(nil),     // 0: bulkhead.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 1: bulkhead.v1.DescribeResponse
 	(*ValidateRequest)(nil),     // 2: bulkhead.v1.ValidateRequest
 	(*ValidateResponse)(nil),    // 3: bulkhead.v1.ValidateResponse
 	(*StartRequest)(nil),        // 4: bulkhead.v1.StartRequest
-	(*StartResponse)(nil),       // 5: bulkhead.v1.StartResponse
-	(*Hook)(nil),                // 6: bulkhead.v1.Hook
-	(*Loop)(nil),                // 7: bulkhead.v1.Loop
-	(*RunHookRequest)(nil),      // 8: bulkhead.v1.RunHookRequest
-	(*RunHookResponse)(nil),     // 9: bulkhead.v1.RunHookResponse
-	(*RunLoopRequest)(nil),      // 10: bulkhead.v1.RunLoopRequest
-	(*RunLoopResponse)(nil),     // 11: bulkhead.v1.RunLoopResponse
-	(*StatusRequest)(nil),       // 12: bulkhead.v1.StatusRequest
-	(*StatusResponse)(nil),      // 13: bulkhead.v1.StatusResponse
-	(*Detail)(nil),              // 14: bulkhead.v1.Detail
-	(*MetricsRequest)(nil),      // 15: bulkhead.v1.MetricsRequest
-	(*MetricsResponse)(nil),     // 16: bulkhead.v1.MetricsResponse
-	(*ProfileRequest)(nil),      // 17: bulkhead.v1.ProfileRequest
-	(*ProfileResponse)(nil),     // 18: bulkhead.v1.ProfileResponse
-	(*DrainRequest)(nil),        // 19: bulkhead.v1.DrainRequest
-	(*DrainResponse)(nil),       // 20: bulkhead.v1.DrainResponse
-	(*StopRequest)(nil),         // 21: bulkhead.v1.StopRequest
-	(*StopResponse)(nil),        // 22: bulkhead.v1.StopResponse
-	(*SetLogLevelRequest)(nil),  // 23: bulkhead.v1.SetLogLevelRequest
-	(*SetLogLevelResponse)(nil), // 24: bulkhead.v1.SetLogLevelResponse
-	(*PingRequest)(nil),         // 25: bulkhead.v1.PingRequest
-	(*PingResponse)(nil),        // 26: bulkhead.v1.PingResponse
+	(*Resource)(nil),            // 5: bulkhead.v1.Resource
+	(*StartResponse)(nil),       // 6: bulkhead.v1.StartResponse
+	(*Hook)(nil),                // 7: bulkhead.v1.Hook
+	(*Loop)(nil),                // 8: bulkhead.v1.Loop
+	(*Task)(nil),                // 9: bulkhead.v1.Task
+	(*RunHookRequest)(nil),      // 10: bulkhead.v1.RunHookRequest
+	(*RunHookResponse)(nil),     // 11: bulkhead.v1.RunHookResponse
+	(*RunLoopRequest)(nil),      // 12: bulkhead.v1.RunLoopRequest
+	(*RunLoopResponse)(nil),     // 13: bulkhead.v1.RunLoopResponse
+	(*RunTaskRequest)(nil),      // 14: bulkhead.v1.RunTaskRequest
+	(*RunTaskResponse)(nil),     // 15: bulkhead.v1.RunTaskResponse
+	(*StatusRequest)(nil),       // 16: bulkhead.v1.StatusRequest
+	(*StatusResponse)(nil),      // 17: bulkhead.v1.StatusResponse
+	(*Detail)(nil),              // 18: bulkhead.v1.Detail
+	(*MetricsRequest)(nil),      // 19: bulkhead.v1.MetricsRequest
+	(*MetricsResponse)(nil),     // 20: bulkhead.v1.MetricsResponse
+	(*ProfileRequest)(nil),      // 21: bulkhead.v1.ProfileRequest
+	(*ProfileResponse)(nil),     // 22: bulkhead.v1.ProfileResponse
+	(*DrainRequest)(nil),        // 23: bulkhead.v1.DrainRequest
+	(*DrainResponse)(nil),       // 24: bulkhead.v1.DrainResponse
+	(*StopRequest)(nil),         // 25: bulkhead.v1.StopRequest
+	(*StopResponse)(nil),        // 26: bulkhead.v1.StopResponse
+	(*SetLogLevelRequest)(nil),  // 27: bulkhead.v1.SetLogLevelRequest
+	(*SetLogLevelResponse)(nil), // 28: bulkhead.v1.SetLogLevelResponse
+	(*PingRequest)(nil),         // 29: bulkhead.v1.PingRequest
+	(*PingResponse)(nil),        // 30: bulkhead.v1.PingResponse
 }
 var file_bulkhead_v1_lifecycle_proto_depIdxs = []int32{
-	6,  // 0: bulkhead.v1.StartResponse.hooks:type_name -> bulkhead.v1.Hook
-	7,  // 1: bulkhead.v1.StartResponse.loops:type_name -> bulkhead.v1.Loop
-	14, // 2: bulkhead.v1.StatusResponse.details:type_name -> bulkhead.v1.Detail
-	0,  // 3: bulkhead.v1.LifecycleService.Describe:input_type -> bulkhead.v1.DescribeRequest
-	2,  // 4: bulkhead.v1.LifecycleService.Validate:input_type -> bulkhead.v1.ValidateRequest
-	4,  // 5: bulkhead.v1.LifecycleService.Start:input_type -> bulkhead.v1.StartRequest
-	8,  // 6: bulkhead.v1.LifecycleService.RunHook:input_type -> bulkhead.v1.RunHookRequest
-	10, // 7: bulkhead.v1.LifecycleService.RunLoop:input_type -> bulkhead.v1.RunLoopRequest
-	12, // 8: bulkhead.v1.LifecycleService.Status:input_type -> bulkhead.v1.StatusRequest
-	15, // 9: bulkhead.v1.LifecycleService.Metrics:input_type -> bulkhead.v1.MetricsRequest
-	17, // 10: bulkhead.v1.LifecycleService.Profile:input_type -> bulkhead.v1.ProfileRequest
-	19, // 11: bulkhead.v1.LifecycleService.Drain:input_type -> bulkhead.v1.DrainRequest
-	21, // 12: bulkhead.v1.LifecycleService.Stop:input_type -> bulkhead.v1.StopRequest
-	23, // 13: bulkhead.v1.LifecycleService.SetLogLevel:input_type -> bulkhead.v1.SetLogLevelRequest
-	25, // 14: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
-	1,  // 15: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
-	3,  // 16: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
-	5,  // 17: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
-	9,  // 18: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
-	11, // 19: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
-	13, // 20: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
-	16, // 21: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
-	18, // 22: bulkhead.v1.LifecycleService.Profile:output_type -> bulkhead.v1.ProfileResponse
-	20, // 23: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
-	22, // 24: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
-	24, // 25: bulkhead.v1.LifecycleService.SetLogLevel:output_type -> bulkhead.v1.SetLogLevelResponse
-	26, // 26: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
-	15, // [15:27] is the sub-list for method output_type
-	3,  // [3:15] is the sub-list for method input_type
-	3,  // [3:3] is the sub-list for extension type_name
-	3,  // [3:3] is the sub-list for extension extendee
-	0,  // [0:3] is the sub-list for field type_name
+	5,  // 0: bulkhead.v1.ValidateRequest.resources:type_name -> bulkhead.v1.Resource
+	5,  // 1: bulkhead.v1.StartRequest.resources:type_name -> bulkhead.v1.Resource
+	7,  // 2: bulkhead.v1.StartResponse.hooks:type_name -> bulkhead.v1.Hook
+	8,  // 3: bulkhead.v1.StartResponse.loops:type_name -> bulkhead.v1.Loop
+	9,  // 4: bulkhead.v1.StartResponse.tasks:type_name -> bulkhead.v1.Task
+	18, // 5: bulkhead.v1.StatusResponse.details:type_name -> bulkhead.v1.Detail
+	0,  // 6: bulkhead.v1.LifecycleService.Describe:input_type -> bulkhead.v1.DescribeRequest
+	2,  // 7: bulkhead.v1.LifecycleService.Validate:input_type -> bulkhead.v1.ValidateRequest
+	4,  // 8: bulkhead.v1.LifecycleService.Start:input_type -> bulkhead.v1.StartRequest
+	10, // 9: bulkhead.v1.LifecycleService.RunHook:input_type -> bulkhead.v1.RunHookRequest
+	12, // 10: bulkhead.v1.LifecycleService.RunLoop:input_type -> bulkhead.v1.RunLoopRequest
+	14, // 11: bulkhead.v1.LifecycleService.RunTask:input_type -> bulkhead.v1.RunTaskRequest
+	16, // 12: bulkhead.v1.LifecycleService.Status:input_type -> bulkhead.v1.StatusRequest
+	19, // 13: bulkhead.v1.LifecycleService.Metrics:input_type -> bulkhead.v1.MetricsRequest
+	21, // 14: bulkhead.v1.LifecycleService.Profile:input_type -> bulkhead.v1.ProfileRequest
+	23, // 15: bulkhead.v1.LifecycleService.Drain:input_type -> bulkhead.v1.DrainRequest
+	25, // 16: bulkhead.v1.LifecycleService.Stop:input_type -> bulkhead.v1.StopRequest
+	27, // 17: bulkhead.v1.LifecycleService.SetLogLevel:input_type -> bulkhead.v1.SetLogLevelRequest
+	29, // 18: bulkhead.v1.LifecycleService.Ping:input_type -> bulkhead.v1.PingRequest
+	1,  // 19: bulkhead.v1.LifecycleService.Describe:output_type -> bulkhead.v1.DescribeResponse
+	3,  // 20: bulkhead.v1.LifecycleService.Validate:output_type -> bulkhead.v1.ValidateResponse
+	6,  // 21: bulkhead.v1.LifecycleService.Start:output_type -> bulkhead.v1.StartResponse
+	11, // 22: bulkhead.v1.LifecycleService.RunHook:output_type -> bulkhead.v1.RunHookResponse
+	13, // 23: bulkhead.v1.LifecycleService.RunLoop:output_type -> bulkhead.v1.RunLoopResponse
+	15, // 24: bulkhead.v1.LifecycleService.RunTask:output_type -> bulkhead.v1.RunTaskResponse
+	17, // 25: bulkhead.v1.LifecycleService.Status:output_type -> bulkhead.v1.StatusResponse
+	20, // 26: bulkhead.v1.LifecycleService.Metrics:output_type -> bulkhead.v1.MetricsResponse
+	22, // 27: bulkhead.v1.LifecycleService.Profile:output_type -> bulkhead.v1.ProfileResponse
+	24, // 28: bulkhead.v1.LifecycleService.Drain:output_type -> bulkhead.v1.DrainResponse
+	26, // 29: bulkhead.v1.LifecycleService.Stop:output_type -> bulkhead.v1.StopResponse
+	28, // 30: bulkhead.v1.LifecycleService.SetLogLevel:output_type -> bulkhead.v1.SetLogLevelResponse
+	30, // 31: bulkhead.v1.LifecycleService.Ping:output_type -> bulkhead.v1.PingResponse
+	19, // [19:32] is the sub-list for method output_type
+	6,  // [6:19] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_bulkhead_v1_lifecycle_proto_init() }
@@ -1500,7 +1789,7 @@ func file_bulkhead_v1_lifecycle_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bulkhead_v1_lifecycle_proto_rawDesc), len(file_bulkhead_v1_lifecycle_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -24,6 +24,7 @@ const (
 	LifecycleService_Start_FullMethodName       = "/bulkhead.v1.LifecycleService/Start"
 	LifecycleService_RunHook_FullMethodName     = "/bulkhead.v1.LifecycleService/RunHook"
 	LifecycleService_RunLoop_FullMethodName     = "/bulkhead.v1.LifecycleService/RunLoop"
+	LifecycleService_RunTask_FullMethodName     = "/bulkhead.v1.LifecycleService/RunTask"
 	LifecycleService_Status_FullMethodName      = "/bulkhead.v1.LifecycleService/Status"
 	LifecycleService_Metrics_FullMethodName     = "/bulkhead.v1.LifecycleService/Metrics"
 	LifecycleService_Profile_FullMethodName     = "/bulkhead.v1.LifecycleService/Profile"
@@ -54,6 +55,9 @@ type LifecycleServiceClient interface {
 	RunHook(ctx context.Context, in *RunHookRequest, opts ...grpc.CallOption) (*RunHookResponse, error)
 	// RunLoop runs one pass of a declared loop. Passes of one loop never overlap.
 	RunLoop(ctx context.Context, in *RunLoopRequest, opts ...grpc.CallOption) (*RunLoopResponse, error)
+	// RunTask runs a declared task until the call is cancelled, the plugin drains or the task returns.
+	// Runs of one task never overlap.
+	RunTask(ctx context.Context, in *RunTaskRequest, opts ...grpc.CallOption) (*RunTaskResponse, error)
 	// Status returns facts for an operator to read.
 	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
 	// Metrics returns the plugin's current metrics.
@@ -123,6 +127,16 @@ func (c *lifecycleServiceClient) RunLoop(ctx context.Context, in *RunLoopRequest
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RunLoopResponse)
 	err := c.cc.Invoke(ctx, LifecycleService_RunLoop_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *lifecycleServiceClient) RunTask(ctx context.Context, in *RunTaskRequest, opts ...grpc.CallOption) (*RunTaskResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunTaskResponse)
+	err := c.cc.Invoke(ctx, LifecycleService_RunTask_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -229,6 +243,9 @@ type LifecycleServiceServer interface {
 	RunHook(context.Context, *RunHookRequest) (*RunHookResponse, error)
 	// RunLoop runs one pass of a declared loop. Passes of one loop never overlap.
 	RunLoop(context.Context, *RunLoopRequest) (*RunLoopResponse, error)
+	// RunTask runs a declared task until the call is cancelled, the plugin drains or the task returns.
+	// Runs of one task never overlap.
+	RunTask(context.Context, *RunTaskRequest) (*RunTaskResponse, error)
 	// Status returns facts for an operator to read.
 	Status(context.Context, *StatusRequest) (*StatusResponse, error)
 	// Metrics returns the plugin's current metrics.
@@ -268,6 +285,9 @@ func (UnimplementedLifecycleServiceServer) RunHook(context.Context, *RunHookRequ
 }
 func (UnimplementedLifecycleServiceServer) RunLoop(context.Context, *RunLoopRequest) (*RunLoopResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RunLoop not implemented")
+}
+func (UnimplementedLifecycleServiceServer) RunTask(context.Context, *RunTaskRequest) (*RunTaskResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunTask not implemented")
 }
 func (UnimplementedLifecycleServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
@@ -397,6 +417,24 @@ func _LifecycleService_RunLoop_Handler(srv interface{}, ctx context.Context, dec
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(LifecycleServiceServer).RunLoop(ctx, req.(*RunLoopRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _LifecycleService_RunTask_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunTaskRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LifecycleServiceServer).RunTask(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: LifecycleService_RunTask_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LifecycleServiceServer).RunTask(ctx, req.(*RunTaskRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -546,6 +584,10 @@ var LifecycleService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RunLoop",
 			Handler:    _LifecycleService_RunLoop_Handler,
+		},
+		{
+			MethodName: "RunTask",
+			Handler:    _LifecycleService_RunTask_Handler,
 		},
 		{
 			MethodName: "Status",

@@ -9,40 +9,40 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// tasks are a plugin's hooks, or its loops, by name.
-type tasks map[string]task
+// jobs are a plugin's hooks, its loops or its tasks, by name.
+type jobs map[string]job
 
-type task struct {
+type job struct {
 	run func(context.Context) error
 	// turn is held during a run. The host sees a cancelled call end before the function has
 	// returned, so only this side can keep two runs from overlapping.
 	turn chan struct{}
 }
 
-func (t tasks) add(name string, run func(context.Context) error) error {
+func (j jobs) add(name string, run func(context.Context) error) error {
 	// Names become parts of URL paths under /readyz.
 	if ok, _ := regexp.MatchString(`^[A-Za-z0-9][A-Za-z0-9._-]*$`, name); !ok {
 		return errors.New("needs a name made of letters, digits, '.', '_' and '-'")
 	}
-	if _, taken := t[name]; taken {
+	if _, taken := j[name]; taken {
 		return errors.New("is declared twice")
 	}
 	if run == nil {
 		return errors.New("has no Run function")
 	}
-	t[name] = task{run: run, turn: make(chan struct{}, 1)}
+	j[name] = job{run: run, turn: make(chan struct{}, 1)}
 	return nil
 }
 
-func (t tasks) run(ctx context.Context, name string) error {
-	task, ok := t[name]
+func (j jobs) run(ctx context.Context, name string) error {
+	job, ok := j[name]
 	if !ok {
 		return status.Errorf(codes.NotFound, "the plugin did not declare %q", name)
 	}
 	select {
-	case task.turn <- struct{}{}:
-		defer func() { <-task.turn }()
-		return ownError(task.run(ctx))
+	case job.turn <- struct{}{}:
+		defer func() { <-job.turn }()
+		return ownError(job.run(ctx))
 	case <-ctx.Done():
 		return ctx.Err()
 	}
