@@ -13,8 +13,11 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
+// Contract is the name under which a plugin declares that it serves this contract.
+const Contract = "allocator"
+
 var contract = pluginruntime.Contract[Allocator]{
-	Name: "allocator",
+	Name: Contract,
 	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Allocator]) {
 		pb.RegisterAllocatorServiceServer(registrar, &server{slot: slot})
 	},

@@ -13,6 +13,7 @@ import (
 	"errors"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 var (
@@ -55,9 +56,9 @@ type RangeRequest struct {
 	Limit  int64
 	Labels []LabelRequirement
 	Fields []FieldRequirement
-	// Skim allows items that have a fingerprint in the place of their value. A Cache can ignore it:
+	// OmitValues allows items that have a fingerprint in the place of their value. A Cache can ignore it:
 	// the SDK makes the exchange on the way to the wire.
-	Skim bool
+	OmitValues bool
 }
 
 // LabelRequirement asks that an object has a label.
@@ -77,12 +78,7 @@ type FieldRequirement struct {
 
 // Path leads to a field that is worth an index. Each request carries it, so that a new process
 // needs no telling.
-type Path struct {
-	// Names are the members of JSON objects, as in {"spec", "nodeName"}.
-	Names []string
-	// Numbers are the fields of protobuf messages, as in {2, 10}, or none for a kind without any.
-	Numbers []int32
-}
+type Path = stored.Path
 
 // Page is a run of a Range's items.
 type Page struct {
@@ -100,6 +96,6 @@ type Item struct {
 	// Undecided marks a value in which the cache could not read what the requirements ask about.
 	// It is returned whatever they are, since leaving it out could hide an object.
 	Undecided bool
-	// Skimmed, unless it is 0, stands for the value. An undecided item always has its value.
-	Skimmed Fingerprint
+	// Fingerprint, unless it is 0, stands for the omitted value. An undecided item always has its value.
+	Fingerprint Fingerprint
 }

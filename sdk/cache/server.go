@@ -42,8 +42,8 @@ func (s *server) Range(request *pb.CacheRangeRequest, stream pb.CacheService_Ran
 			},
 		}
 		err := s.slot.Service().Range(ctx, rangeFromWire(request), func(page Page) error {
-			if latest = page; request.GetSkim() {
-				return pager.Add(skim(page.Items))
+			if latest = page; request.GetOmitValues() {
+				return pager.Add(withoutValues(page.Items))
 			}
 			return pager.Add(page.Items)
 		})

@@ -47,7 +47,7 @@ func spanFromWire(span *pb.StorageSpan) storage.Span {
 }
 
 func rangeToWire(r RangeRequest) *pb.CacheRangeRequest {
-	wire := &pb.CacheRangeRequest{Resource: []byte(r.Resource), Span: spanToWire(r.Span), Revision: r.Revision, Exact: r.Exact, Limit: r.Limit, Skim: r.Skim}
+	wire := &pb.CacheRangeRequest{Resource: []byte(r.Resource), Span: spanToWire(r.Span), Revision: r.Revision, Exact: r.Exact, Limit: r.Limit, OmitValues: r.OmitValues}
 	for _, label := range r.Labels {
 		requirement := &pb.CacheLabelRequirement{Key: []byte(label.Key), Negated: label.Negated}
 		for _, value := range label.Values {
@@ -62,7 +62,7 @@ func rangeToWire(r RangeRequest) *pb.CacheRangeRequest {
 }
 
 func rangeFromWire(w *pb.CacheRangeRequest) RangeRequest {
-	request := RangeRequest{Resource: string(w.GetResource()), Span: spanFromWire(w.GetSpan()), Revision: w.GetRevision(), Exact: w.GetExact(), Limit: w.GetLimit(), Skim: w.GetSkim()}
+	request := RangeRequest{Resource: string(w.GetResource()), Span: spanFromWire(w.GetSpan()), Revision: w.GetRevision(), Exact: w.GetExact(), Limit: w.GetLimit(), OmitValues: w.GetOmitValues()}
 	for _, label := range w.GetLabels() {
 		requirement := LabelRequirement{Key: string(label.GetKey()), Negated: label.GetNegated()}
 		for _, value := range label.GetValues() {
@@ -81,7 +81,7 @@ func itemsToWire(items []Item) []*pb.CacheItem {
 	for i, item := range items {
 		w := &block[i]
 		w.Key, w.Value, w.Revision, w.Undecided = []byte(item.Key), item.Value, item.Revision, item.Undecided
-		w.Fingerprint, wire[i] = uint64(item.Skimmed), w
+		w.Fingerprint, wire[i] = uint64(item.Fingerprint), w
 	}
 	return wire
 }
@@ -91,7 +91,7 @@ func itemsFromWire(wire []*pb.CacheItem) []Item {
 	for i, w := range wire {
 		items[i] = Item{
 			Item:      storage.Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()},
-			Undecided: w.GetUndecided(), Skimmed: Fingerprint(w.GetFingerprint()),
+			Undecided: w.GetUndecided(), Fingerprint: Fingerprint(w.GetFingerprint()),
 		}
 	}
 	return items

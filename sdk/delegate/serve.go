@@ -11,8 +11,11 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
+// Contract is the name under which a plugin declares that it serves this contract.
+const Contract = "delegate"
+
 var contract = pluginruntime.Contract[Delegate]{
-	Name: "delegate",
+	Name: Contract,
 	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Delegate]) {
 		pb.RegisterDelegateServiceServer(registrar, &server{slot: slot})
 	},

@@ -11,8 +11,11 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
+// Contract is the name under which a plugin declares that it serves this contract.
+const Contract = "storage"
+
 var contract = pluginruntime.Contract[Store]{
-	Name: "storage",
+	Name: Contract,
 	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Store]) {
 		pb.RegisterStorageServiceServer(registrar, &server{slot: slot})
 	},

@@ -40,7 +40,7 @@ func (r *relay) Range(ctx context.Context, request cache.RangeRequest, yield fun
 		for i, item := range page.Items {
 			items[i].Item = item
 		}
-		if !request.Skim {
+		if !request.OmitValues {
 			r.values.Add(int64(len(items)))
 		} else if act := r.afterSkim.Swap(nil); act != nil {
 			(*act)()
