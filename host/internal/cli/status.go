@@ -19,8 +19,8 @@ const statusTimeout = 10 * time.Second
 func statusCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the running server's plugins, hooks and loops",
-		Long:  "Show the plugins, hooks and loops of the server that runs on the data directory.",
+		Short: "Show the running server's plugins, hooks, loops and tasks",
+		Long:  "Show the plugins, hooks, loops and tasks of the server that runs on the data directory.",
 	}
 	output := command.Flags().StringP("output", "o", "table", "the `FORMAT`: table or json")
 	return withSettings(command, process, func(settings *config.Settings) error {
@@ -49,7 +49,8 @@ func fetchStatus(ctx context.Context, dataDir string) (*server.Status, error) {
 	defer cancel()
 	status, err := askServer[server.Status](ctx, dataDir, http.MethodGet, server.StatusPath, nil)
 	if err != nil {
-		return nil, fmt.Errorf("a server holds data directory %s but gave no status, as happens early in a start or late in a stop: %w", dataDir, err)
+		return nil, fmt.Errorf("a server holds data directory %s but gave no status, "+
+			"as happens early in a start or late in a stop: %w", dataDir, err)
 	}
 	return status, nil
 }

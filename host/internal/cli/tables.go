@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/server"
 )
 
-// table is a header row followed by the rest.
+// table is a header row followed by the others.
 type table [][]string
 
 func statusTables(status *server.Status, now time.Time) string {
@@ -25,14 +25,20 @@ func statusTables(status *server.Status, now time.Time) string {
 		if plugin.PID != 0 {
 			pid = strconv.Itoa(plugin.PID)
 		}
-		plugins = append(plugins, []string{plugin.Name, plugin.Use, plugin.Version, pid, string(plugin.State), strconv.Itoa(plugin.Restarts), plugin.LastError})
+		plugins = append(plugins, []string{
+			plugin.Name, plugin.Use, plugin.Version, pid, string(plugin.State),
+			strconv.Itoa(plugin.Restarts), plugin.LastError,
+		})
 		for _, detail := range plugin.Details {
 			details = append(details, []string{plugin.Name, detail.Name, detail.Value})
 		}
 	}
 	hooks := table{{"HOOK", "STATE", "GATES READINESS", "ATTEMPTS", "LAST ERROR"}}
 	for _, hook := range status.Hooks {
-		hooks = append(hooks, []string{hook.Name, string(hook.State), strconv.FormatBool(hook.GatesReadiness), strconv.Itoa(hook.Attempts), hook.LastError})
+		hooks = append(hooks, []string{
+			hook.Name, string(hook.State), strconv.FormatBool(hook.GatesReadiness),
+			strconv.Itoa(hook.Attempts), hook.LastError,
+		})
 	}
 	loops := table{{"LOOP", "STATE", "INTERVAL", "PASSES", "FAILURES", "LAST PASS", "LAST ERROR"}}
 	for _, loop := range status.Loops {
@@ -40,7 +46,14 @@ func statusTables(status *server.Status, now time.Time) string {
 		if !loop.LastPass.IsZero() {
 			lastPass = duration.HumanDuration(now.Sub(loop.LastPass)) + " ago"
 		}
-		loops = append(loops, []string{loop.Name, string(loop.State), loop.Interval.String(), strconv.Itoa(loop.Passes), strconv.Itoa(loop.Failures), lastPass, loop.LastError})
+		loops = append(loops, []string{
+			loop.Name, string(loop.State), loop.Interval.String(),
+			strconv.Itoa(loop.Passes), strconv.Itoa(loop.Failures), lastPass, loop.LastError,
+		})
+	}
+	tasks := table{{"TASK", "STATE", "RESTARTS", "LAST ERROR"}}
+	for _, task := range status.Tasks {
+		tasks = append(tasks, []string{task.Name, string(task.State), strconv.Itoa(task.Restarts), task.LastError})
 	}
 	reloads := table{{"LAST RELOAD", "OUTCOME", "ERROR"}}
 	if last := status.LastReload; last != nil {
@@ -50,9 +63,9 @@ func statusTables(status *server.Status, now time.Time) string {
 		}
 		reloads = append(reloads, []string{duration.HumanDuration(now.Sub(last.Time)) + " ago", outcome, last.Error})
 	}
-	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s",
-		status.Version, status.Kubernetes, status.State, status.Address, status.PID, duration.HumanDuration(now.Sub(status.Started)),
-		plugins, details, hooks, loops, reloads)
+	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s%s",
+		status.Version, status.Kubernetes, status.State, status.Address, status.PID,
+		duration.HumanDuration(now.Sub(status.Started)), plugins, details, hooks, loops, tasks, reloads)
 }
 
 // String aligns the columns below a blank line. A table with only its header is left out.

@@ -10,7 +10,7 @@ import (
 )
 
 // tasks turns what the process declared into calls to it. A hook waits for the gating hooks before
-// it, and a loop for all of them. Nothing waits for a hook that does not gate.
+// it, and a loop or task for all of them. Nothing waits for a hook that does not gate.
 func (p *process) tasks(slot string) tasks.Set {
 	var declared tasks.Set
 	var gates []string
@@ -36,6 +36,16 @@ func (p *process) tasks(slot string) tasks.Set {
 			After:    gates,
 			Run: func(ctx context.Context) error {
 				_, err := p.lifecycle.RunLoop(ctx, &bulkheadv1.RunLoopRequest{Name: loop.GetName()})
+				return p.explain(ctx, err)
+			},
+		})
+	}
+	for _, task := range p.declared.GetTasks() {
+		declared.Tasks = append(declared.Tasks, tasks.Task{
+			Name:  slot + "/" + task.GetName(),
+			After: gates,
+			Run: func(ctx context.Context) error {
+				_, err := p.lifecycle.RunTask(ctx, &bulkheadv1.RunTaskRequest{Name: task.GetName()})
 				return p.explain(ctx, err)
 			},
 		})

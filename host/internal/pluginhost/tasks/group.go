@@ -11,7 +11,7 @@ import (
 // balancer may be replacing the plugin at the same moment.
 const rerunGrace = 10 * time.Second
 
-// hookRun and loopRun are tasks with their progress, which the Runner's mutex guards.
+// hookRun, loopRun and taskRun are work with its progress, which the Runner's mutex guards.
 type hookRun struct {
 	Hook
 	succeeded    chan struct{}
@@ -29,13 +29,20 @@ type loopRun struct {
 	lastError        string
 }
 
+type taskRun struct {
+	Task
+	state     State
+	restarts  int
+	lastError string
+}
+
 func (h *hookRun) holdsReadiness() bool {
 	return h.GatesReadiness && h.state != Succeeded && !time.Now().Before(h.excusedUntil)
 }
 
-func newGroup(owner string, tasks Set) (*group, error) {
+func newGroup(owner string, work Set) (*group, error) {
 	g := &group{owner: owner, ended: make(chan struct{})}
-	for _, hook := range tasks.Hooks {
+	for _, hook := range work.Hooks {
 		if g.hook(hook.Name) != nil {
 			return nil, fmt.Errorf("hook %q is declared twice", hook.Name)
 		}
@@ -44,7 +51,7 @@ func newGroup(owner string, tasks Set) (*group, error) {
 		}
 		g.hooks = append(g.hooks, &hookRun{Hook: hook, succeeded: make(chan struct{}), state: Waiting})
 	}
-	for _, loop := range tasks.Loops {
+	for _, loop := range work.Loops {
 		if g.loop(loop.Name) != nil {
 			return nil, fmt.Errorf("loop %q is declared twice", loop.Name)
 		}
@@ -56,34 +63,48 @@ func newGroup(owner string, tasks Set) (*group, error) {
 		}
 		g.loops = append(g.loops, &loopRun{Loop: loop, state: Waiting})
 	}
+	for _, task := range work.Tasks {
+		if g.task(task.Name) != nil {
+			return nil, fmt.Errorf("task %q is declared twice", task.Name)
+		}
+		if err := g.checkAfter(task.Name, task.After); err != nil {
+			return nil, err
+		}
+		g.tasks = append(g.tasks, &taskRun{Task: task, state: Waiting})
+	}
 	return g, nil
 }
 
 // checkAfter allows only hooks that are already in the group, which rules out cycles.
-func (g *group) checkAfter(task string, after []string) error {
+func (g *group) checkAfter(waiter string, after []string) error {
 	for _, name := range after {
 		if g.hook(name) == nil {
-			return fmt.Errorf("%q comes after %q, which is not an earlier hook of %s", task, name, g.owner)
+			return fmt.Errorf("%q comes after %q, which is not an earlier hook of %s", waiter, name, g.owner)
 		}
 	}
 	return nil
 }
 
 func (g *group) hook(name string) *hookRun {
-	if i := slices.IndexFunc(g.hooks, func(h *hookRun) bool { return h.Name == name }); i >= 0 {
-		return g.hooks[i]
-	}
-	return nil
+	return find(g.hooks, func(hook *hookRun) bool { return hook.Name == name })
 }
 
 func (g *group) loop(name string) *loopRun {
-	if i := slices.IndexFunc(g.loops, func(l *loopRun) bool { return l.Name == name }); i >= 0 {
-		return g.loops[i]
+	return find(g.loops, func(loop *loopRun) bool { return loop.Name == name })
+}
+
+func (g *group) task(name string) *taskRun {
+	return find(g.tasks, func(task *taskRun) bool { return task.Name == name })
+}
+
+func find[T any](runs []*T, wanted func(*T) bool) *T {
+	if i := slices.IndexFunc(runs, wanted); i >= 0 {
+		return runs[i]
 	}
 	return nil
 }
 
-// sharedName describes a task that both groups have, if there is one.
+// sharedName describes a hook, loop or task that both groups have, if there is one.
 func (g *group) sharedName(other *group) string {
 	for _, hook := range g.hooks {
 		if other.hook(hook.Name) != nil {
@@ -93,6 +114,11 @@ func (g *group) sharedName(other *group) string {
 	for _, loop := range g.loops {
 		if other.loop(loop.Name) != nil {
 			return fmt.Sprintf("loop %q", loop.Name)
+		}
+	}
+	for _, task := range g.tasks {
+		if other.task(task.Name) != nil {
+			return fmt.Sprintf("task %q", task.Name)
 		}
 	}
 	return ""
@@ -112,6 +138,11 @@ func (g *group) inherit(old *group) {
 	for _, loop := range g.loops {
 		if before := old.loop(loop.Name); before != nil {
 			loop.passes, loop.failures, loop.lastPass = before.passes, before.failures, before.lastPass
+		}
+	}
+	for _, task := range g.tasks {
+		if before := old.task(task.Name); before != nil {
+			task.restarts = before.restarts
 		}
 	}
 }

@@ -1,10 +1,14 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -20,7 +24,8 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 		return
 	}
 	began, timeout := time.Now(), firstTimeout
-	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
+	for {
 		r.update(func() {
 			hook.attempts++
 			if hook.state == Waiting {
@@ -47,8 +52,9 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 			return
 		}
 		r.update(func() { hook.state, hook.lastError = Failing, err.Error() })
-		r.logger.Warn("hook failed", "hook", hook.Name, "error", err, "retry_in", retry)
-		if !g.pause(retry) {
+		pause := backoff.Next()
+		r.logger.Warn("hook failed", "hook", hook.Name, "error", err, "retry_in", pause)
+		if !retry.Sleep(g.ctx, pause) {
 			return
 		}
 	}
@@ -58,7 +64,8 @@ func (r *Runner) runLoop(g *group, loop *loopRun) {
 	if !g.await(loop.After) {
 		return
 	}
-	for retry := firstRetry; ; {
+	backoff := retry.Backoff{First: firstRetry, Max: loop.Interval}
+	for {
 		r.update(func() {
 			if loop.state != Failing {
 				loop.state = Running
@@ -79,15 +86,43 @@ func (r *Runner) runLoop(g *group, loop *loopRun) {
 		})
 		pause := loop.Interval
 		if err == nil {
-			retry = firstRetry
+			backoff.Reset()
 		} else {
-			pause = min(retry, loop.Interval)
-			retry = 2 * pause
+			pause = backoff.Next()
 			r.logger.Warn("loop failed", "loop", loop.Name, "error", err, "retry_in", pause)
 		}
-		if !g.pause(pause) {
+		if !retry.Sleep(g.ctx, pause) {
 			return
 		}
+	}
+}
+
+var errReturned = errors.New("it returned before it was told to end")
+
+func (r *Runner) runTask(g *group, task *taskRun) {
+	if !g.await(task.After) {
+		return
+	}
+	defer r.update(func() { task.state = Waiting })
+	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
+	for {
+		r.update(func() { task.state = Running })
+		began := time.Now()
+		err := cmp.Or(r.attempt(g.ctx, task.Name, task.Run), errReturned)
+		if g.ctx.Err() != nil {
+			return
+		}
+		// A run that lasted is the nearest thing that a task has to a success.
+		if time.Since(began) > lastRetry {
+			backoff.Reset()
+		}
+		r.update(func() { task.state, task.lastError = Failing, err.Error() })
+		pause := backoff.Next()
+		r.logger.Warn("task failed", "task", task.Name, "error", err, "retry_in", pause)
+		if !retry.Sleep(g.ctx, pause) {
+			return
+		}
+		r.update(func() { task.restarts++ })
 	}
 }
 
@@ -95,7 +130,7 @@ func (r *Runner) runLoop(g *group, loop *loopRun) {
 func (r *Runner) attempt(ctx context.Context, name string, run func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			r.logger.Error("task panicked", "task", name, "panic", cause, "stack", string(debug.Stack()))
+			r.logger.Error("background work panicked", "name", name, "panic", cause, "stack", string(debug.Stack()))
 			err = fmt.Errorf("panic: %v", cause)
 		}
 	}()
@@ -108,21 +143,13 @@ func (r *Runner) update(change func()) {
 	change()
 }
 
-// await and pause report whether the group is still wanted.
+// await reports whether the group is still wanted.
 func (g *group) await(hooks []string) bool {
 	for _, name := range hooks {
 		select {
 		case <-g.hook(name).succeeded:
 		case <-g.ctx.Done():
 		}
-	}
-	return g.ctx.Err() == nil
-}
-
-func (g *group) pause(duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-	case <-g.ctx.Done():
 	}
 	return g.ctx.Err() == nil
 }

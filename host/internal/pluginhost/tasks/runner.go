@@ -1,7 +1,7 @@
-// Package tasks runs post-start hooks and loops, the host's and the plugins' alike.
+// Package tasks runs background work, the host's and the plugins' alike: hooks, loops and tasks.
 //
-// Tasks come in groups, one for each owner. Everything runs at once unless it names hooks to come
-// after, so the start takes as long as the longest chain, and a failing hook delays only the tasks
+// Work comes in groups, one for each owner. Everything runs at once unless it names hooks to come
+// after, so the start takes as long as the longest chain, and a failing hook delays only the work
 // that asked to wait for it.
 package tasks
 
@@ -23,7 +23,7 @@ type Hook struct {
 	GatesReadiness bool
 	// After names earlier hooks of the same group that must succeed first.
 	After []string
-	// Run's context ends with the attempt's deadline, or when the owner's tasks are replaced,
+	// Run's context ends with the attempt's deadline, or when the owner's work is replaced,
 	// suspended or stopped.
 	Run func(ctx context.Context) error
 }
@@ -39,10 +39,20 @@ type Loop struct {
 	Run   func(ctx context.Context) error
 }
 
-// Set is the hooks and loops of one owner.
+// Task is work that lasts until its context ends. If it returns sooner, it is run again with back-off.
+type Task struct {
+	// Name is unique among all tasks.
+	Name string
+	// After names hooks of the same group that must succeed first.
+	After []string
+	Run   func(ctx context.Context) error
+}
+
+// Set is the work of one owner.
 type Set struct {
 	Hooks []Hook
 	Loops []Loop
+	Tasks []Task
 }
 
 // Options configure a Runner.
@@ -50,7 +60,7 @@ type Options struct {
 	Logger hclog.Logger
 }
 
-// Runner schedules tasks. It is safe for concurrent use.
+// Runner schedules work. It is safe for concurrent use.
 type Runner struct {
 	logger hclog.Logger
 
@@ -62,11 +72,12 @@ type Runner struct {
 	workers sync.WaitGroup
 }
 
-// group is one owner's tasks, from one call of Set to the next.
+// group is one owner's work, from one call of Set to the next.
 type group struct {
 	owner  string
 	hooks  []*hookRun
 	loops  []*loopRun
+	tasks  []*taskRun
 	ctx    context.Context
 	cancel context.CancelFunc
 	// previous closes when the group that this one replaced has ended, and ended when this one has.
@@ -82,11 +93,11 @@ func New(options Options) *Runner {
 	return &Runner{logger: options.Logger, changed: make(chan struct{})}
 }
 
-// Set gives an owner its tasks, before or after Start. Tasks that the owner had are cancelled, and
-// the new ones run when those have returned. Every hook runs again, but a gating hook that had
+// Set gives an owner its work, before or after Start. Work that the owner had is cancelled, and
+// the new work runs when that has returned. Every hook runs again, but a gating hook that had
 // succeeded holds up readiness only if it now stays unfinished for a while.
-func (r *Runner) Set(owner string, tasks Set) error {
-	next, err := newGroup(owner, tasks)
+func (r *Runner) Set(owner string, work Set) error {
+	next, err := newGroup(owner, work)
 	if err != nil {
 		return err
 	}
@@ -116,7 +127,7 @@ func (r *Runner) Set(owner string, tasks Set) error {
 	return nil
 }
 
-// Suspend cancels an owner's tasks until the next Set, and leaves their status as it is.
+// Suspend cancels an owner's work until the next Set, and leaves its status as it is.
 func (r *Runner) Suspend(owner string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,7 +136,7 @@ func (r *Runner) Suspend(owner string) {
 	}
 }
 
-// Remove cancels an owner's tasks and forgets them.
+// Remove cancels an owner's work and forgets it.
 func (r *Runner) Remove(owner string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -136,7 +147,7 @@ func (r *Runner) Remove(owner string) {
 	}
 }
 
-// Start begins to run tasks, and does not wait for them.
+// Start begins to run the work, and does not wait for it.
 func (r *Runner) Start() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -150,7 +161,7 @@ func (r *Runner) Start() {
 	r.announce()
 }
 
-// Stop cancels all tasks for good and waits for them to return.
+// Stop cancels all work for good and waits for it to return.
 func (r *Runner) Stop() {
 	r.mu.Lock()
 	r.stopped = true
@@ -208,13 +219,16 @@ func (r *Runner) launch(g *group) {
 		if g.previous != nil {
 			<-g.previous
 		}
-		var tasks sync.WaitGroup
+		var runs sync.WaitGroup
 		for _, hook := range g.hooks {
-			tasks.Go(func() { r.runHook(g, hook) })
+			runs.Go(func() { r.runHook(g, hook) })
 		}
 		for _, loop := range g.loops {
-			tasks.Go(func() { r.runLoop(g, loop) })
+			runs.Go(func() { r.runLoop(g, loop) })
 		}
-		tasks.Wait()
+		for _, task := range g.tasks {
+			runs.Go(func() { r.runTask(g, task) })
+		}
+		runs.Wait()
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // inBubble runs a test on a fake clock. It also fails if a goroutine outlives Stop.
@@ -52,7 +54,8 @@ func (s *script) want(t *testing.T, milliseconds ...int64) {
 	t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.EqualFunc(s.began, milliseconds, func(got time.Duration, want int64) bool { return got.Milliseconds() == want }) {
+	same := func(got time.Duration, want int64) bool { return got.Milliseconds() == want }
+	if !slices.EqualFunc(s.began, milliseconds, same) {
 		t.Errorf("ran at %v, want %v ms", s.began, milliseconds)
 	}
 }
@@ -130,10 +133,45 @@ func TestLoopPassesNeverOverlap(t *testing.T) {
 	})
 }
 
+func TestATaskThatReturnsIsRunAgain(t *testing.T) {
+	inBubble(t, func(t *testing.T, r *Runner) {
+		gate, runs := &script{takes: time.Second}, &script{failures: 2}
+		lasts := []time.Duration{0, 0, 0, time.Minute, time.Hour, time.Hour}
+		work := Set{
+			Hooks: []Hook{{Name: "gate", Run: gate.run}},
+			Tasks: []Task{{Name: "task", After: []string{"gate"}, Run: func(ctx context.Context) error {
+				err := runs.run(ctx)
+				retry.Sleep(ctx, lasts[len(runs.began)-1])
+				return err
+			}}},
+		}
+		wantStatus := func(after time.Duration, state State, restarts int, lastError string) {
+			t.Helper()
+			advance(after)
+			want := TaskStatus{Name: "task", Owner: "owner", State: state, Restarts: restarts, LastError: lastError}
+			if got := r.Status().Tasks[0]; got != want {
+				t.Errorf("task = %+v, want %+v", got, want)
+			}
+		}
+		set(t, r, work)
+		r.Start()
+		wantStatus(0, Waiting, 0, "")
+		wantStatus(time.Second, Failing, 0, "not yet")
+		wantStatus(2*time.Minute, Running, 4, errReturned.Error())
+		runs.want(t, 1000, 1020, 1060, 1140, 61160) // The long run ends the back-off.
+
+		set(t, r, work) // Being cancelled is no failure.
+		wantStatus(time.Second, Running, 4, "")
+		r.Suspend("owner")
+		wantStatus(time.Hour, Waiting, 4, "")
+	})
+}
+
 func TestRerunHoldsReadinessOnlyAfterItsGrace(t *testing.T) {
 	inBubble(t, func(t *testing.T, r *Runner) {
 		rerun := func(failures int) {
-			set(t, r, Set{Hooks: []Hook{{Name: "hook", GatesReadiness: true, Run: (&script{failures: failures}).run}}})
+			hook := &script{failures: failures}
+			set(t, r, Set{Hooks: []Hook{{Name: "hook", GatesReadiness: true, Run: hook.run}}})
 		}
 		wantReady := func(after time.Duration, want bool) {
 			t.Helper()
@@ -162,10 +200,11 @@ func TestSetRefusesBadTasks(t *testing.T) {
 	r := New(Options{})
 	set(t, r, Set{Hooks: []Hook{{Name: "taken"}}})
 	for want, tasks := range map[string]Set{
-		"declared twice":            {Hooks: []Hook{{Name: "a"}, {Name: "a"}}},
-		"not an earlier hook":       {Hooks: []Hook{{Name: "a", After: []string{"b"}}, {Name: "b"}}},
-		"needs a positive interval": {Loops: []Loop{{Name: "a"}}},
-		"by both owner and other":   {Hooks: []Hook{{Name: "taken"}}},
+		"declared twice":             {Hooks: []Hook{{Name: "a"}, {Name: "a"}}},
+		"not an earlier hook":        {Hooks: []Hook{{Name: "a", After: []string{"b"}}, {Name: "b"}}},
+		"needs a positive interval":  {Loops: []Loop{{Name: "a"}}},
+		`task "a" is declared twice`: {Tasks: []Task{{Name: "a"}, {Name: "a"}}},
+		"by both owner and other":    {Hooks: []Hook{{Name: "taken"}}},
 	} {
 		if err := r.Set("other", tasks); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("Set = %v, want %q", err, want)

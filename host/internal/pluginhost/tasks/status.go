@@ -2,10 +2,11 @@ package tasks
 
 import "time"
 
-// State is how a task is doing.
+// State is how a hook, loop or task is doing.
 type State string
 
-// A task that is Failing stays so through its retries. A loop is Succeeded between good passes.
+// A hook or loop that is Failing stays so through its retries, and a task until it runs again.
+// A loop is Succeeded between good passes.
 const (
 	Waiting   State = "waiting"
 	Running   State = "running"
@@ -13,10 +14,11 @@ const (
 	Succeeded State = "succeeded"
 )
 
-// Status lists tasks in the order in which they were declared.
+// Status lists work in the order in which it was declared.
 type Status struct {
 	Hooks []HookStatus `json:"hooks"`
 	Loops []LoopStatus `json:"loops"`
+	Tasks []TaskStatus `json:"tasks"`
 }
 
 // HookStatus is a hook's progress in its owner's current process.
@@ -44,11 +46,22 @@ type LoopStatus struct {
 	LastError string    `json:"lastError,omitempty"`
 }
 
-// Status returns a snapshot of every task. It does not block.
+// TaskStatus is a task's progress. Its count carries on through restarts of its owner.
+type TaskStatus struct {
+	Name  string `json:"name"`
+	Owner string `json:"owner"`
+	State State  `json:"state"`
+	// Restarts counts the runs that followed one which had returned by itself.
+	Restarts int `json:"restarts"`
+	// LastError is why the task last returned in its owner's current process.
+	LastError string `json:"lastError,omitempty"`
+}
+
+// Status returns a snapshot of all work. It does not block.
 func (r *Runner) Status() Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	status := Status{Hooks: []HookStatus{}, Loops: []LoopStatus{}}
+	status := Status{Hooks: []HookStatus{}, Loops: []LoopStatus{}, Tasks: []TaskStatus{}}
 	for _, group := range r.groups {
 		for _, hook := range group.hooks {
 			status.Hooks = append(status.Hooks, HookStatus{
@@ -61,6 +74,12 @@ func (r *Runner) Status() Status {
 			status.Loops = append(status.Loops, LoopStatus{
 				Name: loop.Name, Owner: group.owner, State: loop.state, Interval: loop.Interval,
 				Passes: loop.passes, Failures: loop.failures, LastPass: loop.lastPass, LastError: loop.lastError,
+			})
+		}
+		for _, task := range group.tasks {
+			status.Tasks = append(status.Tasks, TaskStatus{
+				Name: task.Name, Owner: group.owner, State: task.state,
+				Restarts: task.restarts, LastError: task.lastError,
 			})
 		}
 	}
