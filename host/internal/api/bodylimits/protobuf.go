@@ -1,7 +1,6 @@
 package bodylimits
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"reflect"
@@ -9,6 +8,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // errEntry is for what the generated decoders let through: a key or a value that reaches beyond its
@@ -20,8 +21,9 @@ var errEntry = errors.New("proto: a map's entry is malformed")
 //
 // Like them, it goes by the kind that the body names, whatever kind was expected.
 func Protobuf(body []byte, assumed schema.GroupVersionKind, creater runtime.ObjectCreater) error {
+	// stored.Unwrap refuses odd envelopes that the decoder takes, and those would go unmeasured.
 	var envelope runtime.Unknown
-	if wrapped, ok := bytes.CutPrefix(body, []byte("k8s\x00")); !ok || envelope.Unmarshal(wrapped) != nil {
+	if !stored.IsProtobuf(body) || envelope.Unmarshal(body[len(stored.Magic):]) != nil {
 		return nil
 	}
 	kind := envelope.GroupVersionKind()

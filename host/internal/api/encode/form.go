@@ -22,6 +22,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // Form is one representation of a resource's objects in which bodies can be reused. Forms are
@@ -32,7 +33,7 @@ type Form struct {
 	kind     schema.GroupVersionKind
 	protobuf bool
 	// objectHead and listHead carry the kind: an opening brace and two members, or the protobuf
-	// envelope up to its payload.
+	// envelope up to its message.
 	objectHead, listHead []byte
 	// hasRuns says that the memo kept most of the last long list, so that the next may be skimmed.
 	hasRuns atomic.Bool
@@ -45,36 +46,25 @@ func NewForm(resource *catalog.Resource, kind schema.GroupVersionKind, protobuf 
 	return f
 }
 
-// Field numbers of runtime.Unknown, of every list, and of WatchEvent and RawExtension.
+// Field numbers of every list, and of WatchEvent and RawExtension.
 const (
-	envelopeType, envelopePayload = 1, 2
-	listMetadata, listItem        = 1, 2
-	eventType, eventObject        = 1, 2
-	extensionRaw                  = 1
+	listItem               = 2
+	eventType, eventObject = 1, 2
+	extensionRaw           = 1
 )
 
-var (
-	protobufMagic = []byte("k8s\x00")
-	// envelopeTail is the envelope's empty contentEncoding and contentType.
-	envelopeTail = []byte{0x1a, 0, 0x22, 0}
-)
+var envelopeTail = []byte(stored.EnvelopeTail)
 
 func (f *Form) head(kind string) []byte {
 	version := f.kind.GroupVersion().String()
-	if !f.protobuf {
-		members, _ := json.Marshal(metav1.TypeMeta{Kind: kind, APIVersion: version}) // Two strings always encode.
-		return append(members[:len(members)-1], ',')
+	if f.protobuf {
+		return stored.EnvelopeHead(stored.Type{APIVersion: version, Kind: kind})
 	}
-	typeMeta, _ := (&runtime.TypeMeta{APIVersion: version, Kind: kind}).Marshal() // As above.
-	return append(appendFieldHead(bytes.Clone(protobufMagic), envelopeType, len(typeMeta)), typeMeta...)
+	members, _ := json.Marshal(metav1.TypeMeta{Kind: kind, APIVersion: version}) // Two strings always encode.
+	return append(members[:len(members)-1], ',')
 }
 
-// appendFieldHead appends what precedes a length-delimited protobuf field of the given size.
-func appendFieldHead(data []byte, number protowire.Number, size int) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(data, number, protowire.BytesType), uint64(size))
-}
-
-// fieldSize is the size of such a field with its head. All our field numbers fit one byte.
+// fieldSize is the size of a length-delimited field with its head. All our field numbers fit one byte.
 func fieldSize(size int) int { return 1 + protowire.SizeBytes(size) }
 
 // MediaType is the form's Content-Type.
@@ -100,14 +90,10 @@ func (f *Form) entryBody(entry store.Entry) ([]byte, error) {
 
 // Body returns the body of an object in hub form.
 func (f *Form) Body(object runtime.Object) ([]byte, error) {
-	var err error
-	if f.metadataOnly() {
-		object, err = metadataOf(object, f.kind.GroupVersion())
-	} else if loose, ok := object.(runtime.Unstructured); ok {
+	if loose, ok := object.(runtime.Unstructured); ok && !f.metadataOnly() {
 		return json.Marshal(loose.UnstructuredContent())
-	} else if object, err = f.resource.Model.UnsafeConvertor.ConvertToVersion(object, f.kind.GroupVersion()); err == nil {
-		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
 	}
+	object, err := f.shown(object)
 	if err != nil {
 		return nil, err
 	}
@@ -121,11 +107,24 @@ func (f *Form) Body(object runtime.Object) ([]byte, error) {
 	return message.Marshal()
 }
 
+// shown converts an object to what its body holds.
+func (f *Form) shown(object runtime.Object) (runtime.Object, error) {
+	if f.metadataOnly() {
+		return metadataOf(object, f.kind.GroupVersion())
+	}
+	object, err := f.resource.Model.UnsafeConvertor.ConvertToVersion(object, f.kind.GroupVersion())
+	if err == nil {
+		object.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+	}
+	return object, err
+}
+
 // AppendObject appends the pieces of a whole object, given its body.
 func (f *Form) AppendObject(pieces [][]byte, body []byte) [][]byte {
 	switch {
 	case f.protobuf:
-		return append(pieces, f.objectHead, appendFieldHead(nil, envelopePayload, len(body)), body, envelopeTail)
+		bodyHead := stored.AppendFieldHead(nil, stored.MessageField, len(body))
+		return append(pieces, f.objectHead, bodyHead, body, envelopeTail)
 	case f.bodyHasKind():
 		return append(pieces, body)
 	}
@@ -183,7 +182,8 @@ func AppendEvent(pieces [][]byte, protobuf bool, change watch.EventType, object 
 	}
 	head := make([]byte, FrameSize, 32)
 	binary.BigEndian.PutUint32(head, uint32(fieldSize(len(change))+fieldSize(fieldSize(size))))
-	head = append(appendFieldHead(head, eventType, len(change)), change...)
-	head = appendFieldHead(appendFieldHead(head, eventObject, fieldSize(size)), extensionRaw, size)
+	head = stored.AppendField(head, eventType, []byte(change))
+	head = stored.AppendFieldHead(head, eventObject, fieldSize(size))
+	head = stored.AppendFieldHead(head, extensionRaw, size)
 	return append(append(pieces, head), object...)
 }

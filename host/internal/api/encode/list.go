@@ -11,6 +11,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // holdBytes is how much of a list is gathered before any is sent. A list that fits can still fail
@@ -186,6 +187,6 @@ func (l *listWriter) writeProtobuf(ctx context.Context) error {
 // protobufHead is all that lies between the envelope's kind and the first item.
 func (l *listWriter) protobufHead(metadata metav1.ListMeta, itemsSize int) ([]byte, error) {
 	member, err := metadata.Marshal()
-	head := appendFieldHead(nil, envelopePayload, fieldSize(len(member))+itemsSize)
-	return append(appendFieldHead(head, listMetadata, len(member)), member...), err
+	head := stored.AppendFieldHead(nil, stored.MessageField, fieldSize(len(member))+itemsSize)
+	return stored.AppendField(head, stored.MetadataField, member), err
 }

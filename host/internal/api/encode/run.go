@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // run is some neighbours in a list, encoded, joined and packed. A long list is remembered as runs,
@@ -141,7 +142,7 @@ func (m *Memo) gather(form *Form, entries []store.Entry, atHand func(int) bool, 
 func (f *Form) appendItemHead(data []byte, position, size int) []byte {
 	switch {
 	case f.protobuf:
-		return appendFieldHead(data, listItem, size)
+		return stored.AppendFieldHead(data, listItem, size)
 	case position > 0:
 		return append(data, ',')
 	}

@@ -17,12 +17,13 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator/allocatortest"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 const (
@@ -201,7 +202,7 @@ func TestNoInterleavingGivesAValueTwice(t *testing.T) {
 }
 
 func TestADamagedBitmapNeverGivesADuplicate(t *testing.T) {
-	empty := func(extent string) []byte { return stored.EncodeAllocation(bitmap.New(must(bitmap.Parse(extent)))) }
+	empty := func(extent string) []byte { return codec.EncodeAllocation(bitmap.New(must(bitmap.Parse(extent)))) }
 	for name, damage := range map[string]func(w world){
 		"lost":            func(w world) { w.overwrite(portsKey, nil) },
 		"lost with epoch": func(w world) { w.overwrite(portsKey, nil); w.overwrite(epochKey, nil) },
@@ -209,7 +210,7 @@ func TestADamagedBitmapNeverGivesADuplicate(t *testing.T) {
 		"another range":   func(w world) { w.overwrite(portsKey, empty("40000-40000")) },
 		"a flipped bit": func(w world) {
 			value := slices.Clone(w.get(portsKey).Value)
-			value[len(value)-1] = 0
+			value[len(value)-len(stored.EnvelopeTail)-1] = 0
 			w.overwrite(portsKey, value)
 		},
 	} {

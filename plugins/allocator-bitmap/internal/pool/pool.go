@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -71,7 +71,7 @@ func New(store storage.Store, space bitmap.Space, key string, fence Fence) *Pool
 
 // Decode returns the bitmap in a stored value, or ErrUnsound.
 func (p *Pool) Decode(value []byte) (*bitmap.Bitmap, error) {
-	taken, intact, _ := stored.DecodeAllocation(value)
+	taken, intact, _ := codec.DecodeAllocation(value)
 	if !intact || taken.Space() != p.Space {
 		return nil, fmt.Errorf("%s: %w", p.Key, ErrUnsound)
 	}
@@ -137,7 +137,7 @@ func (p *Pool) commit(batch []*job) error {
 			continue
 		}
 		outcome, err := p.store.Commit(ctx, storage.Write{
-			Key: p.Key, IfRevision: p.known.revision, Value: stored.EncodeAllocation(next), Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
+			Key: p.Key, IfRevision: p.known.revision, Value: codec.EncodeAllocation(next), Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
 		})
 		switch {
 		case err != nil:

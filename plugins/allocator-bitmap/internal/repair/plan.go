@@ -2,7 +2,7 @@ package repair
 
 import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
@@ -29,7 +29,7 @@ const (
 type Finding struct {
 	Fault   Fault
 	Value   allocator.Value
-	Service stored.Service
+	Service codec.Service
 	// Extent is that of the value's range, if it has one.
 	Extent string
 }
@@ -45,7 +45,7 @@ type plan struct {
 }
 
 // compare makes a pass's plan, given the unused of the pass before.
-func compare(recorded *bitmap.Bitmap, services []stored.Service, before map[uint64]int) plan {
+func compare(recorded *bitmap.Bitmap, services []codec.Service, before map[uint64]int) plan {
 	space := recorded.Space()
 	p := plan{unused: map[uint64]int{}, shared: map[uint64]bool{}}
 	held := bitmap.New(space)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
@@ -27,12 +27,12 @@ func TestPassesAgreeWithSets(t *testing.T) {
 		holders[random.IntN(len(holders))] = random.IntN(3)
 		recorded.Set(random.Uint64N(size), random.IntN(4) > 0)
 
-		var services []stored.Service
+		var services []codec.Service
 		want, got := map[Fault]int{}, map[Fault]int{}
 		var wantTaken []uint64
 		for i, count := range holders {
 			value := allocator.Value{Range: allocator.NodePort, Text: strconv.Itoa(first + i)}
-			services = append(services, slices.Repeat([]stored.Service{{Values: []allocator.Value{value}}}, count)...)
+			services = append(services, slices.Repeat([]codec.Service{{Values: []allocator.Value{value}}}, count)...)
 			has := i < size && recorded.Has(uint64(i))
 			if idle[i]++; count > 0 || !has {
 				idle[i] = 0

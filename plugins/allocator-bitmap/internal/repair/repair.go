@@ -25,8 +25,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/pool"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -207,7 +207,7 @@ func (r *Repairer) overwrite(ctx context.Context, t *task, epoch int64) (bool, e
 		t.recorded.Set(offset, true)
 	}
 	outcome, err := r.options.Store.Commit(ctx, storage.Write{
-		Key: t.Key, IfRevision: t.revision, Value: stored.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
+		Key: t.Key, IfRevision: t.revision, Value: codec.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
 	})
 	if err != nil {
 		return false, fmt.Errorf("saving %s: %w", t.Key, err)

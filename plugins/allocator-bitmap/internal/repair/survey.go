@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
-	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/stored"
+	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -17,7 +17,7 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		t.revision, t.recorded, t.sound = 0, bitmap.New(t.Space), false
 		err := r.read(ctx, storage.Single(t.Key), revision, func(item storage.Item) {
 			t.revision = item.Revision
-			if taken, intact, err := stored.DecodeAllocation(item.Value); err == nil {
+			if taken, intact, err := codec.DecodeAllocation(item.Value); err == nil {
 				t.recorded, t.sound = taken.Within(t.Space), intact && taken.Space() == t.Space
 			}
 		})
@@ -26,10 +26,10 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		}
 	}
 
-	var services []stored.Service
+	var services []codec.Service
 	complete := true
 	err := r.read(ctx, storage.Prefix(r.options.ServicePrefix), revision, func(item storage.Item) {
-		service, err := stored.DecodeService(item.Value)
+		service, err := codec.DecodeService(item.Value)
 		if err != nil {
 			complete = false
 			r.options.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted", "key", item.Key, "error", err)
@@ -58,7 +58,7 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 	return nil
 }
 
-func (r *Repairer) findRangeless(p *plan, services []stored.Service) {
+func (r *Repairer) findRangeless(p *plan, services []codec.Service) {
 	ranged := func(value allocator.Value) bool {
 		return slices.ContainsFunc(r.options.Ranges, func(known *Range) bool { return known.Space.Name == value.Range })
 	}

@@ -1,4 +1,4 @@
-package stored
+package codec
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 func FuzzAllocationsSurviveStorage(f *testing.F) {
@@ -54,8 +55,9 @@ func FuzzServicesAreReadAsTheHostReadsThem(f *testing.F) {
 			Ports: []corev1.ServicePort{{Port: 1, NodePort: 30001}, {Port: 2}}, HealthCheckNodePort: 30009,
 		},
 	}).Marshal()))
+	serviceType := stored.Type{APIVersion: "v1", Kind: "Service"}
 	f.Fuzz(func(t *testing.T, message []byte) {
-		got, err := DecodeService(wrap("Service", message))
+		got, err := DecodeService(stored.Wrap(serviceType, message))
 		service := corev1.Service{TypeMeta: metav1.TypeMeta{Kind: "Service"}}
 		if service.Unmarshal(message) != nil {
 			return
@@ -69,7 +71,7 @@ func FuzzServicesAreReadAsTheHostReadsThem(f *testing.F) {
 		if err == nil && !reflect.DeepEqual(got, want) {
 			t.Errorf("read %v, want %v", got, want)
 		}
-		written := [][]byte{wrap("Service", must(service.Marshal()))}
+		written := [][]byte{stored.Wrap(serviceType, must(service.Marshal()))}
 		if text, err := json.Marshal(service); err == nil && !bytes.Contains(text, []byte(`\ufffd`)) {
 			written = append(written, text)
 		}

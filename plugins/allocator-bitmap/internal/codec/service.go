@@ -1,4 +1,4 @@
-package stored
+package codec
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // Service is who a Service is, and what it holds.
@@ -35,20 +36,33 @@ type servicePort struct{ NodePort int32 }
 // DecodeService reads a Service that is stored as protobuf or as JSON.
 func DecodeService(value []byte) (Service, error) {
 	var object serviceObject
-	metadata, spec := &object.Metadata, &object.Spec
 	var err error
 	if !bytes.HasPrefix(value, []byte("{")) || json.Unmarshal(value, &object) != nil || object.Kind != "Service" {
-		err = unwrap(value, "Service", fields{
-			1: fields{1: text(&metadata.Name), 3: text(&metadata.Namespace), 5: text(&metadata.UID)}.read,
-			2: fields{1: spec.readPort, 3: text(&spec.ClusterIP), 4: text(&spec.Type), 12: integer(&spec.HealthCheckNodePort), 18: spec.readClusterIP}.read,
-		})
+		err = read(value, "Service", object.fields())
 	}
-	return Service{Namespace: metadata.Namespace, Name: metadata.Name, UID: metadata.UID, Values: spec.values()}, err
+	who := object.Metadata
+	return Service{Namespace: who.Namespace, Name: who.Name, UID: who.UID, Values: object.Spec.values()}, err
+}
+
+func (o *serviceObject) fields() stored.Fields {
+	metadata := stored.Fields{
+		1: stored.Text(&o.Metadata.Name),
+		3: stored.Text(&o.Metadata.Namespace),
+		5: stored.Text(&o.Metadata.UID),
+	}
+	spec := stored.Fields{
+		1:  o.Spec.readPort,
+		3:  stored.Text(&o.Spec.ClusterIP),
+		4:  stored.Text(&o.Spec.Type),
+		12: stored.Int32(&o.Spec.HealthCheckNodePort),
+		18: o.Spec.readClusterIP,
+	}
+	return stored.Fields{stored.MetadataField: metadata.Read, 2: spec.Read}
 }
 
 func (s *serviceSpec) readPort(message []byte) error {
 	var port servicePort
-	err := fields{5: integer(&port.NodePort)}.read(message)
+	err := stored.Fields{5: stored.Int32(&port.NodePort)}.Read(message)
 	s.Ports = append(s.Ports, port)
 	return err
 }

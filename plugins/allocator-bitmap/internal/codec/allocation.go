@@ -1,11 +1,14 @@
-package stored
+// Package codec reads Services, and reads and writes RangeAllocations, as kube-apiserver stores them.
+package codec
 
 import (
 	"encoding/json"
+	"fmt"
 	"hash/crc32"
 	"strconv"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // The annotations of a RangeAllocation. kube-apiserver ignores them.
@@ -16,6 +19,10 @@ const (
 	farKey = "bulkhead.io/far-offsets"
 )
 
+const rangeField, dataField = 2, 3
+
+var allocationType = stored.Type{APIVersion: "v1", Kind: "RangeAllocation"}
+
 // EncodeAllocation returns a bitmap as a RangeAllocation.
 func EncodeAllocation(taken *bitmap.Bitmap) []byte {
 	extent := []byte(taken.Space().Extent)
@@ -23,24 +30,24 @@ func EncodeAllocation(taken *bitmap.Bitmap) []byte {
 	var metadata, far []byte
 	if len(offsets) > 0 {
 		far, _ = json.Marshal(offsets) // Numbers always encode.
-		metadata = annotate(metadata, farKey, far)
+		metadata = stored.AppendEntry(metadata, stored.AnnotationsField, farKey, string(far))
 	}
-	metadata = annotate(metadata, checksumKey, []byte(checksum(extent, data, far)))
-	return wrap("RangeAllocation", appendField(appendField(appendField(nil, 1, metadata), 2, extent), 3, data))
+	metadata = stored.AppendEntry(metadata, stored.AnnotationsField, checksumKey, checksum(extent, data, far))
+	message := stored.AppendField(nil, stored.MetadataField, metadata)
+	message = stored.AppendField(message, rangeField, extent)
+	return stored.Wrap(allocationType, stored.AppendField(message, dataField, data))
 }
 
 // DecodeAllocation reads a RangeAllocation of any range. It is intact if EncodeAllocation wrote it.
 func DecodeAllocation(value []byte) (taken *bitmap.Bitmap, intact bool, err error) {
 	var extent, data []byte
-	annotations := map[string][]byte{}
-	annotation := func(entry []byte) error {
-		var key string
-		var content []byte
-		err := fields{1: text(&key), 2: raw(&content)}.read(entry)
-		annotations[key] = content
-		return err
-	}
-	if err := unwrap(value, "RangeAllocation", fields{1: fields{12: annotation}.read, 2: raw(&extent), 3: raw(&data)}); err != nil {
+	annotations := map[string]string{}
+	err = read(value, allocationType.Kind, stored.Fields{
+		stored.MetadataField: stored.Fields{stored.AnnotationsField: stored.Map(annotations)}.Read,
+		rangeField:           stored.Bytes(&extent),
+		dataField:            stored.Bytes(&data),
+	})
+	if err != nil {
 		return nil, false, err
 	}
 	space, err := bitmap.Parse(string(extent))
@@ -48,18 +55,26 @@ func DecodeAllocation(value []byte) (taken *bitmap.Bitmap, intact bool, err erro
 		return nil, false, err
 	}
 	var offsets []uint64
-	far := annotations[farKey]
+	far := []byte(annotations[farKey])
 	if len(far) > 0 {
 		if err := json.Unmarshal(far, &offsets); err != nil {
 			return nil, false, err
 		}
 	}
 	taken, err = bitmap.Restore(space, data, offsets)
-	return taken, err == nil && string(annotations[checksumKey]) == checksum(extent, data, far), err
+	return taken, err == nil && annotations[checksumKey] == checksum(extent, data, far), err
 }
 
-func annotate(metadata []byte, key string, value []byte) []byte {
-	return appendField(metadata, 12, appendField(appendField(nil, 1, []byte(key)), 2, value))
+// read takes only a protobuf value of that kind.
+func read(value []byte, kind string, fields stored.Fields) error {
+	found, message, err := stored.Unwrap(value)
+	if err != nil {
+		return err
+	}
+	if found.Kind != kind {
+		return fmt.Errorf("it holds no %s", kind)
+	}
+	return fields.Read(message)
 }
 
 func checksum(parts ...[]byte) string {
