@@ -68,6 +68,8 @@ func (s *Store) submit(ctx context.Context, write storage.Write) (storage.Outcom
 }
 
 // commitWrites never waits for a group to fill: a group is whatever came during the last commit.
+// Its writes apply in order, each as if alone, and none is answered before all are durable. With a
+// transaction for each, the store would take no more writes a second than the disk takes syncs.
 func (s *Store) commitWrites() {
 	for {
 		select {
@@ -90,7 +92,8 @@ func (s *Store) settle(group []*pending) {
 			deletes = append(deletes, p)
 			continue
 		}
-		if p.err = err; err != nil {
+		p.err = err
+		if err != nil {
 			p.outcome = storage.Outcome{}
 		} else if p.write.TTL > 0 {
 			s.wakeExpiry.raise()

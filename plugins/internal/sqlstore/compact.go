@@ -86,7 +86,8 @@ func (s *Store) sweep(ctx context.Context) (found bool, err error) {
 			if err := rows.Scan(&last, &key, &previous, &deleted, &length); err != nil {
 				return err
 			}
-			if size += length; previous != 0 {
+			size += length
+			if previous != 0 {
 				writes = append(writes, Exec(dropRowSQL, previous))
 			}
 			if deleted != 0 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -61,9 +62,6 @@ func (s *Store) expire(ctx context.Context) (time.Duration, error) {
 	}
 	// Every write with a TTL wakes this loop. Deaf for a while, it costs them nothing.
 	deaf := min(pause, expiryStep)
-	select {
-	case <-time.After(deaf):
-	case <-ctx.Done():
-	}
+	retry.Sleep(ctx, deaf)
 	return pause - deaf, nil
 }

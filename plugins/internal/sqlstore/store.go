@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -126,7 +127,8 @@ func (s *Store) repeat(what string, wake signal, pass func(context.Context) (tim
 // retrying repeats a call that had no effect for want of a database, as during its restart.
 func (s *Store) retrying(ctx context.Context, call func() error) error {
 	began := time.Now()
-	for backoff := firstBackoff; ; backoff = min(2*backoff, lastBackoff) {
+	backoff := retry.Backoff{First: firstBackoff, Max: lastBackoff}
+	for {
 		if s.running.Err() != nil {
 			return context.Cause(s.running)
 		}
@@ -137,10 +139,8 @@ func (s *Store) retrying(ctx context.Context, call func() error) error {
 		if !errors.Is(err, storage.ErrUnavailable) || time.Since(began) > timeout {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !backoff.Wait(ctx) {
 			return ctx.Err()
-		case <-time.After(backoff):
 		}
 	}
 }

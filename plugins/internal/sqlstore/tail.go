@@ -20,7 +20,8 @@ const (
 	eventsWindow = 4096
 )
 
-// tail holds the latest events, so that watchers which keep up cost the database nothing.
+// tail holds the latest events, so that watchers which keep up cost the database nothing. It has
+// every revision from start to its end, with no gap. Without it, each write would cost a query for each watcher.
 type tail struct {
 	mu sync.Mutex
 	// events[i] has revision start+1+i.
@@ -70,7 +71,8 @@ func (t *tail) compact(revision int64) {
 	if revision <= t.compacted {
 		return
 	}
-	if t.compacted = revision; revision > t.end() {
+	t.compacted = revision
+	if revision > t.end() {
 		t.start, t.events, t.size = revision, nil, 0
 	}
 	t.announce()
@@ -93,7 +95,8 @@ func (s *Store) follower(poll time.Duration) func(context.Context) (time.Duratio
 		if after >= found.compacted && !s.tail.extend(history.batch.Events) {
 			return 0, errors.New("the table bulkhead_log has lost rows: restore the database from a backup")
 		}
-		if s.tail.compact(found.compacted); s.tail.head() < found.revision {
+		s.tail.compact(found.compacted)
+		if s.tail.head() < found.revision {
 			return 0, nil
 		}
 		return poll, nil

@@ -36,11 +36,13 @@ func (w *watcher) Next() (storage.Batch, error) {
 		batch, head, changed, err := w.read()
 		if errors.Is(err, storage.ErrUnavailable) && w.store.running.Err() == nil {
 			continue // A watch outlasts the database's absence. The read has waited already.
-		} else if err != nil {
+		}
+		if err != nil {
 			w.stop(err)
 			break
 		}
-		if w.examined = batch.Revision; w.worthReporting(batch, head) {
+		w.examined = batch.Revision
+		if w.worthReporting(batch, head) {
 			return batch, nil
 		}
 		if w.examined < head {
@@ -73,7 +75,8 @@ func (w *watcher) read() (batch storage.Batch, head int64, changed <-chan struct
 	case !inTail:
 		history := eventsBetween(w.span, w.examined, min(w.examined+eventsWindow, head), w.rows)
 		err = w.store.readAt(w.ctx, w.examined, history.statement)
-		if batch = history.batch; len(batch.Events) > 0 {
+		batch = history.batch
+		if len(batch.Events) > 0 {
 			w.rows = nextRows(len(batch.Events), history.size)
 		}
 	}
@@ -83,7 +86,8 @@ func (w *watcher) read() (batch storage.Batch, head int64, changed <-chan struct
 func (w *watcher) pick(events []storage.Event) storage.Batch {
 	batch := storage.Batch{Revision: w.examined}
 	for i, size := 0, 0; i < len(events) && size < pageBytes; i++ {
-		if batch.Revision = events[i].Revision; w.span.Contains(events[i].Key) {
+		batch.Revision = events[i].Revision
+		if w.span.Contains(events[i].Key) {
 			batch.Events, size = append(batch.Events, events[i]), size+eventSize(events[i])
 		}
 	}

@@ -147,7 +147,8 @@ func (s *Server) Resume() error {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // The log says how it ended.
 		}
 	}()

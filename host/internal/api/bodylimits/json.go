@@ -22,7 +22,8 @@ func Patched(before, after []byte) error {
 		return nil
 	}
 	var was, is size
-	if is.addJSON(after, 0); is.check(was) == nil || !json.Valid(after) {
+	is.addJSON(after, 0)
+	if is.check(was) == nil || !json.Valid(after) {
 		return nil
 	}
 	was.addJSON(before, 0)

@@ -43,7 +43,7 @@ func (s *size) addMessage(message []byte, fields layout, depth int) error {
 	s.enter(depth)
 	err := s.check(size{})
 	for err == nil && len(message) > 0 {
-		next, rest, ok := cutField(message)
+		next, unread, ok := cutField(message)
 		if !ok {
 			break // The decoder gets no further either.
 		}
@@ -55,7 +55,7 @@ func (s *size) addMessage(message []byte, fields layout, depth int) error {
 		case known.holds == listOfNumbers:
 			s.entries += len(next.content) // Packed ones take a byte each, at least.
 		case !nests || known.holds == listOfTexts || next.kind != protowire.BytesType:
-			s.add(len(message)-len(rest), depth)
+			s.add(len(message)-len(unread), depth)
 		case known.holds == rawJSON:
 			s.addJSON(next.content, depth-1)
 		case known.holds == oneMessage:
@@ -65,7 +65,7 @@ func (s *size) addMessage(message []byte, fields layout, depth int) error {
 		default:
 			err = s.addEntry(next.content, known, depth+1)
 		}
-		message = rest
+		message = unread
 	}
 	return cmp.Or(err, s.check(size{}))
 }
@@ -74,18 +74,21 @@ func (s *size) addEntry(entry []byte, of field, depth int) error {
 	const key, value = 1, 2
 	before := s.objects
 	for len(entry) > 0 {
-		next, rest, ok := cutField(entry)
+		next, unread, ok := cutField(entry)
 		// The decoders take a key and a value by their numbers alone, whatever their wire types.
-		if !ok || next.number == key && next.kind != protowire.BytesType || next.number == value && next.kind != of.valueKind ||
-			next.kind == protowire.StartGroupType {
+		mistyped := next.number == key && next.kind != protowire.BytesType ||
+			next.number == value && next.kind != of.valueKind
+		if !ok || mistyped || next.kind == protowire.StartGroupType {
 			return errEntry
 		}
-		if next.number != value || of.message == nil {
-			s.add(len(entry)-len(rest), depth)
-		} else if err := s.addMessage(next.content, of.message, depth+1); err != nil {
-			return err
+		if next.number == value && of.message != nil {
+			if err := s.addMessage(next.content, of.message, depth+1); err != nil {
+				return err
+			}
+		} else {
+			s.add(len(entry)-len(unread), depth)
 		}
-		entry = rest
+		entry = unread
 	}
 	if of.message != nil && s.objects == before {
 		return s.addMessage(nil, of.message, depth+1) // An entry with no value is given an empty one.
@@ -101,31 +104,32 @@ type wireField struct {
 
 // cutField must take all that the generated decoders take, or they would decode what was never
 // measured. protowire is stricter. A group's fields count as the message's own.
-func cutField(message []byte) (field wireField, rest []byte, ok bool) {
-	tag, rest, ok := cutVarint(message)
+func cutField(message []byte) (field wireField, unread []byte, ok bool) {
+	tag, unread, ok := cutVarint(message)
 	field = wireField{number: int32(tag >> 3), kind: protowire.Type(tag & 7)}
 	var length uint64
 	switch field.kind {
 	case protowire.VarintType:
-		_, rest, ok = cutVarint(rest)
+		_, unread, ok = cutVarint(unread)
 	case protowire.BytesType:
-		length, rest, ok = cutVarint(rest)
+		length, unread, ok = cutVarint(unread)
 	case protowire.Fixed32Type:
 		length = 4
 	case protowire.Fixed64Type:
 		length = 8
 	}
-	if !ok || length > uint64(len(rest)) {
+	if !ok || length > uint64(len(unread)) {
 		return field, nil, false
 	}
-	field.content = rest[:length]
-	return field, rest[length:], true
+	field.content = unread[:length]
+	return field, unread[length:], true
 }
 
-func cutVarint(data []byte) (value uint64, rest []byte, ok bool) {
+func cutVarint(data []byte) (value uint64, unread []byte, ok bool) {
 	const longest = 10
 	for i, b := range data[:min(len(data), longest)] {
-		if value |= uint64(b&0x7f) << (7 * i); b < 0x80 {
+		value |= uint64(b&0x7f) << (7 * i)
+		if b < 0x80 {
 			return value, data[i+1:], true
 		}
 	}

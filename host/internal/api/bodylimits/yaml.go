@@ -91,7 +91,8 @@ func (w *yamlWalk) node(node *yaml.Node, depth int) error {
 	}
 	err := w.check(size{})
 	if len(w.expanding) > 0 {
-		if w.aliasedBytes += bytes; err != nil || w.aliasedBytes > maxAliasedBytes {
+		w.aliasedBytes += bytes
+		if err != nil || w.aliasedBytes > maxAliasedBytes {
 			return errAliasing
 		}
 	}

@@ -95,7 +95,8 @@ func (l *listWriter) writeJSON(ctx context.Context) error {
 		if size > 0 {
 			held = append(held, comma)
 		}
-		if held, size = append(held, next.Part), size+next.Size(); size > holdBytes {
+		held, size = append(held, next.Part), size+next.Size()
+		if size > holdBytes {
 			err, held = l.begin(held...), nil
 		}
 		return err

@@ -21,6 +21,9 @@ const (
 )
 
 // Memo holds the bodies of recently read values, and runs of them, within a budget of bytes.
+//
+// An entry is used only for the revision and fingerprint that a read has just returned, so it can't be
+// stale, and nothing invalidates it. A memo that writes kept up to date would miss those of other hosts.
 type Memo struct {
 	budget int
 	now    func() time.Time

@@ -13,6 +13,9 @@ import (
 
 // run is some neighbours in a list, encoded, joined and packed. A long list is remembered as runs,
 // which take a small share of their bodies' memory and are sent without being compressed again.
+//
+// A run is sent only if each member has the version that the list has just read. Remembering whole
+// responses would be simpler, but one write would void them, and a busy resource would never have one.
 type run struct {
 	part    respond.Part
 	members []member
@@ -105,7 +108,8 @@ func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 		body := bodies[i]
 		if w.unchanged(i) {
 			body = earlier[w.earlier.members[i].start:w.earlier.members[i].end]
-		} else if body == nil {
+		}
+		if body == nil {
 			if body, err = w.form.entryBody(entry); err != nil {
 				return stretch{}, err
 			}
@@ -131,7 +135,8 @@ func (m *Memo) gather(form *Form, entries []store.Entry, atHand func(int) bool, 
 		if atHand(i) {
 			continue
 		}
-		if bodies[i] = m.find(memoKey{key: entry.Key, form: form}, versionOf(entry)); bodies[i] == nil {
+		bodies[i] = m.find(memoKey{key: entry.Key, form: form}, versionOf(entry))
+		if bodies[i] == nil {
 			unknown = append(unknown, &entries[i])
 		}
 	}

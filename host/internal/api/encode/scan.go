@@ -70,7 +70,8 @@ func (m *Memo) scan(ctx context.Context, form *Form, listing *store.Listing, yie
 	case !s.long:
 		err = s.yieldShort()
 	default:
-		if err = s.endRun(); err == nil {
+		err = s.endRun()
+		if err == nil {
 			err = s.drain(0)
 		}
 		form.hasRuns.Store(s.shared > s.unshared)

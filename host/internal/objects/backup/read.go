@@ -46,7 +46,7 @@ func Verify(ctx context.Context, content io.ReaderAt) (*Backup, error) {
 	return b, nil
 }
 
-// Entries is a transfer.Entries. It checks the file anew, in case that has changed.
+// Entries is a storecopy.Entries. It checks the file anew, in case that has changed.
 func (b *Backup) Entries(ctx context.Context, visit func(storecopy.Entry) error) error {
 	_, err := parse(ctx, b.content, visit)
 	return err
@@ -64,7 +64,8 @@ func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry)
 		if key == "" {
 			break
 		}
-		entry := storecopy.Entry{Key: key, TTL: time.Duration(r.number()) * time.Second, Value: r.field(maxValueBytes)}
+		ttl := time.Duration(r.number()) * time.Second
+		entry := storecopy.Entry{Key: key, TTL: ttl, Value: r.field(maxValueBytes)}
 		if err := errors.Join(r.err, ctx.Err()); err != nil {
 			return header, err
 		}
@@ -78,13 +79,15 @@ func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry)
 	}
 
 	computed := sum.Sum(nil)
-	switch stored := r.bytes(sha256.Size); {
+	stored := r.bytes(sha256.Size)
+	switch {
 	case r.err != nil:
 		return header, r.err
 	case !bytes.Equal(stored, computed):
 		return header, corrupt("its checksum does not match")
 	}
-	switch _, err := input.ReadByte(); {
+	_, err = input.ReadByte()
+	switch {
 	case err == nil:
 		return header, corrupt("something follows its checksum")
 	case !errors.Is(err, io.EOF):
@@ -100,10 +103,12 @@ type reader struct {
 }
 
 func (r *reader) header() (header Header, err error) {
-	if start := r.bytes(len(magic)); string(start) != magic && (r.err == nil || errors.Is(r.err, errTruncated)) {
+	start := r.bytes(len(magic))
+	if string(start) != magic && (r.err == nil || errors.Is(r.err, errTruncated)) {
 		return header, errNotBackup
 	}
-	if version := r.number(); r.err == nil && version != format {
+	version := r.number()
+	if r.err == nil && version != format {
 		return header, fmt.Errorf("it has format %d, and this bulkhead reads only format %d; run a newer bulkhead", version, format)
 	}
 	described := r.field(maxHeaderBytes)
@@ -122,7 +127,8 @@ func (r *reader) bytes(size int) []byte {
 		return nil
 	}
 	content := make([]byte, size)
-	if _, r.err = io.ReadFull(r.input, content); r.err == nil {
+	_, r.err = io.ReadFull(r.input, content)
+	if r.err == nil {
 		return content
 	}
 	if errors.Is(r.err, io.EOF) || errors.Is(r.err, io.ErrUnexpectedEOF) {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // Save puts what write produces at path, with mode 0600, once it has been read back and found
@@ -15,34 +17,20 @@ func Save(ctx context.Context, path string, write func(io.Writer) error) (*Backu
 	if err := checkReplaceable(path); err != nil {
 		return nil, err
 	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
+	if _, err := os.Stat(filepath.Dir(path)); err != nil {
 		return nil, fmt.Errorf("the backup's folder: %w", err)
 	}
-	defer func() { _ = folder.Close() }()
-	partial, err := os.CreateTemp(folder.Name(), "."+filepath.Base(path)+".partial-")
-	if err != nil {
-		return nil, fmt.Errorf("the backup's folder: %w", err)
-	}
-	defer func() {
-		_ = partial.Close()
-		_ = os.Remove(partial.Name())
-	}()
-
-	if err := write(partial); err != nil {
-		return nil, err
-	}
-	if err := partial.Sync(); err != nil {
-		return nil, err
-	}
-	saved, err := Verify(ctx, partial)
-	if err != nil {
-		return nil, fmt.Errorf("reading the new backup back: %w", err)
-	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return nil, err
-	}
-	return saved, folder.Sync()
+	var saved *Backup
+	err := atomicfile.WriteFunc(path, 0o600, func(file *os.File) (err error) {
+		if err := write(file); err != nil {
+			return err
+		}
+		if saved, err = Verify(ctx, file); err != nil {
+			return fmt.Errorf("reading the new backup back: %w", err)
+		}
+		return nil
+	})
+	return saved, err
 }
 
 // checkReplaceable keeps a mistyped name from costing a config file or a database.

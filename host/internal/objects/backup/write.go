@@ -1,4 +1,4 @@
-// Package backup writes and reads backup files. docs/storage.md describes the format.
+// Package backup writes and reads backup files. docs/reference/formats.md describes the format.
 package backup
 
 import (

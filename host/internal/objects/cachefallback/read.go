@@ -13,7 +13,8 @@ func (s *Store) GetStale(ctx context.Context, resource, key string, atLeast int6
 	if current := s.current(); current != nil && s.reached(ctx, atLeast) {
 		call := current.call(ctx)
 		item, revision, err := call.cache.Get(call.ctx, resource, key, max(atLeast, s.known.Load()))
-		if call.finish(err); err == nil {
+		call.finish(err)
+		if err == nil {
 			return item, revision, nil
 		}
 	}
@@ -33,31 +34,32 @@ type Query struct {
 // is as fresh as GetStale's. Storage applies no requirement, so all that it gives is undecided, and
 // where there are requirements it knows no limit.
 func (s *Store) Select(ctx context.Context, query Query, yield func(cache.Page) error) error {
-	rest := query.RangeRequest
-	if current := s.current(); current != nil && (query.Again || s.reached(ctx, rest.Revision)) {
+	unread := query.RangeRequest
+	if current := s.current(); current != nil && (query.Again || s.reached(ctx, unread.Revision)) {
 		if query.Current {
 			if _, err := s.Revision(ctx); err != nil {
 				return err
 			}
 		}
-		if !rest.Exact {
-			rest.Revision = max(rest.Revision, s.known.Load())
+		if !unread.Exact {
+			unread.Revision = max(unread.Revision, s.known.Load())
 		}
-		if done, err := current.read(ctx, &rest, yield); done {
+		if done, err := current.read(ctx, &unread, yield); done {
 			return err
 		}
 	}
-	return s.readStorage(ctx, rest, yield)
+	return s.readStorage(ctx, unread, yield)
 }
 
-// read leaves in rest what it has not yielded, unless it is done.
-func (p *spell) read(ctx context.Context, rest *cache.RangeRequest, yield func(cache.Page) error) (done bool, stopped error) {
-	call := p.call(ctx)
-	err := call.cache.Range(call.ctx, *rest, func(page cache.Page) error {
+// read leaves in unread what it has not yielded, unless it is done.
+func (u *uptime) read(ctx context.Context, unread *cache.RangeRequest, yield func(cache.Page) error) (done bool, stopped error) {
+	call := u.call(ctx)
+	err := call.cache.Range(call.ctx, *unread, func(page cache.Page) error {
 		call.silence.Stop()
-		rest.Revision, rest.Exact = page.Revision, true
+		unread.Revision, unread.Exact = page.Revision, true
 		if count := len(page.Items); count > 0 {
-			rest.Span, rest.Limit = rest.Span.After(page.Items[count-1].Key), max(rest.Limit-int64(count), 0)
+			unread.Span = unread.Span.After(page.Items[count-1].Key)
+			unread.Limit = max(unread.Limit-int64(count), 0)
 		}
 		stopped = yield(page)
 		call.silence.Reset(timeout)

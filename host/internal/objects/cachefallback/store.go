@@ -20,8 +20,8 @@ type Store struct {
 	known atomic.Int64
 
 	mu sync.Mutex
-	// spell is the latest, or nil. changed is closed and replaced whenever one begins.
-	spell   *spell
+	// uptime is the latest, or nil. changed is closed and replaced whenever one begins.
+	uptime  *uptime
 	changed chan struct{}
 	// expected is the time until which the cache is expected back soon.
 	expected time.Time

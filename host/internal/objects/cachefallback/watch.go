@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -25,6 +26,9 @@ type Source struct {
 }
 
 // Watch follows the cache and storage by turns. Its errors are all storage's.
+//
+// Each leg begins after the last revision that the one before reported, so no event is lost or repeated.
+// Passing the cache's failure on would be simpler, and would send all clients into a relist at once.
 func (s Source) Watch(ctx context.Context, request storage.WatchRequest) (storage.Watcher, error) {
 	w := &watcher{source: s, request: request}
 	w.ctx, w.cancel = context.WithCancel(ctx)
@@ -88,7 +92,7 @@ func (w *watcher) fallBack(cause error) error {
 	return w.openStorage(0)
 }
 
-func (w *watcher) openCache(current *spell) error {
+func (w *watcher) openCache(current *uptime) error {
 	call := current.call(w.ctx)
 	stream, err := call.cache.Watch(call.ctx, w.source.Resource, w.request)
 	if err != nil {
@@ -116,7 +120,7 @@ func (w *watcher) openStorage(stay time.Duration) error {
 // planHandOver has storage bring the watch up to the cache. Going over any sooner would make a
 // new cache read history for a watch that is about to have no need of it.
 func (w *watcher) planHandOver(ctx context.Context, from *leg, stay time.Duration) {
-	for ; sleep(ctx, stay); stay = declinedPause {
+	for ; retry.Sleep(ctx, stay); stay = declinedPause {
 		if current := w.source.await(ctx); current != nil {
 			revision := max(current.revision, w.source.known.Load())
 			from.handOver.Store(revision)

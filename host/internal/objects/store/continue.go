@@ -4,80 +4,63 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"path"
-	"strings"
 	"unicode/utf8"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	kubestorage "k8s.io/apiserver/pkg/storage"
 )
 
-const (
-	tokenVersion = "meta.k8s.io/v1"
-	// anyRevision in a token continues at the current revision, giving up on a consistent list.
-	anyRevision = -1
-)
+// anyRevision in a token continues at the current revision, giving up on a consistent list.
+const anyRevision = -1
 
-// token is where a paged list goes on. It has kube-apiserver's format, so that a list can cross
-// from one server to the other.
-type token struct {
-	Version  string `json:"v"`
-	Revision int64  `json:"rv"`
-	// Start is relative to the list's scope, so a forged token can't leave the namespace.
-	Start string `json:"start"`
-	// Exact stands in for a Start that is not UTF-8. JSON alters that, and the list would repeat a page.
-	Exact []byte `json:"exact,omitempty"`
-}
-
+// encodeToken says where a paged list goes on. start is relative to the list's scope, so a forged
+// token can't leave the namespace.
+//
+// The token is kube-apiserver's, so that a list can cross from one server to the other. Its JSON alters
+// a start that is not UTF-8, and the list would repeat a page, so such a token gets one more member.
 func encodeToken(start string, revision int64) string {
-	t := token{Version: tokenVersion, Revision: revision, Start: start}
-	if !utf8.ValidString(start) {
-		t.Exact = []byte(start)
+	token, _ := kubestorage.EncodeContinue("/"+start, "/", revision) // It fails only for a key outside the prefix.
+	if utf8.ValidString(start) {
+		return token
 	}
-	data, _ := json.Marshal(t) // Strings and an integer always encode.
-	return base64.RawURLEncoding.EncodeToString(data)
+	members, _ := base64.RawURLEncoding.DecodeString(token)
+	members = fmt.Appendf(members[:len(members)-1], `,"exact":%q}`, base64.StdEncoding.EncodeToString([]byte(start)))
+	return base64.RawURLEncoding.EncodeToString(members)
 }
 
-func decodeToken(text string) (token, error) {
-	parsed, err := parseToken(text)
-	if err != nil {
-		return token{}, apierrors.NewBadRequest("invalid continue token: continue key is not valid: " + err.Error())
+func decodeToken(token string) (start string, revision int64, err error) {
+	start, revision, err = kubestorage.DecodeContinue(token, "")
+	if err == nil {
+		start, err = exactStart(token, start)
 	}
-	return parsed, nil
+	if err != nil {
+		return "", 0, apierrors.NewBadRequest("invalid continue token: " + err.Error())
+	}
+	return start, revision, nil
 }
 
-func parseToken(text string) (token, error) {
-	var t token
-	data, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil {
-		return t, err
+// exactStart undoes what JSON did to the start of a valid token.
+func exactStart(token, start string) (string, error) {
+	members, _ := base64.RawURLEncoding.DecodeString(token)
+	var extension struct{ Exact []byte }
+	err := json.Unmarshal(members, &extension)
+	exact := string(extension.Exact)
+	// Any other exact start would get round the checks that start has passed.
+	if err != nil || exact != "" && string([]rune(exact)) != start {
+		return "", kubestorage.ErrGenericInvalidKey
 	}
-	if err := json.Unmarshal(data, &t); err != nil {
-		return t, err
-	}
-	t.Start = cmp.Or(string(t.Exact), t.Start)
-	rooted := "/" + strings.TrimPrefix(t.Start, "/")
-	switch {
-	case t.Version != tokenVersion:
-		return t, fmt.Errorf("server does not recognize this encoded version %s", t.Version)
-	case t.Revision == 0:
-		return t, fmt.Errorf("incorrect encoded start resourceVersion (version %s)", tokenVersion)
-	case t.Start == "":
-		return t, fmt.Errorf("encoded start key empty (version %s)", tokenVersion)
-	case path.Clean(rooted) != rooted:
-		return t, errors.New(t.Start)
-	}
-	t.Start = rooted[1:]
-	return t, nil
+	return cmp.Or(exact, start), nil
 }
 
 // expiredToken offers a token that goes on from the same key in the present.
 func expiredToken(start string) error {
-	expired := apierrors.NewResourceExpired("The provided continue parameter is too old to display a consistent list result. " +
-		"You can start a new list without the continue parameter, or use the continue token in this response to retrieve the remainder of the results. " +
-		"Continuing with the provided token results in an inconsistent list - objects that were created, modified, or deleted " +
-		"between the time the first chunk was returned and now may show up in the list.")
+	expired := apierrors.NewResourceExpired(
+		"The provided continue parameter is too old to display a consistent list result. " +
+			"You can start a new list without the continue parameter, or use the continue token in this response " +
+			"to retrieve the remainder of the results. Continuing with the provided token results in an " +
+			"inconsistent list - objects that were created, modified, or deleted " +
+			"between the time the first chunk was returned and now may show up in the list.")
 	expired.ErrStatus.Continue = encodeToken(start, anyRevision)
 	return expired
 }

@@ -1,9 +1,31 @@
 package store
 
 import (
+	"encoding/base64"
 	"strings"
 	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
+
+func TestTokensKeepTheirFormat(t *testing.T) {
+	const head = `{"v":"meta.k8s.io/v1","rv":5,`
+	token := func(members string) string { return base64.RawURLEncoding.EncodeToString([]byte(head + members)) }
+	for start, want := range map[string]string{
+		"a/b\x00":  token(`"start":"a/b\u0000"}`),
+		"\xff\x00": token(`"start":"\ufffd\u0000","exact":"/wA="}`),
+	} {
+		if got := encodeToken(start, 5); got != want {
+			t.Errorf("%q: got %s, want %s", start, got, want)
+		}
+	}
+	// Li4vYQ== is ../a.
+	for _, members := range []string{`"start":"../a"}`, `"start":"a","exact":"Li4vYQ=="}`, `"start":"a","exact":1}`} {
+		if start, _, err := decodeToken(token(members)); !apierrors.IsBadRequest(err) {
+			t.Errorf("%s: got %q, %v", members, start, err)
+		}
+	}
+}
 
 // Some kinds take any name that can be a segment of a path, and protobuf carries any bytes.
 func FuzzAListContinuesAfterAnyName(f *testing.F) {
@@ -15,8 +37,9 @@ func FuzzAListContinuesAfterAnyName(f *testing.F) {
 			t.Skip()
 		}
 		for _, start := range []string{name + "\x00", "namespace/" + name + "\x00"} {
-			if got, err := decodeToken(encodeToken(start, revision)); err != nil || got.Start != start || got.Revision != revision {
-				t.Errorf("%q at %d came back as %+v, %v", start, revision, got, err)
+			got, gotRevision, err := decodeToken(encodeToken(start, revision))
+			if err != nil || got != start || gotRevision != revision {
+				t.Errorf("%q at %d came back as %q at %d, %v", start, revision, got, gotRevision, err)
 			}
 		}
 	})

@@ -73,14 +73,14 @@ func (c *Collection) List(query Query) (*Listing, error) {
 	paged := l.filter.Key == ""
 
 	if query.Continue != "" && paged {
-		token, err := decodeToken(query.Continue)
+		start, revision, err := decodeToken(query.Continue)
 		if err != nil {
 			return nil, err
 		}
 		if query.ResourceVersion != "" && query.ResourceVersion != "0" {
 			return nil, apierrors.NewBadRequest("specifying resource version is not allowed when using continue")
 		}
-		l.span.Start, l.revision, l.continued = l.scope+token.Start, max(token.Revision, 0), true
+		l.span.Start, l.revision, l.continued = l.scope+start, max(revision, 0), true
 		return l, nil
 	}
 

@@ -15,11 +15,11 @@ import (
 // through it in batches, and feeds, which all watchers wait on, never use it.
 type RemoteCodec interface {
 	Codec
-	// DecodeAll is Decode for many values in one call. A value that is itself at fault gives nil.
+	// DecodeAll is Decode for many values in one call. A value that is itself to blame gives nil.
 	DecodeAll(values [][]byte) ([]runtime.Object, error)
 }
 
-// ConversionError is a codec's failure that is not the stored value's fault.
+// ConversionError is a codec's failure for which the stored value is not to blame.
 type ConversionError struct{ Cause error }
 
 func (e *ConversionError) Error() string { return e.Cause.Error() }

@@ -8,6 +8,10 @@ import (
 )
 
 // delegate returns as much of filter as a cache can judge from stored bytes, and whether that is all.
+//
+// The cache's verdict is final for an item that it decides, so only what decoding leaves unchanged may be
+// delegated. Judging every selector here would be simpler, and would move and decode each Pod of the
+// cluster for the list of one node's.
 func (c *Collection) delegate(filter *watch.Filter) (request cache.RangeRequest, whole bool) {
 	request.Resource, whole = c.prefix, true
 	for _, field := range filter.Fields {

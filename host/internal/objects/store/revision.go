@@ -2,14 +2,14 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"strconv"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	kubestorage "k8s.io/apiserver/pkg/storage"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -35,8 +35,6 @@ func parseRevision(resourceVersion string) (int64, error) {
 // here, since no resourceVersion is handed out before its commit.
 func (c *Collection) await(ctx context.Context, revision int64) error {
 	giveUp := time.Now().Add(futureWait)
-	poll := time.NewTicker(futurePoll)
-	defer poll.Stop()
 	for {
 		current, err := c.backend.Revision(ctx)
 		switch {
@@ -45,13 +43,9 @@ func (c *Collection) await(ctx context.Context, revision int64) error {
 		case current >= revision:
 			return nil
 		case time.Now().After(giveUp):
-			tooLarge := apierrors.NewTimeoutError(fmt.Sprintf("Too large resource version: %d, current: %d", revision, current), 1)
-			tooLarge.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: metav1.CauseTypeResourceVersionTooLarge, Message: "Too large resource version"}}
-			return tooLarge
+			return kubestorage.NewTooLargeResourceVersionError(uint64(revision), uint64(current), 1)
 		}
-		select {
-		case <-poll.C:
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, futurePoll) {
 			return ctx.Err()
 		}
 	}

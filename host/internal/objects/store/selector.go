@@ -33,7 +33,7 @@ func (s Selector) empty() bool {
 	return (s.Labels == nil || s.Labels.Empty()) && (s.Fields == nil || s.Fields.Empty())
 }
 
-// narrow splits a selector into the part that keys decide and the rest, which needs the values.
+// narrow splits a selector into the part that keys decide and the part that needs the values.
 // scope is the key prefix that continue tokens are relative to.
 func (c *Collection) narrow(selector Selector) (filter watch.Filter, scope string) {
 	namespace, name := selector.Namespace, ""

@@ -119,8 +119,9 @@ func (c *Collection) key(namespace, name string) (string, error) {
 	if name == "" {
 		return "", apierrors.NewBadRequest("Name parameter required.")
 	}
-	if faults := content.IsPathSegmentName(name); len(faults) > 0 {
-		return "", apierrors.NewBadRequest(fmt.Sprintf("Name parameter invalid: %q: %s", name, strings.Join(faults, ";")))
+	if problems := content.IsPathSegmentName(name); len(problems) > 0 {
+		message := fmt.Sprintf("Name parameter invalid: %q: %s", name, strings.Join(problems, ";"))
+		return "", apierrors.NewBadRequest(message)
 	}
 	return c.scope(namespace) + name, nil
 }
@@ -142,7 +143,8 @@ func (c *Collection) decodeStored(item storage.Item) (runtime.Object, error) {
 	}
 	if _, blameless := errors.AsType[*ConversionError](err); blameless {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
 	}
 	return object, stamp(object, item)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -24,8 +25,8 @@ type Cursor struct {
 
 	// history is the cursor's own stream while it catches up.
 	history *replay
-	// restsUntil is when the next step may be taken.
-	restsUntil time.Time
+	// pausedUntil is when the next step may be taken.
+	pausedUntil time.Time
 }
 
 // PlaceAfter says which revision the watch starts after.
@@ -43,7 +44,7 @@ type Step struct {
 // Next blocks until there are changes or wake has a token. It fails only when ctx ends or with
 // storage.ErrCompacted.
 func (c *Cursor) Next(ctx context.Context, wake <-chan struct{}) (Step, error) {
-	c.rest(ctx)
+	c.pause(ctx)
 	woken := false
 	select {
 	case <-wake: // Looked at first, or a busy watch would never see it.
@@ -106,7 +107,7 @@ func (c *Cursor) take() (changes []Change, revision, floor int64) {
 	} else {
 		floor = c.run.floor
 	}
-	c.planRest()
+	c.planPause()
 	changes, c.queue, c.queueSize = c.queue, nil, 0
 	return changes, c.revision, floor
 }
@@ -118,7 +119,7 @@ func (c *Cursor) absorb(ctx context.Context, result replayed) error {
 		if errors.Is(result.err, storage.ErrCompacted) {
 			return result.err
 		}
-		pause(ctx)
+		retry.Sleep(ctx, reopenDelay)
 		return nil
 	}
 	// The feed does not touch a detached cursor, so this needs no lock.
@@ -136,7 +137,9 @@ func (c *Cursor) offer(e *event) {
 		resume := c.queue[0].Object.Revision - 1
 		c.queue, c.queueSize = nil, 0
 		c.detach(resume)
-	} else if c.enqueue(e) {
+		return
+	}
+	if c.enqueue(e) {
 		e.audience++
 		c.signal()
 	}
@@ -181,7 +184,8 @@ func (c *Cursor) Close() {
 	if c.attached {
 		c.detach(c.revision)
 	}
-	if c.run.open--; c.run.open == 0 {
+	c.run.open--
+	if c.run.open == 0 {
 		c.feed.retire(c.run)
 	}
 }

@@ -97,7 +97,8 @@ func (e *event) change(is, was bool) (Change, bool) {
 	return Change{}, false
 }
 
-// Version is one stored value, with what has been worked out about it so far.
+// Version is one stored value, with what has been worked out about it so far. All watchers of an
+// event share it, so a value is decoded once and encoded once for each representation, however many they are.
 type Version struct {
 	storage.Item
 

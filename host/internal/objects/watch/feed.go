@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -59,7 +60,7 @@ type Feed struct {
 	run *run
 }
 
-// run is one spell of having cursors. Feed.mu guards it.
+// run is what a feed holds from its first cursor until its last closes. Feed.mu guards it.
 type run struct {
 	stop     context.CancelFunc
 	open     int
@@ -109,7 +110,7 @@ func (f *Feed) follow(ctx context.Context, r *run, after int64) {
 			after = current
 			f.skipTo(r, current)
 		}
-		if !pause(ctx) {
+		if !retry.Sleep(ctx, reopenDelay) {
 			return
 		}
 		f.Logger.Debug("resuming a watch feed", "after", after, "cause", err)
@@ -218,13 +219,4 @@ func (f *Feed) skipTo(r *run, revision int64) {
 		cursor.detach(r.revision)
 	}
 	r.revision, r.floor, r.recent, r.recentSize = revision, revision, nil, 0
-}
-
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(reopenDelay):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -41,7 +41,7 @@ func describe(finding repair.Finding) (reason, action, note string) {
 	value, extent := finding.Value, finding.Extent
 	if value.Range == allocator.NodePort {
 		action, port := "PortAllocation", "Port "+value.Text
-		switch finding.Fault {
+		switch finding.Problem {
 		case repair.Unrecorded:
 			return "PortNotAllocated", action, port + " is not allocated; repairing"
 		case repair.Duplicate:
@@ -53,7 +53,7 @@ func describe(finding repair.Finding) (reason, action, note string) {
 		}
 	}
 	action, ip := "ClusterIPAllocation", fmt.Sprintf("Cluster IP [%s]:%s", value.Range, value.Text)
-	switch finding.Fault {
+	switch finding.Problem {
 	case repair.Unrecorded:
 		return "ClusterIPNotAllocated", action, ip + " is not allocated; repairing"
 	case repair.Duplicate:

@@ -38,14 +38,14 @@ func newReporter(env plugin.Env) *reporter {
 		env:    env,
 		client: &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Second}, Timeout: eventTimeout},
 		findings: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "bulkhead_allocator_repair_findings_total", Help: "Faults that repair passes have found.",
+			Name: "bulkhead_allocator_repair_findings_total", Help: "Problems that repair passes have found.",
 		}, []string{"range", "type"}),
 	}
 }
 
 func (r *reporter) report(finding repair.Finding) {
-	r.findings.WithLabelValues(finding.Extent, string(finding.Fault)).Inc()
-	if finding.Fault == repair.Leak {
+	r.findings.WithLabelValues(finding.Extent, string(finding.Problem)).Inc()
+	if finding.Problem == repair.Leak {
 		r.env.Logger.Info("freed a value that no Service holds", "value", finding.Value.Text)
 		return
 	}

@@ -53,7 +53,8 @@ func (p *Pool) choose(taken *bitmap.Bitmap, text string) (uint64, error) {
 		}
 		return 0, allocator.ErrFull
 	}
-	switch offset, ok := p.Space.Offset(text); {
+	offset, ok := p.Space.Offset(text)
+	switch {
 	case !ok:
 		return 0, allocator.ErrOutOfRange
 	case taken.Has(offset):
@@ -68,7 +69,8 @@ func (p *Pool) Amend(ctx context.Context, epoch int64, free, record []uint64) (b
 	free, record = slices.Clone(free), slices.Clone(record) // The change may outlive the call.
 	var applied bool
 	err := p.apply(ctx, func(taken *bitmap.Bitmap, current int64) {
-		if applied = current == epoch; applied {
+		applied = current == epoch
+		if applied {
 			setAll(taken, free, false)
 			setAll(taken, record, true)
 		}

@@ -10,24 +10,24 @@ import (
 // number safe; this one keeps the fence from falling on writes that are merely in progress.
 const passesBeforeFreeing = 3
 
-// Fault is what is wrong with a value.
-type Fault string
+// Problem is what is wrong with a value.
+type Problem string
 
-// The faults, named as in kube-apiserver's metrics. All but Leak belong to a Service.
+// The problems, named as in kube-apiserver's metrics. All but Leak belong to a Service.
 const (
-	Unrecorded Fault = "repair"
-	Duplicate  Fault = "duplicate"
-	OutOfRange Fault = "outOfRange"
+	Unrecorded Problem = "repair"
+	Duplicate  Problem = "duplicate"
+	OutOfRange Problem = "outOfRange"
 	// Full is a value out of range whose Service could not be made again.
-	Full Fault = "full"
+	Full Problem = "full"
 	// Invalid is an address that is malformed, or of a family that has no range.
-	Invalid Fault = "invalid"
-	Leak    Fault = "leak"
+	Invalid Problem = "invalid"
+	Leak    Problem = "leak"
 )
 
-// Finding is one fault of one value.
+// Finding is one problem of one value.
 type Finding struct {
-	Fault   Fault
+	Problem Problem
 	Value   allocator.Value
 	Service codec.Service
 	// Extent is that of the value's range, if it has one.
@@ -73,7 +73,8 @@ func compare(recorded *bitmap.Bitmap, services []codec.Service, before map[uint6
 	}
 	_, room := held.Count()
 	for _, finding := range outside {
-		if p.add(OutOfRange, finding); room == 0 {
+		p.add(OutOfRange, finding)
+		if room == 0 {
 			p.add(Full, finding)
 		}
 	}
@@ -90,7 +91,7 @@ func compare(recorded *bitmap.Bitmap, services []codec.Service, before map[uint6
 	return p
 }
 
-func (p *plan) add(fault Fault, finding Finding) {
-	finding.Fault = fault
+func (p *plan) add(problem Problem, finding Finding) {
+	finding.Problem = problem
 	p.findings = append(p.findings, finding)
 }

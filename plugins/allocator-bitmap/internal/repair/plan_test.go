@@ -22,13 +22,13 @@ func TestPassesAgreeWithSets(t *testing.T) {
 	recorded := bitmap.New(space)
 	var holders, idle [size + beyond]int
 	var unused map[uint64]int
-	total := map[Fault]int{}
+	total := map[Problem]int{}
 	for range 5000 {
 		holders[random.IntN(len(holders))] = random.IntN(3)
 		recorded.Set(random.Uint64N(size), random.IntN(4) > 0)
 
 		var services []codec.Service
-		want, got := map[Fault]int{}, map[Fault]int{}
+		want, got := map[Problem]int{}, map[Problem]int{}
 		var wantTaken []uint64
 		for i, count := range holders {
 			value := allocator.Value{Range: allocator.NodePort, Text: strconv.Itoa(first + i)}
@@ -54,7 +54,7 @@ func TestPassesAgreeWithSets(t *testing.T) {
 				wantTaken = append(wantTaken, uint64(i))
 			}
 		}
-		maps.DeleteFunc(want, func(_ Fault, count int) bool { return count == 0 })
+		maps.DeleteFunc(want, func(_ Problem, count int) bool { return count == 0 })
 
 		p := compare(recorded, services, unused)
 		unused = p.unused
@@ -65,14 +65,14 @@ func TestPassesAgreeWithSets(t *testing.T) {
 			recorded.Set(offset, true)
 		}
 		for _, finding := range p.findings {
-			got[finding.Fault]++
-			total[finding.Fault]++
+			got[finding.Problem]++
+			total[finding.Problem]++
 		}
 		if taken := slices.Collect(recorded.All()); !slices.Equal(taken, wantTaken) || !maps.Equal(got, want) {
 			t.Fatalf("with holders %v, a pass left %v and found %v, want %v and %v", holders, taken, got, wantTaken, want)
 		}
 	}
 	if len(total) != 5 {
-		t.Errorf("some faults never came up: %v", total)
+		t.Errorf("some problems never came up: %v", total)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -27,14 +26,15 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/bitmap"
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/codec"
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/pool"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 const (
 	// tries bounds how often one pass starts over because another host got in between.
 	tries = 8
-	// firstPause, which doubles, keeps two hosts from voiding each other's passes in turn.
-	firstPause = 4 * time.Millisecond
+	// Random pauses keep two hosts from voiding each other's passes in turn.
+	firstPause, lastPause = 2 * time.Millisecond, 128 * time.Millisecond
 )
 
 var errOvertaken = errors.New("other hosts kept repairing at the same time; check that all have the same ranges")
@@ -109,12 +109,13 @@ func (r *Repairer) Pass(ctx context.Context, due ...*Range) error {
 			tasks = append(tasks, &task{Range: target, due: isDue})
 		}
 	}
+	backoff := retry.Backoff{First: firstPause, Max: lastPause, Jitter: 1}
 	for try := 0; len(tasks) > 0; try++ {
 		if try == tries {
 			return errOvertaken
 		}
-		if try > 0 {
-			time.Sleep(rand.N(firstPause << (try - 1)))
+		if try > 0 && !backoff.Wait(ctx) {
+			return ctx.Err()
 		}
 		if err := r.try(ctx, tasks); err != nil {
 			return err
@@ -152,7 +153,8 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 		return err
 	}
 	if slices.ContainsFunc(tasks, (*task).changes) {
-		if epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges); epoch == 0 {
+		epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges)
+		if epoch == 0 {
 			return err
 		}
 		if err := r.survey(ctx, tasks, epoch); err != nil {
@@ -162,7 +164,8 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 	var saves errgroup.Group
 	for _, t := range tasks {
 		saves.Go(func() (err error) {
-			if t.done, err = r.save(ctx, t, epoch); t.done {
+			t.done, err = r.save(ctx, t, epoch)
+			if t.done {
 				r.finish(t)
 			}
 			return err

@@ -51,7 +51,8 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		if complete && !t.passed && t.Range == r.options.Ranges[0] && t.Space.Name != allocator.NodePort {
 			before = map[uint64]int{0: passesBeforeFreeing - 1}
 		}
-		if t.plan = compare(t.recorded, services, before); t.Range == r.options.Ranges[0] {
+		t.plan = compare(t.recorded, services, before)
+		if t.Range == r.options.Ranges[0] {
 			r.findRangeless(&t.plan, services)
 		}
 	}

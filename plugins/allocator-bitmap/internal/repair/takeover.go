@@ -18,7 +18,8 @@ import (
 func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.Item, revision int64) (err error) {
 	epoch, changing := fence.Revision, "changing to "+r.options.Fence.Ranges
 	if string(fence.Value) != changing {
-		if epoch, err = r.raise(ctx, epoch, changing); epoch == 0 {
+		epoch, err = r.raise(ctx, epoch, changing)
+		if epoch == 0 {
 			return err
 		}
 		revision = epoch
@@ -35,7 +36,8 @@ func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.It
 	var saves errgroup.Group
 	saved := make([]bool, len(all))
 	for i, t := range all {
-		if saved[i] = !t.changes(); !saved[i] {
+		saved[i] = !t.changes()
+		if !saved[i] {
 			saves.Go(func() (err error) {
 				saved[i], err = r.overwrite(ctx, t, epoch)
 				return err
@@ -45,7 +47,8 @@ func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.It
 	if err := saves.Wait(); err != nil || slices.Contains(saved, false) {
 		return err
 	}
-	if epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges); epoch == 0 {
+	epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges)
+	if epoch == 0 {
 		return err
 	}
 	for _, t := range all {

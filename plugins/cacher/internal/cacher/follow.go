@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/layout"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -27,15 +28,17 @@ func (c *Cacher) Run(ctx context.Context) {
 	upkeep.Go(func() { c.keepUp(ctx) })
 
 	var current *state
-	for pause := firstPause; ctx.Err() == nil; pause = min(2*pause, lastPause) {
+	backoff := retry.Backoff{First: firstPause, Max: lastPause}
+	for ctx.Err() == nil {
 		var err error
 		if current == nil {
 			current, err = c.list(ctx)
 		}
 		if err == nil {
 			before := current.revision
-			if err = c.follow(ctx, current); current.revision > before {
-				pause = firstPause
+			err = c.follow(ctx, current)
+			if current.revision > before {
+				backoff.Reset()
 			}
 			if errors.Is(err, storage.ErrCompacted) || errors.Is(err, errRewound) {
 				c.logger.Warn("listing storage again", "cause", err)
@@ -43,15 +46,13 @@ func (c *Cacher) Run(ctx context.Context) {
 				current = nil
 			}
 		}
+		pause := backoff.Next()
 		if pause < lastPause {
 			c.logger.Debug("lost touch with storage", "cause", err)
 		} else if ctx.Err() == nil {
 			c.logger.Warn("cannot follow storage", "cause", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		retry.Sleep(ctx, pause)
 	}
 }
 
@@ -80,9 +81,11 @@ func (c *Cacher) placeOf(key string) string { return layout.PlaceOf(key[len(c.pr
 // follow serves from s, and applies events to it until the watch fails.
 func (c *Cacher) follow(ctx context.Context, s *state) error {
 	// A store that lost its data would accept the watch, as one of the future.
-	if revision, err := c.store.Revision(ctx); err != nil {
+	revision, err := c.store.Revision(ctx)
+	if err != nil {
 		return err
-	} else if revision < s.revision {
+	}
+	if revision < s.revision {
 		return errRewound
 	}
 	source, err := c.store.Watch(ctx, storage.WatchRequest{Span: storage.Prefix(c.prefix), After: s.revision})

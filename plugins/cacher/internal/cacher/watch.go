@@ -36,7 +36,8 @@ func (c *Cacher) Watch(ctx context.Context, resource string, request storage.Wat
 	}
 	w := &watcher{cacher: c, state: c.state, held: held, span: request.Span, asked: make(chan struct{}, 1), examined: request.After}
 	if request.After < held.Floor() {
-		if w.refilled = c.refill(held, resource, request.After); w.refilled == nil {
+		w.refilled = c.refill(held, resource, request.After)
+		if w.refilled == nil {
 			return nil, held.tooOld(request.After)
 		}
 	}

@@ -21,7 +21,7 @@ type Config struct {
 	Resources map[string]Resource `json:"resources"`
 }
 
-// Resource is how one resource differs from the rest. A nil field does not.
+// Resource is how one resource differs from the others. A nil field does not.
 type Resource struct {
 	Cached         *bool            `json:"cached"`
 	WindowDuration *plugin.Duration `json:"windowDuration"`

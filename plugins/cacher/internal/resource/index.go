@@ -20,6 +20,9 @@ const (
 type reader func(*object) (term []byte, present, ok bool)
 
 // index files a resource's objects by one label or field. The first request that it pays for builds it.
+//
+// It only narrows the candidates, each of which is still judged, so it must hold every object that could
+// match. Scanning instead would make a node's list of its Pods cost as much as the list of all.
 type index struct {
 	tree
 	read reader
@@ -28,7 +31,8 @@ type index struct {
 }
 
 func (x *index) add(o *object) {
-	if term, present, ok := x.read(o); !ok {
+	term, present, ok := x.read(o)
+	if !ok {
 		x.unreadable++
 	} else if present {
 		x.put(string(term), o.Key, o)
@@ -36,7 +40,8 @@ func (x *index) add(o *object) {
 }
 
 func (x *index) remove(o *object) {
-	if term, present, ok := x.read(o); !ok {
+	term, present, ok := x.read(o)
+	if !ok {
 		x.unreadable--
 	} else if present {
 		x.put(string(term), o.Key, nil)

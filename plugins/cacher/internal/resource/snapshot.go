@@ -74,7 +74,8 @@ func (s *Snapshot) Read(yield func(cache.Page) error) (err error) {
 		if undecided {
 			return true
 		}
-		if decided++; decided != s.request.Limit {
+		decided++
+		if decided != s.request.Limit {
 			return true
 		}
 		page.Remaining = int64(s.all.count("", span.After(e.key)))

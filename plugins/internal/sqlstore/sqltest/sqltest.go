@@ -131,7 +131,8 @@ func churn(ctx context.Context, store storage.Store, writer, round int) error {
 	if err == nil {
 		passing.IfRevision, err = commit(passing)
 	}
-	if passing.Delete = true; err == nil {
+	passing.Delete = true
+	if err == nil {
 		_, err = commit(passing)
 	}
 	return err

@@ -75,7 +75,8 @@ func writersTakeTurns(t *testing.T, database sqlstore.Database) {
 			write := storage.Write{Key: fmt.Sprint(writer)}
 			for range writes {
 				outcome, err := store.Commit(t.Context(), write)
-				if write.IfRevision = outcome.Revision; err != nil || !outcome.Committed {
+				write.IfRevision = outcome.Revision
+				if err != nil || !outcome.Committed {
 					t.Errorf("writing: %+v, %v", outcome, err)
 				}
 			}

@@ -24,6 +24,7 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	service := store.New(etcd, time.Now)
 	instance := plugin.Instance[storage.Store]{
 		Service: service,
+		Private: settings.Embedded(), // kube-apiserver may have written an external one.
 		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "etcd", Value: where}} },
 		Stop:    func(context.Context) error { return etcd.Close() },
 	}

@@ -55,6 +55,9 @@ func start(t *testing.T, dir string, settings config.Config) plugin.Instance[sto
 	instance, err := backend.Start(bounded(t), plugin.Env{DataDir: dir, Logger: hclog.NewNullLogger()}, settings)
 	must(t, err)
 	t.Cleanup(func() { must(t, instance.Stop(context.Background())) })
+	if external := len(settings.Endpoints) > 0; instance.Private == external {
+		t.Errorf("external is %t, and so is Private", external)
+	}
 	return instance
 }
 

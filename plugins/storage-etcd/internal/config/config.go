@@ -7,18 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
-const (
-	defaultQuotaBytes = 2 << 30
-	byteOrderMark     = "\uFEFF"
-)
+const defaultQuotaBytes = 2 << 30
 
 // Config is the plugin's `config` setting. README.md describes each key.
 type Config struct {
@@ -140,7 +137,7 @@ func (c Config) ReadPassword() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	password := strings.Trim(text, "\r\n")
+	password := strings.Trim(string(text), "\r\n")
 	if password == "" {
 		return "", fmt.Errorf("passwordFile: %s is empty", c.PasswordFile)
 	}
@@ -159,7 +156,7 @@ func (c Config) ReadTLS() (*tls.Config, error) {
 			return nil, err
 		}
 		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM([]byte(authorities)) {
+		if !config.RootCAs.AppendCertsFromPEM(authorities) {
 			return nil, fmt.Errorf("tls.caFile: %s holds no PEM certificate", c.TLS.CAFile)
 		}
 	}
@@ -182,17 +179,17 @@ func (t TLS) readKeyPair() (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
+	pair, err := tls.X509KeyPair(certificate, key)
 	if err != nil {
 		return nil, fmt.Errorf("tls.certFile %s and tls.keyFile %s: %w", t.CertFile, t.KeyFile, err)
 	}
 	return &pair, nil
 }
 
-func readText(setting, path string) (string, error) {
-	content, err := os.ReadFile(path)
+func readText(setting, path string) ([]byte, error) {
+	text, err := textfile.Read(path)
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", setting, err)
+		return nil, fmt.Errorf("%s: %w", setting, err)
 	}
-	return strings.TrimPrefix(string(content), byteOrderMark), nil
+	return text, nil
 }

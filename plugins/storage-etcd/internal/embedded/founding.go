@@ -35,7 +35,8 @@ func recoverably(dir string, start func() error) error {
 	}
 
 	mark := filepath.Join(member, foundingMark)
-	switch _, err := os.Lstat(mark); {
+	_, err = os.Lstat(mark)
+	switch {
 	case err == nil:
 		err = errors.Join(os.RemoveAll(datadir.ToWALDir(dir)), os.RemoveAll(datadir.ToSnapDir(dir)))
 		if err != nil {

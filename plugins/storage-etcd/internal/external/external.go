@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -47,25 +48,25 @@ func (e *Etcd) ClusterID() uint64 { return e.clusterID }
 // Close ends the connection.
 func (e *Etcd) Close() error { return e.client.Close() }
 
-// retry repeats a call, within ctx, while it fails in a way that again accepts. A member that has
+// retrying repeats a call, within ctx, while it fails in a way that again accepts. A member that has
 // lost its leader is asked to refuse it, so that the next try can go to another.
-func retry[T any](ctx context.Context, again func(error) bool, call func(context.Context) (T, error)) (T, error) {
+func retrying[T any](ctx context.Context, again func(error) bool, call func(context.Context) (T, error)) (T, error) {
 	ctx = clientv3.WithRequireLeader(ctx)
 	tokenTries := 0
-	for pause := minRetryPause; ; pause = min(2*pause, maxRetryPause) {
+	backoff := retry.Backoff{First: minRetryPause, Max: maxRetryPause}
+	for {
 		result, err := call(ctx)
 		// etcd's client has fetched a new token by the time it returns one of these.
 		if store.Is(err, rpctypes.ErrGRPCInvalidAuthToken, rpctypes.ErrGRPCAuthOldRevision, rpctypes.ErrGRPCUserEmpty) {
-			if tokenTries++; tokenTries < maxTokenTries {
+			tokenTries++
+			if tokenTries < maxTokenTries {
 				continue
 			}
 		}
 		if err == nil || !again(err) {
 			return result, err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
+		if !backoff.Wait(ctx) {
 			return result, err
 		}
 	}
@@ -80,7 +81,7 @@ func passing(err error) bool { return turnedAway(err) || status.Code(err) == cod
 
 // Range implements store.Etcd.
 func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
-	response, err := retry(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) { return e.kv.Range(ctx, request) })
+	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) { return e.kv.Range(ctx, request) })
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +123,7 @@ func (e *Etcd) Scan(span store.Keys, revision, count int64) store.Scanner {
 
 // Txn implements store.Etcd.
 func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
-	return retry(ctx, turnedAway, func(ctx context.Context) (*pb.TxnResponse, error) {
+	return retrying(ctx, turnedAway, func(ctx context.Context) (*pb.TxnResponse, error) {
 		var member peer.Peer // gRPC fills it in once it has a connection to send on
 		response, err := e.kv.Txn(ctx, request, grpc.Peer(&member))
 		if err != nil && member.Addr == nil {
@@ -140,7 +141,7 @@ func (e *Etcd) Admit(int) error { return nil }
 
 // Compact implements store.Etcd.
 func (e *Etcd) Compact(ctx context.Context, revision int64) error {
-	_, err := retry(ctx, passing, func(ctx context.Context) (*pb.CompactionResponse, error) {
+	_, err := retrying(ctx, passing, func(ctx context.Context) (*pb.CompactionResponse, error) {
 		return e.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision})
 	})
 	return err
@@ -154,7 +155,7 @@ func (e *Etcd) RaiseRevision(context.Context, int64) error {
 
 // LeaseGrant implements store.Etcd. A lease granted twice does no harm: the unused one expires.
 func (e *Etcd) LeaseGrant(ctx context.Context, seconds int64) (int64, error) {
-	response, err := retry(ctx, passing, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
+	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
 		return e.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: seconds})
 	})
 	return response.GetID(), err
@@ -162,7 +163,7 @@ func (e *Etcd) LeaseGrant(ctx context.Context, seconds int64) (int64, error) {
 
 // LeaseTimeToLive implements store.Etcd.
 func (e *Etcd) LeaseTimeToLive(ctx context.Context, id int64) (*pb.LeaseTimeToLiveResponse, error) {
-	return retry(ctx, passing, func(ctx context.Context) (*pb.LeaseTimeToLiveResponse, error) {
+	return retrying(ctx, passing, func(ctx context.Context) (*pb.LeaseTimeToLiveResponse, error) {
 		return e.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
 	})
 }

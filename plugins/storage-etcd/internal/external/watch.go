@@ -19,7 +19,7 @@ func (e *Etcd) Watch(ctx context.Context, span store.Keys, startRevision int64) 
 	create := &pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{CreateRequest: &pb.WatchCreateRequest{
 		Key: span.Key, RangeEnd: span.End, StartRevision: startRevision, PrevKv: true,
 	}}}
-	return retry(ctx, passing, func(ctx context.Context) (store.Stream, error) {
+	return retrying(ctx, passing, func(ctx context.Context) (store.Stream, error) {
 		source, err := e.watches.Watch(ctx)
 		if err != nil {
 			return nil, err

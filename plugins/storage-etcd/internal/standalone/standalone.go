@@ -58,7 +58,8 @@ func parse(arguments []string) (config *embed.Config, answer string, err error) 
 	config.AddFlags(set)
 	config.LogLevel = "warn"
 	askedVersion := set.Bool("version", false, "Print the version and exit.")
-	switch err := set.Parse(arguments); {
+	err = set.Parse(arguments)
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		return nil, usage(set), nil
 	case err != nil:

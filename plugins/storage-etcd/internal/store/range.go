@@ -37,7 +37,8 @@ func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield f
 	for kvs, read := first.Kvs, int64(0); ; {
 		items, bytes := items(kvs)
 		page := storage.Page{Revision: revision, Items: items}
-		if read += int64(len(kvs)); read >= wanted {
+		read += int64(len(kvs))
+		if read >= wanted {
 			page.Remaining = first.Count - read
 			return yield(page)
 		}

@@ -19,6 +19,7 @@ func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.In
 	store := memory.New()
 	instance := plugin.Instance[storage.Store]{
 		Service: store,
+		Private: true,
 		// No two processes have the same ID, so the host never takes one for another's successor.
 		StoreID: fmt.Sprintf("the memory of process %d (%.8s)", os.Getpid(), rand.Text()),
 	}

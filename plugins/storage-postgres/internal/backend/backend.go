@@ -45,6 +45,7 @@ func start(ctx context.Context, env plugin.Env, settings config.Config, poll tim
 	}()
 	return plugin.Instance[storage.Store]{
 		Service: store,
+		Private: true,
 		StoreID: "PostgreSQL store " + store.ID(),
 		Loops:   store.Loops(settings.CompactionInterval),
 		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "database", Value: where}} },

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // limits keep one party that has gone silent from holding up the others.
@@ -42,10 +44,7 @@ func (d *database) evictWhileWaiting(ctx context.Context, waiter uint32) (locked
 			if err := d.evict(ctx, waiter); err != nil && ctx.Err() == nil {
 				d.logger.Warn("could not look for a stalled host that holds the writers' lock", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(pause):
-			}
+			retry.Sleep(ctx, pause)
 		}
 	})
 	return func() {
@@ -65,7 +64,8 @@ func (d *database) evict(ctx context.Context, waiter uint32) error {
 	defer cancel()
 	defer func() { _ = connection.Close(ctx) }()
 	var ended int64
-	if err = connection.QueryRow(ctx, evictSQL, d.limits.stall.Milliseconds(), int64(waiter)).Scan(&ended); ended > 0 {
+	err = connection.QueryRow(ctx, evictSQL, d.limits.stall.Milliseconds(), int64(waiter)).Scan(&ended)
+	if ended > 0 {
 		d.logger.Warn("ended the session of a stalled host that held the writers' lock")
 	}
 	return err

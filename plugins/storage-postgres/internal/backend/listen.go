@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -28,10 +30,8 @@ func (d *database) listen(ctx context.Context, wake func()) {
 			d.logger.Warn("lost the connection that tells of other hosts' writes; polling until it is back", "error", err)
 		}
 		lost = true
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, redial) {
 			return
-		case <-time.After(redial):
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Config is the plugin's `config` setting. README.md describes each key.
@@ -62,11 +62,11 @@ func (c Config) Pool() (*pgxpool.Config, error) {
 	case strings.Contains(c.DSNFile, "://"), strings.Contains(c.DSNFile, "password="):
 		return nil, errors.New("dsnFile holds a DSN, not a file's path: use dsn for that")
 	case c.DSNFile != "":
-		content, err := os.ReadFile(c.DSNFile)
+		text, err := textfile.Read(c.DSNFile)
 		if err != nil {
 			return nil, fmt.Errorf("dsnFile: %w", err)
 		}
-		dsn, setting = strings.TrimPrefix(string(content), "\uFEFF"), "dsnFile "+c.DSNFile
+		dsn, setting = string(text), "dsnFile "+c.DSNFile
 	}
 	pool, err := parse(strings.TrimSpace(dsn))
 	if err != nil {
@@ -83,8 +83,9 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	if dsn == "" {
 		return nil, errors.New("is empty")
 	}
-	if _, rest, isURL := strings.Cut(dsn, "://"); isURL && strings.HasPrefix(dsn, "postgres") {
-		if end := strings.IndexAny(rest, "/?#"); strings.Count(rest, "@") > 1 || end >= 0 && strings.Contains(rest[end:], "@") {
+	if _, address, isURL := strings.Cut(dsn, "://"); isURL && strings.HasPrefix(dsn, "postgres") {
+		end := strings.IndexAny(address, "/?#")
+		if strings.Count(address, "@") > 1 || end >= 0 && strings.Contains(address[end:], "@") {
 			return nil, errors.New("has a stray @, /, ? or #: in a password or a parameter, write them as %40, %2F, %3F and %23")
 		}
 	}
@@ -92,7 +93,8 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	var unreadable *fs.PathError
 	if errors.As(err, &unreadable) {
 		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, errors.New("is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, or KEY=VALUE pairs as for psql")
 	}
 	connection := pool.ConnConfig

@@ -33,6 +33,7 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	}
 	return plugin.Instance[storage.Store]{
 		Service: store,
+		Private: true,
 		StoreID: "SQLite store " + store.ID(),
 		Loops:   store.Loops(settings.CompactionInterval),
 		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "file", Value: path}} },

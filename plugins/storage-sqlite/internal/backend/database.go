@@ -112,7 +112,8 @@ func (d *database) boundLog() {
 	defer d.reading.Unlock()
 	var busy, frames, copied int64
 	err = d.writer.run(sqlstore.Exec("PRAGMA wal_checkpoint(TRUNCATE)").Into(&busy, &frames, &copied))
-	if d.walCeiling = walLimit; err != nil || busy != 0 {
+	d.walCeiling = walLimit
+	if err != nil || busy != 0 {
 		// Another program is reading the file. To try at every commit would slow them all.
 		d.walCeiling += info.Size()
 	}

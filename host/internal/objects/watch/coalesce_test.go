@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-func TestOnlyACrowdRestsBetweenSteps(t *testing.T) {
-	for watchers, want := range map[int]time.Duration{smallestCrowd - 1: 0, 50: 10 * time.Millisecond, 1000: longestRest} {
+func TestOnlyACrowdPausesBetweenSteps(t *testing.T) {
+	for watchers, want := range map[int]time.Duration{smallestCrowd - 1: 0, 50: 10 * time.Millisecond, 1000: longestPause} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t)
 			after := f.write(root+"first", "red,a")
@@ -30,7 +30,7 @@ func TestOnlyACrowdRestsBetweenSteps(t *testing.T) {
 			}
 			step(1, 0)
 			step(3, want)
-			time.Sleep(longestRest)
+			time.Sleep(longestPause)
 			step(1, 0)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -21,11 +22,12 @@ const (
 	returnWait = 3 * time.Second
 )
 
-// spell is a stretch of time in which the cache answers. The first call to find it dead or frozen
-// ends the spell, and with that all other calls, so that only one of them waits.
-type spell struct {
+// uptime is one unbroken period in which the cache answers. The first call to find it dead or frozen
+// ends the uptime, and with that all other calls, so that only one of them waits. With a timeout for
+// each call alone, every read would wait for as long as the cache stayed frozen.
+type uptime struct {
 	cache cache.Cache
-	// revision is where the cache was when the spell began. Its windows reach back that far.
+	// revision is where the cache was when the uptime began. Its windows reach back that far.
 	revision int64
 	ctx      context.Context
 	end      context.CancelFunc
@@ -36,17 +38,19 @@ func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
 	s.expect(returnWait)
 	defer s.expect(0)
 	progress := pace{storage: s.Store}
-	for retry := firstRetry; sleep(ctx, retry); retry = min(2*retry, lastRetry) {
+	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
+	for backoff.Wait(ctx) {
 		revision, err := ping(ctx, c)
 		if err != nil || progress.stalled() && progress.observe(ctx, revision) {
 			continue
 		}
-		current := &spell{cache: c, revision: revision}
+		current := &uptime{cache: c, revision: revision}
 		current.ctx, current.end = context.WithCancel(ctx)
 		s.begin(current)
 		logger.Debug("reading from the cache", "revision", revision)
-		for err == nil && sleep(current.ctx, pingInterval) {
-			if revision, err = ping(current.ctx, c); err == nil && progress.observe(current.ctx, revision) {
+		for retry.Sleep(current.ctx, pingInterval) {
+			revision, err = ping(current.ctx, c)
+			if err != nil || progress.observe(current.ctx, revision) {
 				break
 			}
 		}
@@ -58,7 +62,7 @@ func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
 			logger.Debug("reading from storage while the cache is away")
 		}
 		current.end()
-		retry = firstRetry
+		backoff.Reset()
 	}
 }
 
@@ -68,11 +72,11 @@ func ping(ctx context.Context, c cache.Cache) (int64, error) {
 	return c.Revision(ctx)
 }
 
-func (s *Store) begin(next *spell) {
+func (s *Store) begin(next *uptime) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Use learns of a spell's end a moment after its callers, who must already expect the next.
-	s.spell, s.expected = next, time.Time{}
+	// Use learns of an uptime's end a moment after its callers, who must already expect the next.
+	s.uptime, s.expected = next, time.Time{}
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -80,21 +84,21 @@ func (s *Store) begin(next *spell) {
 func (s *Store) expect(within time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spell, s.expected = nil, time.Now().Add(within)
+	s.uptime, s.expected = nil, time.Now().Add(within)
 }
 
 // current returns nil while the cache is away.
-func (s *Store) current() *spell {
+func (s *Store) current() *uptime {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.spell == nil || s.spell.ctx.Err() != nil {
+	if s.uptime == nil || s.uptime.ctx.Err() != nil {
 		return nil
 	}
-	return s.spell
+	return s.uptime
 }
 
-// await returns the current spell or the next, or nil if ctx ends first.
-func (s *Store) await(ctx context.Context) *spell {
+// await returns the current uptime or the next, or nil if ctx ends first.
+func (s *Store) await(ctx context.Context) *uptime {
 	for {
 		s.mu.Lock()
 		changed := s.changed
@@ -111,10 +115,10 @@ func (s *Store) await(ctx context.Context) *spell {
 }
 
 // awaitExpected waits only for a cache that has just been started or lost.
-func (s *Store) awaitExpected(ctx context.Context) *spell {
+func (s *Store) awaitExpected(ctx context.Context) *uptime {
 	s.mu.Lock()
 	deadline := s.expected
-	if s.spell != nil {
+	if s.uptime != nil {
 		deadline = time.Now().Add(returnWait)
 	}
 	s.mu.Unlock()
@@ -123,38 +127,29 @@ func (s *Store) awaitExpected(ctx context.Context) *spell {
 	return s.await(ctx)
 }
 
-// call is one use of the cache. Its context ends with the spell.
+// call is one use of the cache. Its context ends with the uptime.
 type call struct {
-	*spell
+	*uptime
 	ctx context.Context
-	// silence ends the spell. It runs only while the cache owes an answer.
+	// silence ends the uptime. It runs only while the cache owes an answer.
 	silence *time.Timer
 	release func()
 }
 
-func (p *spell) call(ctx context.Context) call {
+func (u *uptime) call(ctx context.Context) call {
 	ctx, cancel := context.WithCancel(ctx)
-	disarm, silence := context.AfterFunc(p.ctx, cancel), time.AfterFunc(timeout, p.end)
-	return call{spell: p, ctx: ctx, silence: silence, release: func() {
+	disarm, silence := context.AfterFunc(u.ctx, cancel), time.AfterFunc(timeout, u.end)
+	return call{uptime: u, ctx: ctx, silence: silence, release: func() {
 		silence.Stop()
 		disarm()
 		cancel()
 	}}
 }
 
-// finish ends the call, and the spell too if err says that the cache is gone.
+// finish ends the call, and the uptime too if err says that the cache is gone.
 func (c call) finish(err error) {
 	if c.ctx.Err() == nil && errors.Is(err, cache.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
 		c.end()
 	}
 	c.release()
-}
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -13,7 +13,7 @@ const (
 	// maxWeight bounds a body's indented form, and the work of decoders that read each level afresh.
 	maxWeight  = 128 << 20
 	maxObjects = 100_000
-	// maxEntries bounds validation, which makes a kilobyte of faults of an empty string.
+	// maxEntries bounds validation, which makes a kilobyte of errors of an empty string.
 	maxEntries = 250_000
 )
 

@@ -31,7 +31,7 @@ type flakyCache struct {
 	asked int64
 }
 
-func (f *flakyCache) fault(ctx context.Context) error {
+func (f *flakyCache) failure(ctx context.Context) error {
 	switch f.state.Load() {
 	case dead:
 		return cache.ErrUnavailable
@@ -44,19 +44,19 @@ func (f *flakyCache) fault(ctx context.Context) error {
 
 func (f *flakyCache) Revision(ctx context.Context) (int64, error) {
 	revision, _ := f.store.Revision(ctx)
-	return revision, f.fault(ctx)
+	return revision, f.failure(ctx)
 }
 
 func (f *flakyCache) Get(ctx context.Context, _, key string, _ int64) (storage.Item, int64, error) {
 	item, revision, _ := f.store.Get(ctx, key)
-	return item, revision, f.fault(ctx)
+	return item, revision, f.failure(ctx)
 }
 
 func (f *flakyCache) Range(ctx context.Context, request cache.RangeRequest, yield func(cache.Page) error) error {
 	f.asked = request.Revision
 	return f.store.Range(ctx, storage.RangeRequest{Span: request.Span, Limit: request.Limit}, func(page storage.Page) (err error) {
 		for i := 0; err == nil && i < len(page.Items); i++ {
-			if err = f.fault(ctx); err == nil {
+			if err = f.failure(ctx); err == nil {
 				err = yield(cache.Page{Revision: page.Revision, Items: []cache.Item{{Item: page.Items[i]}}})
 			}
 		}
@@ -67,31 +67,31 @@ func (f *flakyCache) Range(ctx context.Context, request cache.RangeRequest, yiel
 func (f *flakyCache) Watch(ctx context.Context, _ string, request storage.WatchRequest) (storage.Watcher, error) {
 	f.watches.Add(1)
 	watcher, _ := f.store.Watch(ctx, request)
-	return flakyWatcher{watcher, func() error { return f.fault(ctx) }}, f.fault(ctx)
+	return flakyWatcher{watcher, func() error { return f.failure(ctx) }}, f.failure(ctx)
 }
 
 type flakyWatcher struct {
 	storage.Watcher
-	fault func() error
+	failure func() error
 }
 
 func (w flakyWatcher) Next() (storage.Batch, error) {
 	batch, err := w.Watcher.Next()
-	if fault := w.fault(); fault != nil {
-		return storage.Batch{}, fault
+	if failure := w.failure(); failure != nil {
+		return storage.Batch{}, failure
 	}
 	return batch, err
 }
 
-func eachFault(t *testing.T, test func(t *testing.T, s *Store, c *flakyCache, fault int32)) {
-	for name, fault := range map[string]int32{"dead": dead, "frozen": frozen} {
+func eachFailure(t *testing.T, test func(t *testing.T, s *Store, c *flakyCache, failure int32)) {
+	for name, failure := range map[string]int32{"dead": dead, "frozen": frozen} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				c := &flakyCache{store: memory.New()}
 				s := New(c.store)
 				go s.Use(t.Context(), c, hclog.NewNullLogger())
 				s.await(t.Context())
-				test(t, s, c, fault)
+				test(t, s, c, failure)
 			})
 		})
 	}
@@ -106,7 +106,7 @@ func put(t *testing.T, store storage.Store, key string) int64 {
 }
 
 func TestStorageFinishesABrokenRangeAtTheSameRevision(t *testing.T) {
-	eachFault(t, func(t *testing.T, s *Store, c *flakyCache, fault int32) {
+	eachFailure(t, func(t *testing.T, s *Store, c *flakyCache, failure int32) {
 		var last int64
 		for _, key := range []string{"a", "c", "d", "e"} {
 			last = put(t, c.store, key) // As by another host.
@@ -119,7 +119,7 @@ func TestStorageFinishesABrokenRangeAtTheSameRevision(t *testing.T) {
 				got = append(got, item.Key)
 			}
 			remaining = page.Remaining
-			if c.state.Swap(fault) == healthy {
+			if c.state.Swap(failure) == healthy {
 				put(t, s, "b")
 			}
 			return nil
@@ -134,13 +134,13 @@ func TestStorageFinishesABrokenRangeAtTheSameRevision(t *testing.T) {
 }
 
 func TestWatchLeavesTheCacheAndReturns(t *testing.T) {
-	eachFault(t, func(t *testing.T, s *Store, c *flakyCache, fault int32) {
+	eachFailure(t, func(t *testing.T, s *Store, c *flakyCache, failure int32) {
 		watcher, err := Source{Store: s}.Watch(t.Context(), storage.WatchRequest{After: 1})
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer watcher.Close()
-		for i, state := range []int32{healthy, fault, fault, healthy, healthy, healthy} {
+		for i, state := range []int32{healthy, failure, failure, healthy, healthy, healthy} {
 			c.state.Store(state)
 			key := fmt.Sprint(i)
 			put(t, s, key)
@@ -154,15 +154,15 @@ func TestWatchLeavesTheCacheAndReturns(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		if got := c.watches.Load(); got != 2 {
-			t.Errorf("the cache was watched %d times, want once before its fault and once after", got)
+			t.Errorf("the cache was watched %d times, want once before its failure and once after", got)
 		}
 	})
 }
 
 func TestHistoryWaitsForACacheThatRestartsButNotForLong(t *testing.T) {
-	eachFault(t, func(t *testing.T, s *Store, c *flakyCache, fault int32) {
+	eachFailure(t, func(t *testing.T, s *Store, c *flakyCache, failure int32) {
 		for outage, wantCached := range map[time.Duration]bool{2 * time.Second: true, 10 * time.Second: false} {
-			c.state.Store(fault)
+			c.state.Store(failure)
 			time.AfterFunc(outage, func() { c.state.Store(healthy) })
 			opened, err := Source{Store: s, History: true}.Watch(t.Context(), storage.WatchRequest{After: 1})
 			if err != nil || opened.(*watcher).leg.cached != wantCached {
