@@ -16,7 +16,8 @@ const (
 	currentSQL = `SELECT k.revision, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1 AND k.deleted = 0`
 	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value) VALUES ($1, $2, $3, $4, $5)`
 	pointSQL   = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, deleted = excluded.deleted, expires = excluded.expires`
+		ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, deleted = excluded.deleted,
+		expires = excluded.expires`
 	advanceSQL = `UPDATE bulkhead_meta SET revision = $1 WHERE id = 1`
 )
 
@@ -34,7 +35,8 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (outcome storag
 	case len(write.Value) > maxValueBytes:
 		return outcome, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, maxValueBytes)
 	case len(write.Key) > maxKeyBytes:
-		return outcome, fmt.Errorf("%w: the key has %d bytes, and the limit is %d; choose a shorter name", storage.ErrTooLarge, len(write.Key), maxKeyBytes)
+		return outcome, fmt.Errorf("%w: the key has %d bytes, and the limit is %d; choose a shorter name",
+			storage.ErrTooLarge, len(write.Key), maxKeyBytes)
 	case !write.Delete:
 		if err := s.database.Admit(len(write.Key) + len(write.Value)); err != nil {
 			return outcome, err
@@ -63,7 +65,8 @@ func (s *Store) submit(ctx context.Context, write storage.Write) (storage.Outcom
 	case <-p.done:
 		return p.outcome, p.err
 	case <-ctx.Done():
-		return storage.Outcome{}, fmt.Errorf("%w: the call ended while it was being committed", storage.ErrOutcomeUnknown)
+		return storage.Outcome{}, fmt.Errorf("%w: the call ended while it was being committed",
+			storage.ErrOutcomeUnknown)
 	}
 }
 
@@ -85,7 +88,9 @@ func (s *Store) commitWrites() {
 // did not fit can't stand in the way of making room.
 func (s *Store) settle(group []*pending) {
 	err := s.commitGroup(s.running, group)
-	crowded := errors.Is(err, storage.ErrFull) && slices.ContainsFunc(group, func(p *pending) bool { return !p.write.Delete })
+	crowded := errors.Is(err, storage.ErrFull) && slices.ContainsFunc(group, func(p *pending) bool {
+		return !p.write.Delete
+	})
 	var deletes []*pending
 	for _, p := range group {
 		if crowded && p.write.Delete {
@@ -162,7 +167,10 @@ func (c *change) apply(write storage.Write) storage.Outcome {
 		return storage.Outcome{Revision: c.revision, Current: *item, GuardFailed: guardFailed}
 	}
 	c.revision++
-	event := storage.Event{Key: write.Key, Revision: c.revision, Deleted: write.Delete, Previous: item.Value, PreviousRevision: item.Revision}
+	event := storage.Event{
+		Key: write.Key, Revision: c.revision, Deleted: write.Delete, Previous: item.Value,
+		PreviousRevision: item.Revision,
+	}
 	var deleted, expires int64
 	if write.Delete {
 		deleted, *item = 1, storage.Item{Key: write.Key}

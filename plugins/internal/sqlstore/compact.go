@@ -15,7 +15,8 @@ const (
 	sweepRows, sweepBytes = groupWrites, groupBytes
 
 	markSQL    = `UPDATE bulkhead_meta SET revision = $1, compacted = $2 WHERE id = 1`
-	unsweptSQL = `SELECT l.revision, l.key, l.previous, l.deleted, coalesce((SELECT length(p.value) FROM bulkhead_log p WHERE p.revision = l.previous), 0)
+	unsweptSQL = `SELECT l.revision, l.key, l.previous, l.deleted,
+		coalesce((SELECT length(p.value) FROM bulkhead_log p WHERE p.revision = l.previous), 0)
 		FROM bulkhead_log l WHERE l.revision > (SELECT swept FROM bulkhead_meta WHERE id = 1)
 		AND l.revision <= (SELECT compacted FROM bulkhead_meta WHERE id = 1) ORDER BY l.revision LIMIT $1`
 	dropRowSQL = `DELETE FROM bulkhead_log WHERE revision = $1`

@@ -50,7 +50,8 @@ func (s *Store) expire(ctx context.Context) (time.Duration, error) {
 	var due []*pending
 	for _, next := range soonest {
 		if next.expires <= found.now {
-			due = append(due, &pending{write: storage.Write{Key: string(next.key), IfRevision: next.revision, Delete: true}})
+			removal := storage.Write{Key: string(next.key), IfRevision: next.revision, Delete: true}
+			due = append(due, &pending{write: removal})
 		}
 	}
 	if len(due) > 0 {

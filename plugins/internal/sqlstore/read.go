@@ -16,11 +16,13 @@ const (
 
 	// These read the span from $1 to $2 at revision $3. Only a key that has changed since costs a
 	// search of its history, whose comparisons are such that only the index of keys can serve them.
-	historySQL = ` FROM bulkhead_log h WHERE (h.key, h.revision) <= (k.key, $3) AND h.key >= k.key ORDER BY h.key DESC, h.revision DESC LIMIT 1`
+	historySQL = ` FROM bulkhead_log h WHERE (h.key, h.revision) <= (k.key, $3) AND h.key >= k.key
+		ORDER BY h.key DESC, h.revision DESC LIMIT 1`
 	presentSQL = ` FROM bulkhead_keys k WHERE k.key >= $1 AND k.key < $2
 		AND 0 = CASE WHEN k.revision <= $3 THEN k.deleted ELSE (SELECT h.deleted` + historySQL + `) END`
 	pageSQL = `SELECT k.key, CASE WHEN k.revision <= $3 THEN k.revision ELSE (SELECT h.revision` + historySQL + `) END,
-		CASE WHEN k.revision <= $3 THEN ` + valueSQL + ` ELSE (SELECT h.value` + historySQL + `) END` + presentSQL + ` ORDER BY k.key LIMIT $4`
+		CASE WHEN k.revision <= $3 THEN ` + valueSQL + ` ELSE (SELECT h.value` + historySQL + `) END` +
+		presentSQL + ` ORDER BY k.key LIMIT $4`
 	countSQL = `SELECT count(*)` + presentSQL
 
 	firstRows, mostRows = 128, 2048
@@ -97,7 +99,8 @@ func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield f
 		request.Span = request.Span.After(page.Items[taken-1].Key)
 		if taken == request.Limit {
 			start, end := bounds(request.Span)
-			if err := s.readAt(ctx, request.Revision, Exec(countSQL, start, end, request.Revision).Into(&page.Remaining)); err != nil {
+			err := s.readAt(ctx, request.Revision, Exec(countSQL, start, end, request.Revision).Into(&page.Remaining))
+			if err != nil {
 				return err
 			}
 			return yield(page)
@@ -109,7 +112,9 @@ func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield f
 	}
 }
 
-func (s *Store) readItems(ctx context.Context, request storage.RangeRequest, limit int64) (items []storage.Item, size int, err error) {
+func (s *Store) readItems(
+	ctx context.Context, request storage.RangeRequest, limit int64,
+) (items []storage.Item, size int, err error) {
 	start, end := bounds(request.Span)
 	statement := Exec(pageSQL, start, end, request.Revision, limit)
 	statement.Scan = func(rows Rows) error {

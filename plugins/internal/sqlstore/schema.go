@@ -43,7 +43,8 @@ func (s *Store) readState(into *state) Statement {
 func checkVersion(version int64) error {
 	switch {
 	case version > SchemaVersion:
-		return fmt.Errorf("the database has schema version %d, and this plugin reads only up to %d: run a newer plugin", version, SchemaVersion)
+		return fmt.Errorf("the database has schema version %d, and this plugin reads only up to %d: run a newer plugin",
+			version, SchemaVersion)
 	case version < 1:
 		return errors.New("the table bulkhead_meta has lost its row: restore the database from a backup")
 	}
@@ -59,7 +60,8 @@ func (s *Store) verify(found state, known int64) error {
 	case found.id != s.id:
 		err = errors.New("the database now holds another store: restart Bulkhead to serve that")
 	case found.revision < known:
-		err = fmt.Errorf("the database has gone back from revision %d to %d, as after a restore or a failover that lost writes: restart Bulkhead and its clients",
+		err = fmt.Errorf("the database has gone back from revision %d to %d, "+
+			"as after a restore or a failover that lost writes: restart Bulkhead and its clients",
 			known, found.revision)
 	}
 	if err != nil {
@@ -79,12 +81,15 @@ func (s *Store) observe(ctx context.Context, statements ...Statement) (state, er
 }
 
 // transact runs reads and then what decide returns, with no other writer in between.
-func (s *Store) transact(ctx context.Context, announce bool, reads []Statement, decide func(state) ([]Statement, error)) error {
+func (s *Store) transact(
+	ctx context.Context, announce bool, reads []Statement, decide func(state) ([]Statement, error),
+) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionLimit)
 	defer cancel()
 	var found state
 	known := s.tail.head()
-	return s.database.Write(ctx, Transaction{Announce: announce, Reads: append(reads, s.readState(&found)), Decide: func() ([]Statement, error) {
+	reads = append(reads, s.readState(&found))
+	return s.database.Write(ctx, Transaction{Announce: announce, Reads: reads, Decide: func() ([]Statement, error) {
 		if err := s.verify(found, known); err != nil {
 			return nil, err
 		}

@@ -57,8 +57,9 @@ type Store struct {
 func Open(ctx context.Context, options Options) (*Store, error) {
 	s := &Store{
 		database: options.Database, logger: options.Logger,
-		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + options.Database.Now() + ` FROM bulkhead_meta WHERE id = 1`,
-		writes:   make(chan *pending), wakeFollow: make(signal, 1), wakeExpiry: make(signal, 1),
+		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + options.Database.Now() +
+			` FROM bulkhead_meta WHERE id = 1`,
+		writes: make(chan *pending), wakeFollow: make(signal, 1), wakeExpiry: make(signal, 1),
 	}
 	// The version is read alone, since it is the one column that every schema has.
 	var found state

@@ -13,8 +13,10 @@ const (
 	tailBytes = 4 << 20
 
 	// The CASE keeps a planner from choosing the index of keys, whose rows it would have to sort.
-	eventsSQL = `SELECT l.revision, l.key, l.deleted, l.previous, l.value, (SELECT p.value FROM bulkhead_log p WHERE p.revision = l.previous)
-		FROM bulkhead_log l WHERE l.revision > $3 AND l.revision <= $4 AND CASE WHEN l.key >= $1 AND l.key < $2 THEN 1 ELSE 0 END = 1
+	eventsSQL = `SELECT l.revision, l.key, l.deleted, l.previous, l.value,
+		(SELECT p.value FROM bulkhead_log p WHERE p.revision = l.previous)
+		FROM bulkhead_log l WHERE l.revision > $3 AND l.revision <= $4
+		AND CASE WHEN l.key >= $1 AND l.key < $2 THEN 1 ELSE 0 END = 1
 		ORDER BY l.revision LIMIT $5`
 	// eventsWindow bounds how many revisions one statement examines.
 	eventsWindow = 4096
@@ -121,7 +123,8 @@ func eventsBetween(span storage.Span, after, upTo, limit int64) *history {
 			var key []byte
 			var deleted int64
 			var event storage.Event
-			if err := rows.Scan(&event.Revision, &key, &deleted, &event.PreviousRevision, &event.Value, &event.Previous); err != nil {
+			err := rows.Scan(&event.Revision, &key, &deleted, &event.PreviousRevision, &event.Value, &event.Previous)
+			if err != nil {
 				return err
 			}
 			event.Key, event.Deleted = string(key), deleted != 0

@@ -28,7 +28,10 @@ type watcher struct {
 // Watch implements storage.Store.
 func (s *Store) Watch(ctx context.Context, request storage.WatchRequest) (storage.Watcher, error) {
 	ctx, stop := context.WithCancelCause(ctx)
-	return &watcher{store: s, span: request.Span, ctx: ctx, stop: stop, asked: make(signal, 1), examined: request.After, rows: firstRows}, nil
+	return &watcher{
+		store: s, span: request.Span, ctx: ctx, stop: stop, asked: make(signal, 1), examined: request.After,
+		rows: firstRows,
+	}, nil
 }
 
 func (w *watcher) Next() (storage.Batch, error) {

@@ -25,7 +25,8 @@ const (
 )
 
 // ErrNotInstalled means that PostgreSQL's programs were not found.
-var ErrNotInstalled = errors.New("PostgreSQL is not installed: install Debian's postgresql package, or put initdb, postgres and psql on PATH")
+var ErrNotInstalled = errors.New("PostgreSQL is not installed: install Debian's postgresql package, " +
+	"or put initdb, postgres and psql on PATH")
 
 // Server is a running cluster, which keeps its data and its port over restarts.
 type Server struct {

@@ -44,7 +44,8 @@ func (s *size) check(was size) error {
 	case s.entries > max(maxEntries, was.entries):
 		return Excess(fmt.Sprintf("a body is limited to %d entries in its lists and maps", maxEntries))
 	case s.weight > max(maxWeight, was.weight):
-		return Excess(fmt.Sprintf("too much is nested too deeply: bytes times their depth are limited to %d", maxWeight))
+		return Excess(fmt.Sprintf("too much is nested too deeply: bytes times their depth are limited to %d",
+			maxWeight))
 	}
 	return nil
 }

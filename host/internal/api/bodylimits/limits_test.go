@@ -93,26 +93,38 @@ func TestProtobuf(t *testing.T) {
 		schema []byte
 		want   string
 	}{
-		"deepest":                 {negated(maxDepth - outer), ""},
-		"too deep":                {negated(maxDepth - outer + 1), "1000 levels"},
-		"behind an odd number":    {bytes.Join([][]byte{{0xf8, 0x7f}, overlong, negated(maxDepth)}, nil), "1000 levels"},
-		"behind a group":          {bytes.Join([][]byte{{0xfb, 0x7f}, wrap([]byte{0xff}, schemaNot), {0xfc, 0x7f}, negated(maxDepth)}, nil), "1000 levels"},
-		"in a map":                {wrap(negated(maxDepth), schemaProperties, 2), "1000 levels"},
-		"in embedded JSON":        {wrap([]byte(nested(maxDepth, "")), schemaDefault, 1), "1000 levels"},
-		"text like a message":     {wrap(negated(2*maxDepth), 1), ""},
-		"too many objects":        {bytes.Repeat(wrap(nil, schemaAllOf), maxObjects), "nested objects"},
-		"too many entries":        {bytes.Repeat(wrap(nil, schemaRequired), maxEntries), "250000 entries"},
-		"a value past its entry":  {append(wrap([]byte{2<<3 | 2, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed"},
-		"a value of another type": {append(wrap([]byte{2 << 3, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed"},
+		"deepest":  {negated(maxDepth - outer), ""},
+		"too deep": {negated(maxDepth - outer + 1), "1000 levels"},
+		"behind an odd number": {
+			bytes.Join([][]byte{{0xf8, 0x7f}, overlong, negated(maxDepth)}, nil), "1000 levels",
+		},
+		"behind a group": {
+			bytes.Join([][]byte{{0xfb, 0x7f}, wrap([]byte{0xff}, schemaNot), {0xfc, 0x7f}, negated(maxDepth)}, nil),
+			"1000 levels",
+		},
+		"in a map":            {wrap(negated(maxDepth), schemaProperties, 2), "1000 levels"},
+		"in embedded JSON":    {wrap([]byte(nested(maxDepth, "")), schemaDefault, 1), "1000 levels"},
+		"text like a message": {wrap(negated(2*maxDepth), 1), ""},
+		"too many objects":    {bytes.Repeat(wrap(nil, schemaAllOf), maxObjects), "nested objects"},
+		"too many entries":    {bytes.Repeat(wrap(nil, schemaRequired), maxEntries), "250000 entries"},
+		"a value past its entry": {
+			append(wrap([]byte{2<<3 | 2, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed",
+		},
+		"a value of another type": {
+			append(wrap([]byte{2 << 3, 3}, schemaProperties), wrap(nil, schemaNot)...), "entry is malformed",
+		},
 	} {
 		definition := wrap(c.schema, 2, 7, 4, 1)
 		if err := new(extensionsv1.CustomResourceDefinition).Unmarshal(definition); err != nil {
 			t.Errorf("%s: the decoder would have refused it: %v", what, err)
 		}
 		body := append([]byte("k8s\x00"), wrap(definition, 2)...)
-		expect(t, what, Protobuf(body, extensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), scheme), c.want)
-		named := append(body, wrap(append(wrap([]byte("apiextensions.k8s.io/v1"), 1), wrap([]byte("CustomResourceDefinition"), 2)...), 1)...)
-		expect(t, what+", sent as another kind", Protobuf(named, extensionsv1.SchemeGroupVersion.WithKind("Other"), scheme), c.want)
+		expect(t, what, Protobuf(body, extensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), scheme),
+			c.want)
+		named := append(body, wrap(append(wrap([]byte("apiextensions.k8s.io/v1"), 1),
+			wrap([]byte("CustomResourceDefinition"), 2)...), 1)...)
+		expect(t, what+", sent as another kind",
+			Protobuf(named, extensionsv1.SchemeGroupVersion.WithKind("Other"), scheme), c.want)
 	}
 }
 
@@ -202,7 +214,9 @@ func FuzzProtobufIsNeverMeasuredShort(f *testing.F) {
 	named := map[string]extensionsv1.JSONSchemaProps{"a": {Not: &leaf}}
 	every, _ := (&extensionsv1.JSONSchemaProps{
 		Properties: named, PatternProperties: named, Definitions: named, OneOf: []extensionsv1.JSONSchemaProps{leaf},
-		Items:                &extensionsv1.JSONSchemaPropsOrArray{Schema: &leaf, JSONSchemas: []extensionsv1.JSONSchemaProps{leaf}},
+		Items: &extensionsv1.JSONSchemaPropsOrArray{
+			Schema: &leaf, JSONSchemas: []extensionsv1.JSONSchemaProps{leaf},
+		},
 		AdditionalProperties: &extensionsv1.JSONSchemaPropsOrBool{Schema: &leaf},
 		Dependencies:         extensionsv1.JSONSchemaDependencies{"a": {Schema: &leaf}},
 	}).Marshal()

@@ -27,7 +27,8 @@ func YAML(text []byte) error {
 		return JSON(text)
 	}
 	if countMarks(text) > maxMarks {
-		return Excess(fmt.Sprintf("a YAML body is limited to %d commas, brackets and list or map markers; send it as JSON", maxMarks))
+		return Excess(fmt.Sprintf("a YAML body is limited to %d commas, brackets and list or map markers; "+
+			"send it as JSON", maxMarks))
 	}
 	// Only a later version than the decoder's shows a document with its aliases unexpanded.
 	var document yaml.Node

@@ -32,7 +32,8 @@ func Converts(resource *catalog.Resource) respond.Converts {
 		if as.Empty() {
 			return !resource.Custom || mediaType != runtime.ContentTypeProtobuf
 		}
-		if version := as.GroupVersion(); version != metav1.SchemeGroupVersion && version != metav1beta1.SchemeGroupVersion {
+		version := as.GroupVersion()
+		if version != metav1.SchemeGroupVersion && version != metav1beta1.SchemeGroupVersion {
 			return false
 		}
 		if as.Kind == TableKind {
@@ -44,16 +45,25 @@ func Converts(resource *catalog.Resource) respond.Converts {
 
 // Whole encodes an object or a list in any negotiated media, with nothing reused. table is read
 // only if the media asks for a Table.
-func Whole(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object) ([]byte, error) {
+func Whole(
+	ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions,
+	object runtime.Object,
+) ([]byte, error) {
 	return whole(ctx, resource, media, table, object, false)
 }
 
 // Answer is Whole for what answers the request of ctx, whose audit event gets the object as it is shown.
-func Answer(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object) ([]byte, error) {
+func Answer(
+	ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions,
+	object runtime.Object,
+) ([]byte, error) {
 	return whole(ctx, resource, media, table, object, audit.Recorded(ctx))
 }
 
-func whole(ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions, object runtime.Object, audited bool) ([]byte, error) {
+func whole(
+	ctx context.Context, resource *catalog.Resource, media respond.Media, table *metav1.TableOptions,
+	object runtime.Object, audited bool,
+) ([]byte, error) {
 	serializers, version := resource.Model.Serializers, resource.Kind.GroupVersion()
 	if _, isStatus := object.(*metav1.Status); !isStatus && !media.As.Empty() {
 		var err error
@@ -69,7 +79,10 @@ func whole(ctx context.Context, resource *catalog.Resource, media respond.Media,
 	return runtime.Encode(serializers.EncoderForVersion(media.Encoder(), version), object)
 }
 
-func convert(ctx context.Context, resource *catalog.Resource, as schema.GroupVersionKind, table *metav1.TableOptions, object runtime.Object) (runtime.Object, error) {
+func convert(
+	ctx context.Context, resource *catalog.Resource, as schema.GroupVersionKind, table *metav1.TableOptions,
+	object runtime.Object,
+) (runtime.Object, error) {
 	list, isList := object.(metav1.ListInterface)
 	if _, single := object.(*unstructured.Unstructured); single {
 		isList = false // It has a list's methods too.
@@ -100,7 +113,9 @@ func metadataOf(object runtime.Object, version schema.GroupVersion) (*metav1.Par
 	return partial, nil
 }
 
-func metadataListOf(object runtime.Object, list metav1.ListInterface, version schema.GroupVersion) (runtime.Object, error) {
+func metadataListOf(
+	object runtime.Object, list metav1.ListInterface, version schema.GroupVersion,
+) (runtime.Object, error) {
 	var items []metav1.PartialObjectMetadata
 	err := meta.EachListItem(object, func(item runtime.Object) error {
 		partial, err := metadataOf(item, version)
@@ -109,14 +124,20 @@ func metadataListOf(object runtime.Object, list metav1.ListInterface, version sc
 		}
 		return err
 	})
-	metadata := metav1.ListMeta{ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue(), RemainingItemCount: list.GetRemainingItemCount()}
+	metadata := metav1.ListMeta{
+		ResourceVersion: list.GetResourceVersion(), Continue: list.GetContinue(),
+		RemainingItemCount: list.GetRemainingItemCount(),
+	}
 	if version == metav1beta1.SchemeGroupVersion {
 		return &metav1beta1.PartialObjectMetadataList{ListMeta: metadata, Items: items}, err
 	}
 	return &metav1.PartialObjectMetadataList{ListMeta: metadata, Items: items}, err
 }
 
-func tableOf(ctx context.Context, resource *catalog.Resource, version schema.GroupVersion, options *metav1.TableOptions, object runtime.Object) (runtime.Object, error) {
+func tableOf(
+	ctx context.Context, resource *catalog.Resource, version schema.GroupVersion, options *metav1.TableOptions,
+	object runtime.Object,
+) (runtime.Object, error) {
 	table, err := resource.Table.ConvertToTable(ctx, object, options)
 	if err != nil {
 		return nil, err

@@ -59,9 +59,11 @@ func newConfigMaps(t *testing.T, count, size int) *configMaps {
 	c.store = store.New(store.Options{Backend: c.backend, Logger: hclog.NewNullLogger()})
 	c.collection = c.store.Collection(store.Kind{Prefix: "maps", Codec: c})
 	c.resource = &catalog.Resource{
-		Kind:   corev1.SchemeGroupVersion.WithKind("ConfigMap"),
-		Model:  &catalog.Model{UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme)},
-		Stored: registry.New(c.collection, registry.Rules{NewList: func() runtime.Object { return &corev1.ConfigMapList{} }}),
+		Kind:  corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+		Model: &catalog.Model{UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme)},
+		Stored: registry.New(c.collection, registry.Rules{NewList: func() runtime.Object {
+			return &corev1.ConfigMapList{}
+		}}),
 	}
 	for i := range count {
 		c.put(t, fmt.Sprintf("map-%03d", i), strings.Repeat("é", size/2)+"<&>")
@@ -70,9 +72,11 @@ func newConfigMaps(t *testing.T, count, size int) *configMaps {
 }
 
 func (c *configMaps) put(t *testing.T, name, value string) {
-	_, err := c.collection.Write(t.Context(), store.Target{Name: name}, func(context.Context, runtime.Object) (store.Change, error) {
-		return store.Change{Object: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"k": value}}}, nil
-	})
+	create := func(context.Context, runtime.Object) (store.Change, error) {
+		object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string]string{"k": value}}
+		return store.Change{Object: object}, nil
+	}
+	_, err := c.collection.Write(t.Context(), store.Target{Name: name}, create)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,8 +115,10 @@ func TestJoinedBodiesEqualTheSerializersOutput(t *testing.T) {
 		c := newConfigMaps(t, count, 300)
 		whole, _ := c.resource.Stored.List(t.Context(), nil)
 		for _, form := range c.forms() {
-			if got, err := c.list(NewMemo(1<<20, time.Now), form, 0); err != nil || !bytes.Equal(got, c.reference(t, form, whole)) {
-				t.Errorf("%d items as %s: %v\n got %q\nwant %q", count, form.MediaType(), err, got, c.reference(t, form, whole))
+			got, err := c.list(NewMemo(1<<20, time.Now), form, 0)
+			if err != nil || !bytes.Equal(got, c.reference(t, form, whole)) {
+				t.Errorf("%d items as %s: %v\n got %q\nwant %q",
+					count, form.MediaType(), err, got, c.reference(t, form, whole))
 			}
 		}
 	}
@@ -129,9 +135,12 @@ func TestObjectsAndEventsEqualTheSerializersOutput(t *testing.T) {
 		}
 		var framed bytes.Buffer
 		stream := c.offer(form).StreamSerializer
-		event, _ := runtime.Encode(stream.Serializer, &metav1.WatchEvent{Type: "MODIFIED", Object: runtime.RawExtension{Raw: want}})
+		event, _ := runtime.Encode(stream.Serializer, &metav1.WatchEvent{
+			Type: "MODIFIED", Object: runtime.RawExtension{Raw: want},
+		})
 		_, _ = stream.NewFrameWriter(&framed).Write(event)
-		if got := bytes.Join(AppendEvent(nil, form.protobuf, watch.Modified, form.AppendObject(nil, body)), nil); !bytes.Equal(got, framed.Bytes()) {
+		got := bytes.Join(AppendEvent(nil, form.protobuf, watch.Modified, form.AppendObject(nil, body)), nil)
+		if !bytes.Equal(got, framed.Bytes()) {
 			t.Errorf("event:\n got %q\nwant %q", got, framed.Bytes())
 		}
 	}
@@ -154,7 +163,8 @@ func TestListLargerThanMemoAndBufferStreamsWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 		want, _ := c.resource.Stored.List(t.Context(), nil)
-		if !equality.Semantic.DeepEqual(got.Items, want.(*corev1.ConfigMapList).Items[:25]) || got.Continue == "" || *got.RemainingItemCount != 5 {
+		if !equality.Semantic.DeepEqual(got.Items, want.(*corev1.ConfigMapList).Items[:25]) || got.Continue == "" ||
+			*got.RemainingItemCount != 5 {
 			t.Errorf("%s: %d items, metadata %+v", form.MediaType(), len(got.Items), got.ListMeta)
 		}
 	}
@@ -210,7 +220,8 @@ func TestLongListDecodesOnlyWhatChanged(t *testing.T) {
 			before := c.decodes.Load()
 			got, err := c.list(memo, form, 0)
 			decodes := c.decodes.Load() - before
-			if whole, _ := c.resource.Stored.List(t.Context(), nil); err != nil || !bytes.Equal(got, c.reference(t, form, whole)) {
+			whole, _ := c.resource.Stored.List(t.Context(), nil)
+			if err != nil || !bytes.Equal(got, c.reference(t, form, whole)) {
 				t.Fatalf("%s: the list is not the serializer's: %v", form.MediaType(), err)
 			}
 			return decodes
@@ -219,7 +230,8 @@ func TestLongListDecodesOnlyWhatChanged(t *testing.T) {
 		c.put(t, "map-010", "shorter in "+form.MediaType())
 		c.put(t, "map-700", strings.Repeat("longer in "+form.MediaType(), 50))
 		if changed := decodesOfList(); first < 900 || repeated != 0 || changed != 2 {
-			t.Errorf("%s: decoded %d values, then %d, then %d after two writes", form.MediaType(), first, repeated, changed)
+			t.Errorf("%s: decoded %d values, then %d, then %d after two writes",
+				form.MediaType(), first, repeated, changed)
 		}
 		c.put(t, "map-000"+hex.EncodeToString([]byte(form.MediaType())), "new")
 		if added := decodesOfList(); added == 0 || added >= 900 {

@@ -35,7 +35,7 @@ type Form struct {
 	// objectHead and listHead carry the kind: an opening brace and two members, or the protobuf
 	// envelope up to its message.
 	objectHead, listHead []byte
-	// hasRuns says that the memo kept most of the last long list, so that the next may be skimmed.
+	// hasRuns says that the memo kept most of the last long list, so that the next may omit values.
 	hasRuns atomic.Bool
 }
 

@@ -71,7 +71,7 @@ func (m *Memo) Body(form *Form, item storage.Item) ([]byte, error) {
 	return m.body(form, store.Entry{Item: item}, 0)
 }
 
-// ListedBody returns the body of a listed value, which must not be skimmed.
+// ListedBody returns the body of a listed value, which must not have been omitted.
 func (m *Memo) ListedBody(form *Form, entry store.Entry) ([]byte, error) {
 	return m.body(form, entry, protectedFor)
 }

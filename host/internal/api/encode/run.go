@@ -124,7 +124,7 @@ func (m *Memo) build(w *wanted, fill filler) (stretch, error) {
 	return w.stretch(built.part, shared), nil
 }
 
-// filler gives skimmed entries their values.
+// filler gives entries the values that were omitted.
 type filler func([]*store.Entry) error
 
 // gather returns the bodies that the memo has, and fills the other entries. It skips those at hand.

@@ -59,10 +59,13 @@ type scanner struct {
 }
 
 // scan yields the listing's items in order, and returns its metadata.
-func (m *Memo) scan(ctx context.Context, form *Form, listing *store.Listing, yield func(stretch) error) (metav1.ListMeta, error) {
-	s := scanner{memo: m, form: form, yield: yield, fill: func(entries []*store.Entry) error { return listing.Fill(ctx, entries) }}
+func (m *Memo) scan(
+	ctx context.Context, form *Form, listing *store.Listing, yield func(stretch) error,
+) (metav1.ListMeta, error) {
+	fill := func(entries []*store.Entry) error { return listing.Fill(ctx, entries) }
+	s := scanner{memo: m, form: form, yield: yield, fill: fill}
 	if form.hasRuns.Load() {
-		listing.Skim()
+		listing.OmitValues()
 	}
 	metadata, err := listing.Scan(ctx, s.add)
 	switch {

@@ -130,7 +130,8 @@ func FuzzVerify(f *testing.F) {
 				t.Fatal("a wrong checksum passed")
 			}
 			header.Taken = sampleHeader.Taken // JSON reads some times that it can't write.
-			if _, again, err := decode(t, encode(t, header, entries...)); err != nil || !reflect.DeepEqual(again, entries) {
+			_, again, err := decode(t, encode(t, header, entries...))
+			if err != nil || !reflect.DeepEqual(again, entries) {
 				t.Fatalf("%v came back as %v, %v", entries, again, err)
 			}
 		}
@@ -155,7 +156,8 @@ func TestSaveIsPrivateAndAllOrNothing(t *testing.T) {
 	}
 	content, _ := os.ReadFile(path)
 	files, _ := os.ReadDir(folder)
-	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o600 || !bytes.Equal(content, sampleFile) || len(files) != 1 {
+	info, err := os.Stat(path)
+	if err != nil || info.Mode().Perm() != 0o600 || !bytes.Equal(content, sampleFile) || len(files) != 1 {
 		t.Errorf("the folder holds %v, and the file (%v, %v) %q", files, info, err, content)
 	}
 

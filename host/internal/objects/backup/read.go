@@ -109,14 +109,16 @@ func (r *reader) header() (header Header, err error) {
 	}
 	version := r.number()
 	if r.err == nil && version != format {
-		return header, fmt.Errorf("it has format %d, and this bulkhead reads only format %d; run a newer bulkhead", version, format)
+		return header, fmt.Errorf("it has format %d, and this bulkhead reads only format %d; run a newer bulkhead",
+			version, format)
 	}
 	described := r.field(maxHeaderBytes)
 	if r.err != nil {
 		return header, r.err
 	}
 	// The upper bound leaves a restore room to raise the revision.
-	if json.Unmarshal(described, &header) != nil || header.Revision < 1 || header.Revision > math.MaxInt64/2 || !strings.HasPrefix(header.Prefix, "/") {
+	if json.Unmarshal(described, &header) != nil || header.Revision < 1 || header.Revision > math.MaxInt64/2 ||
+		!strings.HasPrefix(header.Prefix, "/") {
 		return header, corrupt("its header can't be read")
 	}
 	return header, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
@@ -34,7 +35,7 @@ type flakyCache struct {
 func (f *flakyCache) failure(ctx context.Context) error {
 	switch f.state.Load() {
 	case dead:
-		return cache.ErrUnavailable
+		return hostside.ErrCacheUnavailable
 	case frozen:
 		<-ctx.Done()
 		return ctx.Err()
@@ -54,7 +55,8 @@ func (f *flakyCache) Get(ctx context.Context, _, key string, _ int64) (storage.I
 
 func (f *flakyCache) Range(ctx context.Context, request cache.RangeRequest, yield func(cache.Page) error) error {
 	f.asked = request.Revision
-	return f.store.Range(ctx, storage.RangeRequest{Span: request.Span, Limit: request.Limit}, func(page storage.Page) (err error) {
+	plain := storage.RangeRequest{Span: request.Span, Limit: request.Limit}
+	return f.store.Range(ctx, plain, func(page storage.Page) (err error) {
 		for i := 0; err == nil && i < len(page.Items); i++ {
 			if err = f.failure(ctx); err == nil {
 				err = yield(cache.Page{Revision: page.Revision, Items: []cache.Item{{Item: page.Items[i]}}})
@@ -114,7 +116,8 @@ func TestStorageFinishesABrokenRangeAtTheSameRevision(t *testing.T) {
 		var got []string
 		var remaining int64
 		began := time.Now()
-		err := s.Select(t.Context(), Query{RangeRequest: cache.RangeRequest{Limit: 3}, Current: true}, func(page cache.Page) error {
+		query := Query{RangeRequest: cache.RangeRequest{Limit: 3}, Current: true}
+		err := s.Select(t.Context(), query, func(page cache.Page) error {
 			for _, item := range page.Items {
 				got = append(got, item.Key)
 			}
@@ -125,9 +128,11 @@ func TestStorageFinishesABrokenRangeAtTheSameRevision(t *testing.T) {
 			return nil
 		})
 		if err != nil || !slices.Equal(got, []string{"a", "c", "d"}) || remaining != 1 || c.asked != last {
-			t.Errorf("got %q with %d left, %v, having asked the cache for revision %d of %d", got, remaining, err, c.asked, last)
+			t.Errorf("got %q with %d left, %v, having asked the cache for revision %d of %d",
+				got, remaining, err, c.asked, last)
 		}
-		if item, _, err := s.GetStale(t.Context(), "", "b", 0); err != nil || item.Revision == 0 || time.Since(began) > timeout {
+		item, _, err := s.GetStale(t.Context(), "", "b", 0)
+		if err != nil || item.Revision == 0 || time.Since(began) > timeout {
 			t.Errorf("got %+v, %v after %s; only the first read may wait", item, err, time.Since(began))
 		}
 	})

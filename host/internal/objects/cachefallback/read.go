@@ -52,7 +52,9 @@ func (s *Store) Select(ctx context.Context, query Query, yield func(cache.Page) 
 }
 
 // read leaves in unread what it has not yielded, unless it is done.
-func (u *uptime) read(ctx context.Context, unread *cache.RangeRequest, yield func(cache.Page) error) (done bool, stopped error) {
+func (u *uptime) read(
+	ctx context.Context, unread *cache.RangeRequest, yield func(cache.Page) error,
+) (done bool, stopped error) {
 	call := u.call(ctx)
 	err := call.cache.Range(call.ctx, *unread, func(page cache.Page) error {
 		call.silence.Stop()

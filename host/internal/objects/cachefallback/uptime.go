@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
@@ -56,7 +57,8 @@ func (s *Store) Use(ctx context.Context, c cache.Cache, logger hclog.Logger) {
 		}
 		if progress.stalled() {
 			s.expect(0)
-			logger.Warn("the cache has stopped following storage; reading from storage until it catches up", "revision", revision, "storage", progress.target)
+			logger.Warn("the cache has stopped following storage; reading from storage until it catches up",
+				"revision", revision, "storage", progress.target)
 		} else {
 			s.expect(returnWait)
 			logger.Debug("reading from storage while the cache is away")
@@ -148,7 +150,7 @@ func (u *uptime) call(ctx context.Context) call {
 
 // finish ends the call, and the uptime too if err says that the cache is gone.
 func (c call) finish(err error) {
-	if c.ctx.Err() == nil && errors.Is(err, cache.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
+	if c.ctx.Err() == nil && errors.Is(err, hostside.ErrCacheUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
 		c.end()
 	}
 	c.release()

@@ -32,8 +32,8 @@ type Entry struct {
 	// batch is set where values are decoded many at a time. position is the entry's in it.
 	batch    *batch
 	position int
-	// skimmed, unless it is 0, stands for the value, which Fill can read at the revision readAt.
-	skimmed cache.Fingerprint
+	// omitted, unless it is 0, stands for the value, which Fill can read at the revision readAt.
+	omitted cache.Fingerprint
 	readAt  int64
 }
 
@@ -61,8 +61,8 @@ type Listing struct {
 	// stale is true where the client allows a revision before the current one.
 	stale bool
 	// counts is false where a count of the remaining keys would not be one of the remaining items.
-	counts bool
-	skims  bool
+	counts      bool
+	omitsValues bool
 }
 
 // List checks query and resolves the API's resourceVersion rules. It reads nothing.
@@ -137,7 +137,7 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	request.Span, request.Revision, request.Exact = l.span, max(l.revision, l.atLeast), l.revision != 0
 	if delegated {
 		_, remote := l.collection.kind.Codec.(RemoteCodec)
-		request.Limit, request.OmitValues = l.limit, l.skims && !remote
+		request.Limit, request.OmitValues = l.limit, l.omitsValues && !remote
 	}
 	query := cachefallback.Query{RangeRequest: request, Current: !l.stale && !request.Exact}
 	var (
@@ -154,7 +154,7 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 			if l.limit > 0 && selected == l.limit {
 				return errPageFull
 			}
-			entry := Entry{Item: item.Item, batch: batch, position: i, skimmed: item.Fingerprint, readAt: page.Revision}
+			entry := Entry{Item: item.Item, batch: batch, position: i, omitted: item.Fingerprint, readAt: page.Revision}
 			entry, ok, err := l.pick(entry, delegated && !item.Undecided)
 			if ok {
 				selected, lastKey = selected+1, item.Key

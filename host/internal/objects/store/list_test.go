@@ -85,7 +85,8 @@ func TestExpiredTokenOffersOneThatGoesOn(t *testing.T) {
 	if !errors.As(err, &expired) || !apierrors.IsResourceExpired(err) {
 		t.Fatalf("got %v, want 410", err)
 	}
-	if keys, _, err := listKeys(t, c, Query{Continue: expired.ErrStatus.Continue}); err != nil || !slices.Equal(keys, []string{"ab/1", "b/1"}) {
+	keys, _, err := listKeys(t, c, Query{Continue: expired.ErrStatus.Continue})
+	if err != nil || !slices.Equal(keys, []string{"ab/1", "b/1"}) {
 		t.Errorf("got %q, %v", keys, err)
 	}
 }
@@ -101,7 +102,8 @@ func TestFutureRevisionIsAwaitedThenRefused(t *testing.T) {
 			synctest.Wait()
 			putThing(t, c, "b", "1", nil)
 		}()
-		if keys, _, err := listKeys(t, c, Query{ResourceVersion: "6", Match: metav1.ResourceVersionMatchExact}); err != nil || len(keys) != 5 {
+		keys, _, err := listKeys(t, c, Query{ResourceVersion: "6", Match: metav1.ResourceVersionMatchExact})
+		if err != nil || len(keys) != 5 {
 			t.Errorf("got %q, %v", keys, err)
 		}
 	})
@@ -113,7 +115,9 @@ func FuzzContinueTokenStaysInItsNamespace(f *testing.F) {
 	}
 	f.Add("not a token")
 	f.Fuzz(func(t *testing.T, text string) {
-		keys, _, err := listKeys(t, fourThings(t, memory.New()), Query{Selector: Selector{Namespace: "a"}, Continue: text})
+		keys, _, err := listKeys(t, fourThings(t, memory.New()), Query{
+			Selector: Selector{Namespace: "a"}, Continue: text,
+		})
 		if slices.Contains(keys, "ab/1") {
 			t.Errorf("token %q reached another namespace (error %v)", text, err)
 		}

@@ -31,7 +31,9 @@ func TestOnlyWhatTheCacheLeftUndecidedIsDecoded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := things(memory.New())
 		item := func(name, value string, undecided bool) cache.Item {
-			return cache.Item{Item: storage.Item{Key: c.prefix + name, Value: []byte(value), Revision: 1}, Undecided: undecided}
+			return cache.Item{
+				Item: storage.Item{Key: c.prefix + name, Value: []byte(value), Revision: 1}, Undecided: undecided,
+			}
 		}
 		go c.backend.Use(t.Context(), onePage{items: []cache.Item{
 			item("a/decided", "decoding this would fail", false),
@@ -39,7 +41,9 @@ func TestOnlyWhatTheCacheLeftUndecidedIsDecoded(t *testing.T) {
 			item("a/red", `{"metadata":{"labels":{"colour":"red"}}}`, true),
 		}}, hclog.NewNullLogger())
 		time.Sleep(time.Second)
-		keys, _, err := listKeys(t, c, Query{Selector: Selector{Labels: labels.SelectorFromSet(labels.Set{"colour": "red"})}})
+		keys, _, err := listKeys(t, c, Query{
+			Selector: Selector{Labels: labels.SelectorFromSet(labels.Set{"colour": "red"})},
+		})
 		if err != nil || !slices.Equal(keys, []string{"a/decided", "a/red"}) {
 			t.Errorf("got %q, %v", keys, err)
 		}

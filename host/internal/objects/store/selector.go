@@ -40,7 +40,8 @@ func (c *Collection) narrow(selector Selector) (filter watch.Filter, scope strin
 	var requirements fields.Requirements
 	if selector.Fields != nil {
 		requirements = selector.Fields.Requirements()
-		if value, ok := selector.Fields.RequiresExactMatch(namespaceField); ok && namespace == "" && !strings.Contains(value, "/") {
+		value, ok := selector.Fields.RequiresExactMatch(namespaceField)
+		if ok && namespace == "" && !strings.Contains(value, "/") {
 			namespace = value
 		}
 		name, _ = selector.Fields.RequiresExactMatch(nameField)
@@ -58,7 +59,8 @@ func (c *Collection) narrow(selector Selector) (filter watch.Filter, scope strin
 		decided := requirement.Field == nameField && filter.Key != "" && requirement.Value == name ||
 			requirement.Field == namespaceField && namespace != "" && requirement.Value == namespace
 		if !equal || !decided {
-			filter.Fields = append(filter.Fields, watch.Field{Name: requirement.Field, Value: requirement.Value, Equal: equal})
+			field := watch.Field{Name: requirement.Field, Value: requirement.Value, Equal: equal}
+			filter.Fields = append(filter.Fields, field)
 		}
 	}
 	if selector.Labels != nil && !selector.Labels.Empty() {

@@ -55,7 +55,10 @@ func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error
 // after which events begin.
 func (w *Watch) Start(ctx context.Context, visit func(Entry) error) (int64, error) {
 	if w.query.InitialEvents {
-		query := Query{Selector: w.query.Selector, ResourceVersion: formatRevision(w.after), Match: metav1.ResourceVersionMatchNotOlderThan}
+		query := Query{
+			Selector: w.query.Selector, ResourceVersion: formatRevision(w.after),
+			Match: metav1.ResourceVersionMatchNotOlderThan,
+		}
 		if w.query.ResourceVersion == "" || w.query.ResourceVersion == "0" {
 			// The client may write as soon as it sees the header, and expects each write as an event.
 			query.Match = metav1.ResourceVersionMatchExact

@@ -69,5 +69,6 @@ func (c Copy) compare(ctx context.Context, began time.Time) error {
 }
 
 func differs(key, how string) error {
-	return fmt.Errorf("the final comparison failed: %q %s; is another server still using the source or the target?", key, how)
+	return fmt.Errorf("the final comparison failed: %q %s; is another server still using the source or the target?",
+		key, how)
 }

@@ -62,7 +62,8 @@ func (c Copy) Run(ctx context.Context) error {
 		return err
 	}
 	if err := c.fill(ctx, held, mustClear, began); err != nil {
-		return fmt.Errorf("%w\nThe target is unfinished and can't be served. Run the same command again to complete it", err)
+		return fmt.Errorf("%w\nThe target is unfinished and can't be served. Run the same command again to complete it",
+			err)
 	}
 	return nil
 }
@@ -126,7 +127,8 @@ func (c Copy) raise(ctx context.Context) error {
 	case current >= c.Above:
 		return nil
 	default:
-		return fmt.Errorf("the target is at revision %d, and resourceVersions must not go backwards: raise it by N = %d, and run this command again. Nothing was written: %w",
+		return fmt.Errorf("the target is at revision %d, and resourceVersions must not go backwards: "+
+			"raise it by N = %d, and run this command again. Nothing was written: %w",
 			current, wanted-current, err)
 	}
 }
@@ -145,7 +147,10 @@ func (c Copy) clear(ctx context.Context, guard storage.Guard) error {
 }
 
 // writeAll commits what produce hands it, several writes at a time.
-func (c Copy) writeAll(ctx context.Context, stage string, guard storage.Guard, produce func(context.Context, func(storage.Write) error) error) error {
+func (c Copy) writeAll(
+	ctx context.Context, stage string, guard storage.Guard,
+	produce func(context.Context, func(storage.Write) error) error,
+) error {
 	progress := Progress{Stage: stage}
 	commits, ctx := errgroup.WithContext(ctx)
 	commits.SetLimit(inFlight)

@@ -36,7 +36,9 @@ func empty() Keyspace { return Keyspace{Store: memory.New(), Prefix: "/registry"
 
 func (k Keyspace) put(t *testing.T, key, value string, ttl time.Duration) {
 	t.Helper()
-	_, err := k.commit(t.Context(), storage.Write{Key: key, IfRevision: k.get(t, key).Revision, Value: []byte(value), TTL: ttl})
+	_, err := k.commit(t.Context(), storage.Write{
+		Key: key, IfRevision: k.get(t, key).Revision, Value: []byte(value), TTL: ttl,
+	})
 	check(t, err)
 }
 
@@ -100,10 +102,13 @@ func wantCopied(t *testing.T, source, target Keyspace) {
 	if oldest <= source.revision(t) {
 		t.Errorf("a copied key has revision %d, and the source is at %d", oldest, source.revision(t))
 	}
-	if left, err := target.Store.TimeToLive(t.Context(), event); err != nil || left < 50*time.Minute || left > time.Hour+ttlRounding {
+	left, err := target.Store.TimeToLive(t.Context(), event)
+	if err != nil || left < 50*time.Minute || left > time.Hour+ttlRounding {
 		t.Errorf("the event has %s left (%v), want about an hour", left, err)
 	}
-	watcher, err := target.Store.Watch(t.Context(), storage.WatchRequest{Span: target.span(), After: source.revision(t)})
+	watcher, err := target.Store.Watch(t.Context(), storage.WatchRequest{
+		Span: target.span(), After: source.revision(t),
+	})
 	if err == nil {
 		defer watcher.Close()
 		_, err = watcher.Next()

@@ -55,7 +55,8 @@ func (k Keyspace) Readable(ctx context.Context) (int64, error) {
 	}
 	revision, empty, err := k.peek(ctx)
 	if err == nil && empty {
-		err = fmt.Errorf("the store holds nothing under %s; give the --config, --data-dir and --set that the server runs with", k.Prefix)
+		err = fmt.Errorf("the store holds nothing under %s; "+
+			"give the --config, --data-dir and --set that the server runs with", k.Prefix)
 	}
 	return revision, err
 }
@@ -86,7 +87,8 @@ func (k Keyspace) items(ctx context.Context, revision int64, visit func([]storag
 		return visit(page.Items)
 	})
 	if errors.Is(err, storage.ErrCompacted) {
-		return fmt.Errorf("%w while it was being read; lengthen the backend's compactionInterval, or stop its servers", err)
+		return fmt.Errorf("%w while it was being read; lengthen the backend's compactionInterval, or stop its servers",
+			err)
 	}
 	return err
 }

@@ -8,7 +8,9 @@ import (
 )
 
 func TestOnlyACrowdPausesBetweenSteps(t *testing.T) {
-	for watchers, want := range map[int]time.Duration{smallestCrowd - 1: 0, 50: 10 * time.Millisecond, 1000: longestPause} {
+	for watchers, want := range map[int]time.Duration{
+		smallestCrowd - 1: 0, 50: 10 * time.Millisecond, 1000: longestPause,
+	} {
 		synctest.Test(t, func(t *testing.T) {
 			f := newFixture(t)
 			after := f.write(root+"first", "red,a")
@@ -24,8 +26,10 @@ func TestOnlyACrowdPausesBetweenSteps(t *testing.T) {
 				}
 				synctest.Wait()
 				began := time.Now()
-				if got, err := cursor.Next(t.Context(), nil); err != nil || len(got.Changes) != writes || time.Since(began) != want {
-					t.Errorf("%d watchers: got %d changes after %s (%v), want %d after %s", watchers, len(got.Changes), time.Since(began), err, writes, want)
+				got, err := cursor.Next(t.Context(), nil)
+				if err != nil || len(got.Changes) != writes || time.Since(began) != want {
+					t.Errorf("%d watchers: got %d changes after %s (%v), want %d after %s",
+						watchers, len(got.Changes), time.Since(began), err, writes, want)
 				}
 			}
 			step(1, 0)

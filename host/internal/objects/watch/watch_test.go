@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
@@ -78,11 +79,15 @@ func (f *fixture) write(key, value string) int64 {
 	if value == "" && current.Revision == 0 {
 		return revision
 	}
-	outcome, err := f.Commit(f.t.Context(), storage.Write{Key: key, IfRevision: current.Revision, Value: []byte(value), Delete: value == ""})
+	outcome, err := f.Commit(f.t.Context(), storage.Write{
+		Key: key, IfRevision: current.Revision, Value: []byte(value), Delete: value == "",
+	})
 	if err != nil || !outcome.Committed {
 		f.t.Fatalf("write of %s: %+v, %v", key, outcome, err)
 	}
-	f.log = append(f.log, storage.Event{Key: key, Revision: outcome.Revision, Value: []byte(value), Previous: current.Value})
+	f.log = append(f.log, storage.Event{
+		Key: key, Revision: outcome.Revision, Value: []byte(value), Previous: current.Value,
+	})
 	return outcome.Revision
 }
 
@@ -104,14 +109,15 @@ func drain(t *testing.T, cursor *Cursor, revision int64) ([]string, error) {
 		ctx, cancel := context.WithCancel(t.Context())
 		go func() {
 			// The bubble's clock moves only when all else is blocked, so this fires on a quiet cursor.
-			if pause(ctx) {
+			if retry.Sleep(ctx, reopenDelay) {
 				wake <- struct{}{}
 			}
 		}()
 		step, err := cursor.Next(ctx, wake)
 		cancel()
 		for _, change := range step.Changes {
-			seen = append(seen, fmt.Sprintf("%s %s=%s@%d", change.Type, change.Object.Key, change.Object.Value, change.Object.Revision))
+			seen = append(seen,
+				fmt.Sprintf("%s %s=%s@%d", change.Type, change.Object.Key, change.Object.Value, change.Object.Revision))
 		}
 		if err != nil || step.Revision >= revision {
 			return seen, err
@@ -196,7 +202,8 @@ func compareWithModel(t *testing.T, seed uint64) {
 		case roll < 8:
 			synctest.Wait()
 		default:
-			revision = f.write(pick(root+"a/", root+"ab/", "/thingsandmore/")+pick("1", "12"), pick("", "red,x", "red,y", "blue,x", "blue,"))
+			revision = f.write(pick(root+"a/", root+"ab/", "/thingsandmore/")+pick("1", "12"),
+				pick("", "red,x", "red,y", "blue,x", "blue,"))
 		}
 	}
 	for _, r := range readers {
@@ -265,7 +272,8 @@ func TestOnlyCompactedHistoryEndsACursor(t *testing.T) {
 		if _, err := drain(t, behind, revision); !errors.Is(err, storage.ErrCompacted) {
 			t.Errorf("the cursor that needs compacted history got %v", err)
 		}
-		if seen, err := drain(t, ahead, revision); err != nil || !slices.Equal(seen, []string{"ADDED /things/a/2=red,x@3"}) {
+		seen, err := drain(t, ahead, revision)
+		if err != nil || !slices.Equal(seen, []string{"ADDED /things/a/2=red,x@3"}) {
 			t.Errorf("the cursor that does not got %q, %v", seen, err)
 		}
 	})
@@ -284,7 +292,8 @@ func TestStorageThatGoesBackInTimeEndsItsCursors(t *testing.T) {
 			t.Errorf("the old cursor got %v", err)
 		}
 		fresh := f.open(Filter{Prefix: root}, 1)
-		if seen, err := drain(t, fresh, f.write(root+"a/3", "red,x")); err != nil || !slices.Equal(seen, []string{"ADDED /things/a/3=red,x@2"}) {
+		seen, err := drain(t, fresh, f.write(root+"a/3", "red,x"))
+		if err != nil || !slices.Equal(seen, []string{"ADDED /things/a/3=red,x@2"}) {
 			t.Errorf("a new cursor got %q, %v", seen, err)
 		}
 	})
@@ -295,7 +304,8 @@ func TestUnreadableValueReachesSelectiveCursors(t *testing.T) {
 		f := newFixture(t)
 		cursor := f.open(Filter{Prefix: root, Fields: []Field{{"node", "x", true}}}, 1)
 		_, _ = drain(t, cursor, 1)
-		if seen, _ := drain(t, cursor, f.write(root+"a/1", "rubbish")); !slices.Equal(seen, []string{"ADDED /things/a/1=rubbish@2"}) {
+		seen, _ := drain(t, cursor, f.write(root+"a/1", "rubbish"))
+		if !slices.Equal(seen, []string{"ADDED /things/a/1=rubbish@2"}) {
 			t.Errorf("saw %q", seen)
 		}
 	})

@@ -26,7 +26,9 @@ type bitmaps struct {
 	logger   hclog.Logger
 }
 
-func newBitmaps(store storage.Store, prefix string, spaces []bitmap.Space, report func(repair.Finding), logger hclog.Logger) *bitmaps {
+func newBitmaps(
+	store storage.Store, prefix string, spaces []bitmap.Space, report func(repair.Finding), logger hclog.Logger,
+) *bitmaps {
 	b := &bitmaps{store: store, fenceKey: prefix + "/ranges/epoch", logger: logger}
 	var extents []string
 	for _, space := range spaces {
@@ -41,7 +43,8 @@ func newBitmaps(store storage.Store, prefix string, spaces []bitmap.Space, repor
 		b.ranges = append(b.ranges, &repair.Range{Pool: pool.New(store, space, prefix+"/ranges/"+name, fence)})
 	}
 	b.repairer = repair.New(repair.Options{
-		Store: store, ServicePrefix: prefix + "/services/specs/", Fence: fence, Ranges: b.ranges, Report: report, Logger: logger,
+		Store: store, ServicePrefix: prefix + "/services/specs/", Fence: fence, Ranges: b.ranges, Report: report,
+		Logger: logger,
 	})
 	return b
 }
@@ -163,7 +166,8 @@ func (b *bitmaps) giveBack(ctx context.Context, shares []*share) {
 			return
 		}
 		if _, err := s.Amend(context.WithoutCancel(ctx), s.epoch, s.offsets, nil); err != nil {
-			b.logger.Warn("could not give back part of a failed allocation; repair will collect it", "range", s.Space.Extent, "error", err)
+			b.logger.Warn("could not give back part of a failed allocation; repair will collect it",
+				"range", s.Space.Extent, "error", err)
 		}
 	})
 }

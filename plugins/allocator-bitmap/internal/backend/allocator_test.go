@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator/allocatortest"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
@@ -30,6 +31,8 @@ const (
 	portsKey = "/registry/ranges/servicenodeports"
 	epochKey = "/registry/ranges/epoch"
 )
+
+type committer = func() (storage.Outcome, error)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -51,10 +54,11 @@ func TestConformance(t *testing.T) {
 		// The test's own folder would be too long for a socket.
 		folder := must(os.MkdirTemp("", "allocator"))
 		listener := must(net.Listen("unix", filepath.Join(folder, "socket")))
-		client := must(allocator.Dial(listener.Addr().String()))
+		client := must(hostside.DialAllocator(listener.Addr().String()))
 		served := make(chan error)
 		go func() {
-			served <- allocator.ServeListener(t.Context(), listener, open(store, ranges[0].Extent, ranges[1].Extent, ranges[2].Extent))
+			served <- allocator.ServeListener(t.Context(), listener,
+				open(store, ranges[0].Extent, ranges[1].Extent, ranges[2].Extent))
 		}()
 		t.Cleanup(func() {
 			if err := errors.Join(client.Close(), <-served, os.RemoveAll(folder)); err != nil {
@@ -68,7 +72,7 @@ func TestConformance(t *testing.T) {
 // intercepted lets a test act around each commit.
 type intercepted struct {
 	storage.Store
-	around func(write storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error)
+	around func(write storage.Write, commit committer) (storage.Outcome, error)
 }
 
 func (i *intercepted) Commit(ctx context.Context, write storage.Write) (storage.Outcome, error) {
@@ -114,8 +118,11 @@ func (w world) take(b *bitmaps) (allocator.Grant, bool) {
 
 // create is a host's guarded write of a Service.
 func (w world) create(name string, grant allocator.Grant) bool {
-	value := fmt.Appendf(nil, `{"kind":"Service","spec":{"type":"NodePort","ports":[{"nodePort":%s}]}}`, grant.Values[0].Text)
-	return must(w.store.Commit(w.Context(), storage.Write{Key: "/registry/services/specs/default/" + name, Value: value, Guard: grant.Fence})).Committed
+	value := fmt.Appendf(nil, `{"kind":"Service","spec":{"type":"NodePort","ports":[{"nodePort":%s}]}}`,
+		grant.Values[0].Text)
+	return must(w.store.Commit(w.Context(), storage.Write{
+		Key: "/registry/services/specs/default/" + name, Value: value, Guard: grant.Fence,
+	})).Committed
 }
 
 func (w world) get(key string) storage.Item {
@@ -124,7 +131,9 @@ func (w world) get(key string) storage.Item {
 }
 
 func (w world) overwrite(key string, value []byte) {
-	must(w.store.Commit(w.Context(), storage.Write{Key: key, IfRevision: w.get(key).Revision, Value: value, Delete: value == nil}))
+	must(w.store.Commit(w.Context(), storage.Write{
+		Key: key, IfRevision: w.get(key).Revision, Value: value, Delete: value == nil,
+	}))
 }
 
 func TestALeakIsFreedByTheThirdPass(t *testing.T) {
@@ -149,7 +158,9 @@ func TestALeakIsFreedByTheThirdPass(t *testing.T) {
 
 // A frozen host wakes, or a second repair runs, at each point of the pass that frees its value.
 func TestNoInterleavingGivesAValueTwice(t *testing.T) {
-	for _, point := range []string{"before " + epochKey, "after " + epochKey, "before " + portsKey, "after " + portsKey} {
+	for _, point := range []string{
+		"before " + epochKey, "after " + epochKey, "before " + portsKey, "after " + portsKey,
+	} {
 		for _, action := range []string{"writes", "gives back", "is repaired by another"} {
 			t.Run(action+" "+point, func(t *testing.T) {
 				w := newWorld(t)
@@ -177,7 +188,7 @@ func TestNoInterleavingGivesAValueTwice(t *testing.T) {
 						grants = append(grants, grant)
 					}
 				}
-				w.tap.around = func(write storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error) {
+				w.tap.around = func(write storage.Write, commit committer) (storage.Outcome, error) {
 					act("before " + write.Key)
 					defer act("after " + write.Key)
 					return commit()
@@ -260,7 +271,7 @@ func TestDoubtKeepsAValue(t *testing.T) {
 func TestAReleaseOfUnknownOutcomeIsNotRepeated(t *testing.T) {
 	w := newWorld(t)
 	grant, _ := w.take(w.one)
-	w.tap.around = func(_ storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error) {
+	w.tap.around = func(_ storage.Write, commit committer) (storage.Outcome, error) {
 		w.tap.around = nil
 		must(commit())
 		w.take(w.other)
@@ -279,7 +290,7 @@ func TestConcurrentRequestsShareACommit(t *testing.T) {
 		w.pass(wide)
 		var commits atomic.Int32
 		proceed := make(chan struct{})
-		w.tap.around = func(_ storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error) {
+		w.tap.around = func(_ storage.Write, commit committer) (storage.Outcome, error) {
 			commits.Add(1)
 			<-proceed
 			return commit()
@@ -299,7 +310,9 @@ func TestConcurrentRequestsShareACommit(t *testing.T) {
 
 func (w world) takeAddress(b *bitmaps, ip string) (allocator.Grant, bool) {
 	w.Helper()
-	grant, err := b.Allocate(w.Context(), allocator.Request{Values: []allocator.Value{{Range: allocator.IPv4, Text: ip}}})
+	grant, err := b.Allocate(w.Context(), allocator.Request{
+		Values: []allocator.Value{{Range: allocator.IPv4, Text: ip}},
+	})
 	if err != nil && !errors.Is(err, allocator.ErrTaken) {
 		w.Fatal(err)
 	}
@@ -308,7 +321,9 @@ func (w world) takeAddress(b *bitmaps, ip string) (allocator.Grant, bool) {
 
 func (w world) createAt(name string, grant allocator.Grant) bool {
 	value := fmt.Appendf(nil, `{"kind":"Service","spec":{"clusterIP":%q}}`, grant.Values[0].Text)
-	return must(w.store.Commit(w.Context(), storage.Write{Key: "/registry/services/specs/default/" + name, Value: value, Guard: grant.Fence})).Committed
+	return must(w.store.Commit(w.Context(), storage.Write{
+		Key: "/registry/services/specs/default/" + name, Value: value, Guard: grant.Fence,
+	})).Committed
 }
 
 func TestHostsThatListARangeInDifferentPlacesGiveNoAddressTwice(t *testing.T) {
@@ -325,7 +340,7 @@ func TestHostsThatListARangeInDifferentPlacesGiveNoAddressTwice(t *testing.T) {
 					t.Fatal("the first Service was not written")
 				}
 				if meanwhile == "a pass that dies" {
-					w.tap.around = func(write storage.Write, commit func() (storage.Outcome, error)) (storage.Outcome, error) {
+					w.tap.around = func(write storage.Write, commit committer) (storage.Outcome, error) {
 						if write.Key != epochKey {
 							return storage.Outcome{}, storage.ErrUnavailable
 						}

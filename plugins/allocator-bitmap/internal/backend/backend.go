@@ -32,7 +32,8 @@ func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.In
 	schedule := func(name string, ranges []*repair.Range) {
 		pass := func(ctx context.Context) error { return service.repairer.Pass(ctx, ranges...) }
 		instance.Hooks = append(instance.Hooks, plugin.Hook{Name: name, GatesReadiness: true, Run: pass})
-		instance.Loops = append(instance.Loops, plugin.Loop{Name: name, Interval: time.Duration(settings.RepairInterval), Run: skipFirst(pass)})
+		loop := plugin.Loop{Name: name, Interval: time.Duration(settings.RepairInterval), Run: skipFirst(pass)}
+		instance.Loops = append(instance.Loops, loop)
 	}
 	ports := len(service.ranges) - 1
 	schedule("repair-service-ips", service.ranges[:ports])

@@ -47,7 +47,8 @@ func describe(finding repair.Finding) (reason, action, note string) {
 		case repair.Duplicate:
 			return "PortAlreadyAllocated", action, port + " was assigned to multiple services" + recreate
 		case repair.Full:
-			return "PortRangeFull", action, "Port range " + extent + " is full; you must widen the port range in order to create new services"
+			return "PortRangeFull", action, "Port range " + extent + " is full; " +
+				"you must widen the port range in order to create new services"
 		default:
 			return "PortOutOfRange", action, port + " is not within the port range " + extent + recreate
 		}
@@ -59,11 +60,13 @@ func describe(finding repair.Finding) (reason, action, note string) {
 	case repair.Duplicate:
 		return "ClusterIPAlreadyAllocated", action, ip + " was assigned to multiple services" + recreate
 	case repair.Full:
-		return "ServiceCIDRFull", action, "Service CIDR " + extent + " is full; you must widen the CIDR in order to create new services for " + ip
+		return "ServiceCIDRFull", action, "Service CIDR " + extent + " is full; " +
+			"you must widen the CIDR in order to create new services for " + ip
 	case repair.OutOfRange:
 		return "ClusterIPOutOfRange", action, ip + " is not within the service CIDR " + extent + recreate
 	default:
-		note = fmt.Sprintf("Cluster IP %s(%s) is of ip family that is no longer configured on cluster", value.Text, value.Range)
+		note = fmt.Sprintf("Cluster IP %s(%s) is of ip family that is no longer configured on cluster",
+			value.Text, value.Range)
 		if value.Range == "" {
 			note = "Cluster IP " + value.Text + " is not a valid IP"
 		}
@@ -81,8 +84,10 @@ func (r *reporter) createEvent(finding repair.Finding) error {
 	// The name follows from the finding, so that all passes on all hosts make one Event of it.
 	digest := sha256.Sum256([]byte(service.UID + note))
 	body, err := json.Marshal(event{
-		Metadata:  reference{Namespace: service.Namespace, Name: fmt.Sprintf("%s.%x", service.Name, digest[:8])},
-		Regarding: reference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID},
+		Metadata: reference{Namespace: service.Namespace, Name: fmt.Sprintf("%s.%x", service.Name, digest[:8])},
+		Regarding: reference{
+			APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID,
+		},
 		EventTime: time.Now().UTC().Format("2006-01-02T15:04:05.000000Z"),
 		Type:      "Warning", Reason: reason, Action: action, Note: note,
 		ReportingController: controller, ReportingInstance: r.env.Host.ID,
@@ -95,7 +100,10 @@ func (r *reporter) createEvent(finding repair.Finding) error {
 	if err != nil {
 		return err
 	}
-	request.Header = http.Header{"Authorization": {"Bearer " + r.env.API.Token}, "Content-Type": {"application/json"}, "User-Agent": {"allocator-bitmap"}}
+	request.Header = http.Header{
+		"Authorization": {"Bearer " + r.env.API.Token}, "Content-Type": {"application/json"},
+		"User-Agent": {"allocator-bitmap"},
+	}
 	response, err := r.client.Do(request)
 	if err != nil {
 		return err

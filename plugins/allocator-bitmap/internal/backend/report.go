@@ -35,8 +35,10 @@ func newReporter(env plugin.Env) *reporter {
 		return new(net.Dialer).DialContext(ctx, "unix", env.API.Socket)
 	}
 	return &reporter{
-		env:    env,
-		client: &http.Client{Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Second}, Timeout: eventTimeout},
+		env: env,
+		client: &http.Client{
+			Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Second}, Timeout: eventTimeout,
+		},
 		findings: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "bulkhead_allocator_repair_findings_total", Help: "Problems that repair passes have found.",
 		}, []string{"range", "type"}),
@@ -68,7 +70,8 @@ func (r *reporter) sendQueue() {
 		finding := r.queue[0]
 		r.mu.Unlock()
 		if err := r.createEvent(finding); err != nil {
-			r.env.Logger.Warn("could not record an Event", "service", finding.Service.Namespace+"/"+finding.Service.Name, "error", err)
+			r.env.Logger.Warn("could not record an Event",
+				"service", finding.Service.Namespace+"/"+finding.Service.Name, "error", err)
 		}
 		r.mu.Lock()
 	}

@@ -14,8 +14,10 @@ import (
 const scrapeTimeout = time.Second
 
 var (
-	usedMetric = prometheus.NewDesc("bulkhead_allocator_used", "Values of the range that are allocated.", []string{"range"}, nil)
-	freeMetric = prometheus.NewDesc("bulkhead_allocator_free", "Values of the range that can still be picked.", []string{"range"}, nil)
+	usedMetric = prometheus.NewDesc("bulkhead_allocator_used",
+		"Values of the range that are allocated.", []string{"range"}, nil)
+	freeMetric = prometheus.NewDesc("bulkhead_allocator_free",
+		"Values of the range that can still be picked.", []string{"range"}, nil)
 )
 
 // usage reads storage, since other hosts allocate too.

@@ -25,7 +25,8 @@ func New(space Space) *Bitmap { return &Bitmap{space: space, far: map[uint64]boo
 func Restore(space Space, data []byte, far []uint64) (*Bitmap, error) {
 	b := New(space)
 	b.near.SetBytes(data)
-	if uint64(b.near.BitLen()) > space.bits || slices.ContainsFunc(far, func(offset uint64) bool { return offset >= space.size }) {
+	outside := func(offset uint64) bool { return offset >= space.size }
+	if uint64(b.near.BitLen()) > space.bits || slices.ContainsFunc(far, outside) {
 		return nil, errors.New("it marks values beyond its range")
 	}
 	for _, offset := range far {

@@ -35,7 +35,8 @@ func TestSpaces(t *testing.T) {
 	} {
 		s := parse(t, c.extent)
 		if s.Text(0) != c.first || s.Text(s.size-1) != c.last || s.bits != c.bits || s.band != c.band {
-			t.Errorf("got %s to %s with %d bits and a band of %d, want %+v", s.Text(0), s.Text(s.size-1), s.bits, s.band, c)
+			t.Errorf("got %s to %s with %d bits and a band of %d, want %+v",
+				s.Text(0), s.Text(s.size-1), s.bits, s.band, c)
 		}
 		if offset, ok := s.Offset(c.last); !ok || offset != s.size-1 {
 			t.Errorf("%s: its last value has offset %d (%t)", c.extent, offset, ok)
@@ -75,7 +76,9 @@ func TestBitmapAgreesWithASet(t *testing.T) {
 					t.Fatalf("%s: counted %d used and %d free with %d taken", extent, used, free, len(set))
 				}
 				picked, ok := b.Pick(random)
-				if ok != (near < space.bits) || ok && (set[picked] || picked >= space.bits || picked < space.band && upper < space.bits-space.band) {
+				if ok != (near < space.bits) ||
+					ok && (set[picked] || picked >= space.bits ||
+						picked < space.band && upper < space.bits-space.band) {
 					t.Fatalf("%s: picked %d (%t) with these taken: %v", extent, picked, ok, set)
 				}
 				if ok {
@@ -85,7 +88,8 @@ func TestBitmapAgreesWithASet(t *testing.T) {
 			}
 			data, far := b.Snapshot()
 			restored, err := Restore(space, data, far)
-			if err != nil || !restored.Equal(b) || !slices.Equal(slices.Collect(restored.All()), slices.Sorted(maps.Keys(set))) {
+			if err != nil || !restored.Equal(b) ||
+				!slices.Equal(slices.Collect(restored.All()), slices.Sorted(maps.Keys(set))) {
 				t.Fatalf("%s: restoring gave %v (error %v), want %v", extent, restored, err, set)
 			}
 		}

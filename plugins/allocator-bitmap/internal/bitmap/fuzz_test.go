@@ -24,7 +24,8 @@ func FuzzEachValueOfARangeHasOneNumber(f *testing.F) {
 		if got, ok := space.Offset(space.Text(offset)); !ok || got != offset {
 			t.Errorf("value %d is %s, whose number is %d (%t)", offset, space.Text(offset), got, ok)
 		}
-		if offset, ok := space.Offset(text); ok && space.network.IsValid() && netip.MustParseAddr(space.Text(offset)) != ParseAddress(text) {
+		offset, ok := space.Offset(text)
+		if ok && space.network.IsValid() && netip.MustParseAddr(space.Text(offset)) != ParseAddress(text) {
 			t.Errorf("%q has the number of %s", text, space.Text(offset))
 		}
 	})

@@ -49,13 +49,17 @@ func ParseCIDR(text string) (Space, error) {
 	case network != network.Masked():
 		return Space{}, fmt.Errorf("%s does not begin at its network address; write %s", network, network.Masked())
 	case network.Contains(netip.MustParseAddr("::ffff:0.0.0.0")):
-		return Space{}, fmt.Errorf("%s holds the addresses that stand for IPv4 ones; choose a range such as fd00:10:96::/112", network)
+		return Space{}, fmt.Errorf("%s holds the addresses that stand for IPv4 ones; "+
+			"choose a range such as fd00:10:96::/112", network)
 	case hostBits < 2:
 		return Space{}, fmt.Errorf("%s is too small; the longest prefix is /%d", network, network.Addr().BitLen()-2)
 	case hostBits > 64:
 		return Space{}, fmt.Errorf("%s is too large; the shortest prefix is /64", network)
 	}
-	s := Space{Range: allocator.Range{Name: allocator.IPv6, Extent: network.String()}, network: network, size: math.MaxUint64 >> (64 - hostBits)}
+	s := Space{
+		Range: allocator.Range{Name: allocator.IPv6, Extent: network.String()}, network: network,
+		size: math.MaxUint64 >> (64 - hostBits),
+	}
 	s.band, s.bits = band(min(s.size, maxIPv6Bits)+1, 16, 256), min(s.size, maxIPv6Bits)
 	if network.Addr().Is4() {
 		s.size-- // The broadcast address.
@@ -74,7 +78,10 @@ func ParsePorts(text string) (Space, error) {
 	}
 	size := last - first + 1
 	extent := fmt.Sprintf("%d-%d", first, last)
-	return Space{Range: allocator.Range{Name: allocator.NodePort, Extent: extent}, firstPort: first, size: size, bits: size, band: band(size, 32, 128)}, nil
+	return Space{
+		Range: allocator.Range{Name: allocator.NodePort, Extent: extent}, firstPort: first, size: size, bits: size,
+		band: band(size, 32, 128),
+	}, nil
 }
 
 // band is how many low values are kept for those who ask for them by name.

@@ -29,17 +29,21 @@ func kubernetesCodec() runtime.Serializer {
 }
 
 func TestServicesAreReadAsKubernetesWritesThem(t *testing.T) {
-	ports := []corev1.ServicePort{{Port: 1, NodePort: 30001}, {Port: 2}, {Port: 1, NodePort: 30001}, {Port: 3, NodePort: 30003}}
+	ports := []corev1.ServicePort{
+		{Port: 1, NodePort: 30001}, {Port: 2}, {Port: 1, NodePort: 30001}, {Port: 3, NodePort: 30003},
+	}
 	for want, spec := range map[string]corev1.ServiceSpec{
 		"[{IPv4 10.0.0.1} {IPv6 fd00::1} {NodePort 30001} {NodePort 30003} {NodePort 30009}]": {
-			Type: corev1.ServiceTypeLoadBalancer, ClusterIP: "10.0.0.1", ClusterIPs: []string{"10.0.0.1", "fd00:0::1"}, Ports: ports, HealthCheckNodePort: 30009,
+			Type: corev1.ServiceTypeLoadBalancer, ClusterIP: "10.0.0.1", ClusterIPs: []string{"10.0.0.1", "fd00:0::1"},
+			Ports: ports, HealthCheckNodePort: 30009,
 		},
 		"[{IPv4 10.0.0.10}]": {ClusterIP: "010.0.0.010"},
 		"[{ x}]":             {ClusterIP: "None", ClusterIPs: []string{"None", "x"}},
 		"[]":                 {Type: corev1.ServiceTypeExternalName, Ports: ports},
 	} {
 		service := &corev1.Service{
-			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}, ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b", UID: "c"}, Spec: spec,
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b", UID: "c"}, Spec: spec,
 		}
 		for _, value := range [][]byte{must(runtime.Encode(kubernetesCodec(), service)), must(json.Marshal(service))} {
 			got, err := DecodeService(value)

@@ -40,7 +40,8 @@ func FuzzAllocationsSurviveStorage(f *testing.F) {
 			}
 		}
 		rewritten := must(runtime.Encode(codec, must(runtime.Decode(codec, EncodeAllocation(taken)))))
-		if again, intact, err := DecodeAllocation(rewritten); err != nil || !intact || again.Space() != taken.Space() || !again.Equal(taken) {
+		again, intact, err := DecodeAllocation(rewritten)
+		if err != nil || !intact || again.Space() != taken.Space() || !again.Equal(taken) {
 			t.Errorf("%v came back as %v, intact: %t, error: %v", taken, again, intact, err)
 		}
 	})
@@ -62,11 +63,16 @@ func FuzzServicesAreReadAsTheHostReadsThem(f *testing.F) {
 		if service.Unmarshal(message) != nil {
 			return
 		}
-		spec := serviceSpec{Type: string(service.Spec.Type), ClusterIP: service.Spec.ClusterIP, ClusterIPs: service.Spec.ClusterIPs, HealthCheckNodePort: service.Spec.HealthCheckNodePort}
+		spec := serviceSpec{
+			Type: string(service.Spec.Type), ClusterIP: service.Spec.ClusterIP, ClusterIPs: service.Spec.ClusterIPs,
+			HealthCheckNodePort: service.Spec.HealthCheckNodePort,
+		}
 		for _, port := range service.Spec.Ports {
 			spec.Ports = append(spec.Ports, servicePort{port.NodePort})
 		}
-		want := Service{Namespace: service.Namespace, Name: service.Name, UID: string(service.UID), Values: spec.values()}
+		want := Service{
+			Namespace: service.Namespace, Name: service.Name, UID: string(service.UID), Values: spec.values(),
+		}
 		// Odd encodings may be refused, which frees nothing.
 		if err == nil && !reflect.DeepEqual(got, want) {
 			t.Errorf("read %v, want %v", got, want)

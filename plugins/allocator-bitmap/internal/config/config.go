@@ -19,7 +19,10 @@ type Config struct {
 
 // Defaults returns the config that the operator's settings are laid over.
 func Defaults() Config {
-	return Config{ServiceCIDRs: []string{"10.96.0.0/16"}, NodePorts: "30000-32767", RepairInterval: plugin.Duration(3 * time.Minute)}
+	return Config{
+		ServiceCIDRs: []string{"10.96.0.0/16"}, NodePorts: "30000-32767",
+		RepairInterval: plugin.Duration(3 * time.Minute),
+	}
 }
 
 // Validate names the first key that is wrong.

@@ -22,7 +22,8 @@ func TestValidate(t *testing.T) {
 	} {
 		config := Defaults()
 		change(&config)
-		if err := config.Validate(); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		err := config.Validate()
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v: got %v, want %q", config, err, want)
 		}
 	}

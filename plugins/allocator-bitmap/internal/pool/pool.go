@@ -66,7 +66,9 @@ type job struct {
 
 // New returns the pool that is stored at key. It does no I/O.
 func New(store storage.Store, space bitmap.Space, key string, fence Fence) *Pool {
-	return &Pool{Space: space, Key: key, store: store, fence: fence, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))}
+	return &Pool{
+		Space: space, Key: key, store: store, fence: fence, random: rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64())),
+	}
 }
 
 // Decode returns the bitmap in a stored value, or ErrUnsound.
@@ -137,7 +139,8 @@ func (p *Pool) commit(batch []*job) error {
 			continue
 		}
 		outcome, err := p.store.Commit(ctx, storage.Write{
-			Key: p.Key, IfRevision: p.known.revision, Value: codec.EncodeAllocation(next), Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
+			Key: p.Key, IfRevision: p.known.revision, Value: codec.EncodeAllocation(next),
+			Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
 		})
 		switch {
 		case err != nil:

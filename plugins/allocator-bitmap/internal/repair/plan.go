@@ -85,7 +85,8 @@ func compare(recorded *bitmap.Bitmap, services []codec.Service, before map[uint6
 			p.unused[offset] = passes
 		default:
 			p.free = append(p.free, offset)
-			p.add(Leak, Finding{Value: allocator.Value{Range: space.Name, Text: space.Text(offset)}, Extent: space.Extent})
+			value := allocator.Value{Range: space.Name, Text: space.Text(offset)}
+			p.add(Leak, Finding{Value: value, Extent: space.Extent})
 		}
 	}
 	return p

@@ -69,7 +69,8 @@ func TestPassesAgreeWithSets(t *testing.T) {
 			total[finding.Problem]++
 		}
 		if taken := slices.Collect(recorded.All()); !slices.Equal(taken, wantTaken) || !maps.Equal(got, want) {
-			t.Fatalf("with holders %v, a pass left %v and found %v, want %v and %v", holders, taken, got, wantTaken, want)
+			t.Fatalf("with holders %v, a pass left %v and found %v, want %v and %v",
+				holders, taken, got, wantTaken, want)
 		}
 	}
 	if len(total) != 5 {

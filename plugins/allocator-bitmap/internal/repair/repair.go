@@ -176,7 +176,8 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 
 // raise returns the new epoch, or 0 if it failed or another host came first.
 func (r *Repairer) raise(ctx context.Context, epoch int64, value string) (int64, error) {
-	raised, err := r.options.Store.Commit(ctx, storage.Write{Key: r.options.Fence.Key, IfRevision: epoch, Value: []byte(value)})
+	write := storage.Write{Key: r.options.Fence.Key, IfRevision: epoch, Value: []byte(value)}
+	raised, err := r.options.Store.Commit(ctx, write)
 	if err != nil {
 		return 0, fmt.Errorf("raising the epoch: %w", err)
 	}
@@ -210,13 +211,15 @@ func (r *Repairer) overwrite(ctx context.Context, t *task, epoch int64) (bool, e
 		t.recorded.Set(offset, true)
 	}
 	outcome, err := r.options.Store.Commit(ctx, storage.Write{
-		Key: t.Key, IfRevision: t.revision, Value: codec.EncodeAllocation(t.recorded), Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
+		Key: t.Key, IfRevision: t.revision, Value: codec.EncodeAllocation(t.recorded),
+		Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
 	})
 	if err != nil {
 		return false, fmt.Errorf("saving %s: %w", t.Key, err)
 	}
 	if outcome.Committed && t.revision != 0 && !t.sound {
-		r.options.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program", "key", t.Key, "range", t.Space.Extent)
+		r.options.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program",
+			"key", t.Key, "range", t.Space.Extent)
 	}
 	return outcome.Committed, nil
 }

@@ -32,7 +32,8 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		service, err := codec.DecodeService(item.Value)
 		if err != nil {
 			complete = false
-			r.options.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted", "key", item.Key, "error", err)
+			r.options.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted",
+				"key", item.Key, "error", err)
 			return
 		}
 		services = append(services, service)
@@ -73,7 +74,8 @@ func (r *Repairer) findRangeless(p *plan, services []codec.Service) {
 }
 
 func (r *Repairer) read(ctx context.Context, span storage.Span, revision int64, each func(storage.Item)) error {
-	err := r.options.Store.Range(ctx, storage.RangeRequest{Span: span, Revision: revision}, func(page storage.Page) error {
+	request := storage.RangeRequest{Span: span, Revision: revision}
+	err := r.options.Store.Range(ctx, request, func(page storage.Page) error {
 		for _, item := range page.Items {
 			each(item)
 		}

@@ -53,8 +53,9 @@ var _ cache.Cache = (*Cacher)(nil)
 // New returns a cacher that is cold.
 func New(options Options) *Cacher {
 	return &Cacher{
-		store: options.Store, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", config: options.Config, logger: options.Logger,
-		asked: make(chan struct{}, 1),
+		store: options.Store, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", config: options.Config,
+		logger: options.Logger,
+		asked:  make(chan struct{}, 1),
 	}
 }
 
@@ -126,7 +127,8 @@ func (c *Cacher) reach(ctx context.Context, resource string, revision int64) (*h
 	defer cancel()
 	for err == nil && c.state.revision < revision {
 		if ctx.Err() != nil {
-			return nil, fmt.Errorf("%w: it is at revision %d, short of %d", cache.ErrNotHeld, c.state.revision, revision)
+			return nil, fmt.Errorf("%w: it is at revision %d, short of %d",
+				cache.ErrNotHeld, c.state.revision, revision)
 		}
 		advanced := c.hurry(revision)
 		c.mu.Unlock()

@@ -81,7 +81,9 @@ func create(t *testing.T, store storage.Store, count int) (revision int64) {
 	t.Helper()
 	for range count {
 		revision, _ = store.Revision(t.Context())
-		outcome, err := store.Commit(t.Context(), storage.Write{Key: fmt.Sprint(pods, "a/", revision), Value: make([]byte, 1000)})
+		outcome, err := store.Commit(t.Context(), storage.Write{
+			Key: fmt.Sprint(pods, "a/", revision), Value: make([]byte, 1000),
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -189,12 +191,14 @@ func TestOnlyLostHistoryLeadsToANewList(t *testing.T) {
 				test.meanwhile(t, store)
 				time.Sleep(time.Second)
 				objects := 0
-				err := c.Range(t.Context(), cache.RangeRequest{Resource: pods, Span: storage.Prefix(pods)}, func(page cache.Page) error {
+				request := cache.RangeRequest{Resource: pods, Span: storage.Prefix(pods)}
+				err := c.Range(t.Context(), request, func(page cache.Page) error {
 					objects += len(page.Items)
 					return nil
 				})
 				if err != nil || objects != test.objects || c.lists != test.lists {
-					t.Errorf("got %d objects after %d lists, %v; want %d after %d", objects, c.lists, err, test.objects, test.lists)
+					t.Errorf("got %d objects after %d lists, %v; want %d after %d",
+						objects, c.lists, err, test.objects, test.lists)
 				}
 			})
 		})
@@ -207,7 +211,8 @@ func TestUncachedResourcesAreDeclined(t *testing.T) {
 		synctest.Wait()
 		for resource, held := range map[string]bool{
 			pods: true, "/registry/example.com/widgets/": true,
-			"/registry/events/": false, "/registry/ranges/": false, "/other/pods/": false, pods + "a/": false, "/registry/": false,
+			"/registry/events/": false, "/registry/ranges/": false, "/other/pods/": false, pods + "a/": false,
+			"/registry/": false,
 		} {
 			if _, _, err := c.Get(t.Context(), resource, resource+"key", 0); errors.Is(err, cache.ErrNotHeld) == held {
 				t.Errorf("%s: got %v", resource, err)

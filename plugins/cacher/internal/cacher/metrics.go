@@ -18,13 +18,17 @@ var (
 	eventsMetric   = describe("window_events", "Events in the window.", "resource")
 	bytesMetric    = describe("window_bytes", "Bytes of the window's budget in use.", "resource")
 	ageMetric      = describe("window_seconds", "How long the oldest event has been in the window.", "resource")
-	watchersMetric = describe("watchers", "Open watches: one for all of the host's clients, and one for each that is catching up.", "resource")
-	refillsMetric  = describe("window_refills_total", "Times that the window was refilled from storage's history since the last list.", "resource")
+	watchersMetric = describe("watchers",
+		"Open watches: one for all of the host's clients, and one for each that is catching up.", "resource")
+	refillsMetric = describe("window_refills_total",
+		"Times that the window was refilled from storage's history since the last list.", "resource")
 )
 
 // Describe implements prometheus.Collector.
 func (c *Cacher) Describe(descriptions chan<- *prometheus.Desc) {
-	for _, description := range []*prometheus.Desc{lagMetric, listsMetric, objectsMetric, eventsMetric, bytesMetric, ageMetric, watchersMetric, refillsMetric} {
+	for _, description := range []*prometheus.Desc{
+		lagMetric, listsMetric, objectsMetric, eventsMetric, bytesMetric, ageMetric, watchersMetric, refillsMetric,
+	} {
 		descriptions <- description
 	}
 }

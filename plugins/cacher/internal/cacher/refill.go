@@ -47,7 +47,9 @@ func (c *Cacher) refill(held *held, prefix string, after int64) <-chan struct{} 
 }
 
 // readHistory returns as many of the events between two revisions as storage has and the budget allows.
-func (c *Cacher) readHistory(ctx context.Context, held *held, span storage.Span, after, upTo int64) (*resource.Window, error) {
+func (c *Cacher) readHistory(
+	ctx context.Context, held *held, span storage.Span, after, upTo int64,
+) (*resource.Window, error) {
 	after, err := c.oldestReadable(ctx, after, upTo)
 	if err != nil {
 		return nil, err
@@ -81,7 +83,8 @@ func (c *Cacher) readHistory(ctx context.Context, held *held, span storage.Span,
 // oldestReadable searches for where compaction has got to, which storage does not tell.
 func (c *Cacher) oldestReadable(ctx context.Context, low, high int64) (int64, error) {
 	for probe := low; low < high; probe = low + (high-low)/2 {
-		err := c.store.Range(ctx, storage.RangeRequest{Span: storage.Single(c.prefix), Revision: probe}, func(storage.Page) error { return nil })
+		request := storage.RangeRequest{Span: storage.Single(c.prefix), Revision: probe}
+		err := c.store.Range(ctx, request, func(storage.Page) error { return nil })
 		switch {
 		case err == nil:
 			high = probe

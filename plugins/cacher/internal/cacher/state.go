@@ -42,12 +42,16 @@ func (s *state) at(place string) *held {
 	place = strings.Clone(place)
 	name := layout.Name(place)
 	if policy := s.config.For(name); policy.Cached {
-		found = &held{Resource: resource.New(resource.NewWindow(s.listed, policy.Duration, policy.Bytes)), name: name, policy: policy}
+		found = &held{
+			Resource: resource.New(resource.NewWindow(s.listed, policy.Duration, policy.Bytes)), name: name,
+			policy: policy,
+		}
 	}
 	s.resources[place] = found
 	return found
 }
 
 func (h *held) tooOld(revision int64) error {
-	return fmt.Errorf("%w: the window of %s begins after revision %d, not %d", cache.ErrNotHeld, h.name, h.Floor(), revision)
+	return fmt.Errorf("%w: the window of %s begins after revision %d, not %d",
+		cache.ErrNotHeld, h.name, h.Floor(), revision)
 }

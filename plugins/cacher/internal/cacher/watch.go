@@ -34,7 +34,10 @@ func (c *Cacher) Watch(ctx context.Context, resource string, request storage.Wat
 	if err != nil {
 		return nil, err
 	}
-	w := &watcher{cacher: c, state: c.state, held: held, span: request.Span, asked: make(chan struct{}, 1), examined: request.After}
+	w := &watcher{
+		cacher: c, state: c.state, held: held, span: request.Span, asked: make(chan struct{}, 1),
+		examined: request.After,
+	}
 	if request.After < held.Floor() {
 		w.refilled = c.refill(held, resource, request.After)
 		if w.refilled == nil {

@@ -46,7 +46,8 @@ type Policy struct {
 
 // For returns the named resource's policy.
 func (c Config) For(name string) Policy {
-	policy, own := Policy{Cached: true, Duration: time.Duration(c.WindowDuration), Bytes: c.WindowBytes}, c.Resources[name]
+	policy := Policy{Cached: true, Duration: time.Duration(c.WindowDuration), Bytes: c.WindowBytes}
+	own := c.Resources[name]
 	if own.Cached != nil {
 		policy.Cached = *own.Cached
 	}
@@ -73,7 +74,8 @@ func (c Config) Validate() error {
 			return fmt.Errorf("resources.%s.%w", name, err)
 		}
 		if !policy.Cached && (own.WindowDuration != nil || own.WindowBytes != nil) {
-			return fmt.Errorf("resources.%s: an uncached resource has no window; set cached: true, or remove the sizes", name)
+			return fmt.Errorf("resources.%s: an uncached resource has no window; set cached: true, or remove the sizes",
+				name)
 		}
 	}
 	return nil

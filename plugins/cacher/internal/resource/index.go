@@ -59,7 +59,7 @@ func (r *Resource) equalities(request *cache.RangeRequest) iter.Seq[equality] {
 	return func(yield func(equality) bool) {
 		for _, field := range request.Fields {
 			if !yield(equality{r.fields, fmt.Sprint(field.Path), field.Value, func(o *object) ([]byte, bool, bool) {
-				value, ok := stored.ReadField(o.Value, stored.Path(field.Path))
+				value, ok := stored.ReadField(o.Value, field.Path)
 				return value, true, ok
 			}}) {
 				return

@@ -40,7 +40,7 @@ func (o *object) selectedBy(request *cache.RangeRequest) (selected, undecided bo
 		}
 	}
 	for _, requirement := range request.Fields {
-		value, ok := stored.ReadField(o.Value, stored.Path(requirement.Path))
+		value, ok := stored.ReadField(o.Value, requirement.Path)
 		if !ok {
 			return true, true
 		}

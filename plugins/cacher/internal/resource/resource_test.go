@@ -61,7 +61,9 @@ func TestAgreesWithNaiveTwin(t *testing.T) {
 			// Some revisions hold more events than the budget does.
 			for _, name := range random.Perm(60)[:[]int{1, 1, 1, 1, 1, 3, 3, 20}[random.IntN(8)]] {
 				key := fmt.Sprint(name)
-				event := storage.Event{Key: key, Revision: revision, Previous: state[key].Value, PreviousRevision: state[key].Revision}
+				event := storage.Event{
+					Key: key, Revision: revision, Previous: state[key].Value, PreviousRevision: state[key].Revision,
+				}
 				if event.Deleted = event.PreviousRevision != 0 && random.IntN(3) == 0; event.Deleted {
 					delete(state, key)
 				} else {
@@ -85,7 +87,8 @@ func TestAgreesWithNaiveTwin(t *testing.T) {
 					events = append(events, event.Event)
 				}
 			}
-			if got := r.Read(storage.Span{End: "4"}, past, revision); fmt.Sprint(got.Events) != fmt.Sprint(events) || got.Revision != revision {
+			got := r.Read(storage.Span{End: "4"}, past, revision)
+			if fmt.Sprint(got.Events) != fmt.Sprint(events) || got.Revision != revision {
 				t.Fatalf("seed %d: after %d got %v, want %v", seed, past, got, events)
 			}
 
@@ -93,8 +96,12 @@ func TestAgreesWithNaiveTwin(t *testing.T) {
 			checkEarlier()
 			snapshot := r.Snapshot(byLabel("app", "1"), past)
 			checkEarlier = func() {
-				want := slices.SortedFunc(maps.Values(n.states[past]), func(a, b storage.Item) int { return strings.Compare(a.Key, b.Key) })
-				want = slices.DeleteFunc(want, func(item storage.Item) bool { return !strings.ContainsAny(string(item.Value), "1g") })
+				want := slices.SortedFunc(maps.Values(n.states[past]), func(a, b storage.Item) int {
+					return strings.Compare(a.Key, b.Key)
+				})
+				want = slices.DeleteFunc(want, func(item storage.Item) bool {
+					return !strings.ContainsAny(string(item.Value), "1g")
+				})
 				if got := read(t, snapshot); fmt.Sprint(got) != fmt.Sprint(want) {
 					t.Fatalf("seed %d: at %d got %v, want %v", seed, past, got, want)
 				}
@@ -111,10 +118,13 @@ func TestEqualityVisitsOnlyItsMatches(t *testing.T) {
 	for i := range 3 * maxIndexes {
 		r.Snapshot(byLabel(fmt.Sprint("unused", i), "x"), 1)
 	}
-	byField := cache.RangeRequest{Fields: []cache.FieldRequirement{{Path: cache.Path{Names: []string{"metadata", "labels", "app"}}, Value: "7"}}}
+	byField := cache.RangeRequest{
+		Fields: []cache.FieldRequirement{{Path: cache.Path{Names: []string{"metadata", "labels", "app"}}, Value: "7"}},
+	}
 	for _, request := range []cache.RangeRequest{byLabel("app", "7"), byField} {
 		snapshot := r.Snapshot(request, 1)
-		if visited := snapshot.candidates.count(snapshot.term, request.Span); visited != 10 || len(read(t, snapshot)) != 10 {
+		visited := snapshot.candidates.count(snapshot.term, request.Span)
+		if visited != 10 || len(read(t, snapshot)) != 10 {
 			t.Errorf("%+v visits %d objects, want its 10 matches", request, visited)
 		}
 	}
@@ -145,7 +155,8 @@ func TestARequestBuildsOneIndexAtMostAndOnlyIfItPays(t *testing.T) {
 		{many, 0, 2},
 	} {
 		if items := read(t, r.Snapshot(c.request, 1)); len(items) != c.items || len(r.labels) != c.indexes {
-			t.Errorf("request %d gave %d items and left %d indexes, want %d and %d", i, len(items), len(r.labels), c.items, c.indexes)
+			t.Errorf("request %d gave %d items and left %d indexes, want %d and %d",
+				i, len(items), len(r.labels), c.items, c.indexes)
 		}
 	}
 }
@@ -153,7 +164,9 @@ func TestARequestBuildsOneIndexAtMostAndOnlyIfItPays(t *testing.T) {
 func TestBatchesEndBetweenRevisions(t *testing.T) {
 	w := NewWindow(1, time.Minute, 1<<30)
 	for i := range 6 {
-		w.Append(storage.Event{Key: fmt.Sprint(i), Revision: int64(2 + i/3), Value: make([]byte, messageBytes)}, time.Time{})
+		w.Append(storage.Event{
+			Key: fmt.Sprint(i), Revision: int64(2 + i/3), Value: make([]byte, messageBytes),
+		}, time.Time{})
 	}
 	if batch := w.Read(storage.Span{}, 1, 9); len(batch.Events) != 3 || batch.Revision != 2 {
 		t.Errorf("got %d events up to revision %d, want 3 up to 2", len(batch.Events), batch.Revision)

@@ -29,7 +29,8 @@ func (r *Resource) Snapshot(request cache.RangeRequest, revision int64) *Snapsho
 	}
 	for _, later := range r.after(revision) {
 		if request.Span.Contains(later.Key) {
-			s.undo = append(s.undo, storage.Item{Key: later.Key, Value: later.Previous, Revision: later.PreviousRevision})
+			replaced := storage.Item{Key: later.Key, Value: later.Previous, Revision: later.PreviousRevision}
+			s.undo = append(s.undo, replaced)
 		}
 	}
 	return s

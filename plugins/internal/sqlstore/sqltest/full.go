@@ -19,7 +19,8 @@ func DeletesPassPuts(t *testing.T, store storage.Store, tooMuch []byte) {
 	var group sync.WaitGroup
 	for _, write := range deletes {
 		group.Go(func() {
-			if outcome, err := store.Commit(t.Context(), storage.Write{Key: write.Key + "/new", Value: tooMuch}); !errors.Is(err, storage.ErrFull) {
+			outcome, err := store.Commit(t.Context(), storage.Write{Key: write.Key + "/new", Value: tooMuch})
+			if !errors.Is(err, storage.ErrFull) {
 				t.Errorf("a put with no room: %+v, %v", outcome, err)
 			}
 		})

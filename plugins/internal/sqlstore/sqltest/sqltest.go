@@ -98,7 +98,8 @@ func LevelsOff(t *testing.T, store storage.Store, database sqlstore.Database, me
 
 		// What is left: the live values when the round began, and the round's own changes.
 		live := int64(1 + writers*min(round, 1))
-		if got, want := Number(t, database, `SELECT count(*) FROM bulkhead_log`), live+writers*(writesEach+2); got != want {
+		got, want := Number(t, database, `SELECT count(*) FROM bulkhead_log`), live+writers*(writesEach+2)
+		if got != want {
 			t.Fatalf("after round %d the log has %d rows, want %d", round, got, want)
 		}
 		if got, want := Number(t, database, `SELECT count(*) FROM bulkhead_keys`), int64(1+2*writers); got != want {

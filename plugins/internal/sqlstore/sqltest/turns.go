@@ -36,7 +36,9 @@ func (o observed) Write(ctx context.Context, transaction sqlstore.Transaction) e
 
 func open(t *testing.T, database sqlstore.Database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), sqlstore.Options{Database: database, Logger: hclog.NewNullLogger(), PollInterval: time.Hour})
+	store, err := sqlstore.Open(t.Context(), sqlstore.Options{
+		Database: database, Logger: hclog.NewNullLogger(), PollInterval: time.Hour,
+	})
 	Must(t, err)
 	t.Cleanup(store.Close)
 	return store

@@ -40,7 +40,8 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 
 func open(ctx context.Context, env plugin.Env, settings config.Config) (etcd store.Etcd, where string, err error) {
 	if settings.Embedded() {
-		etcd, err = embedded.Start(ctx, embedded.Options{Dir: env.DataDir, QuotaBytes: settings.QuotaBytes, Logger: env.Logger})
+		options := embedded.Options{Dir: env.DataDir, QuotaBytes: settings.QuotaBytes, Logger: env.Logger}
+		etcd, err = embedded.Start(ctx, options)
 		return etcd, "embedded in " + env.DataDir, err
 	}
 	etcd, err = external.Connect(ctx, settings, env.Logger)

@@ -49,9 +49,12 @@ func TestExternalStartNamesTheCause(t *testing.T) {
 			settings := cluster.settings
 			change(&settings)
 			var log strings.Builder
-			_, err := backend.Start(bounded(t), plugin.Env{Logger: hclog.New(&hclog.LoggerOptions{Output: &log})}, settings)
+			_, err := backend.Start(bounded(t), plugin.Env{
+				Logger: hclog.New(&hclog.LoggerOptions{Output: &log}),
+			}, settings)
 			message := fmt.Sprint(err)
-			if !strings.Contains(message, want) || !strings.Contains(message, settings.Endpoints[0]) || strings.Contains(message, "secret") || log.Len() > 0 {
+			if !strings.Contains(message, want) || !strings.Contains(message, settings.Endpoints[0]) ||
+				strings.Contains(message, "secret") || log.Len() > 0 {
 				t.Errorf("error: %s\nlog: %s", message, &log)
 			}
 		})
@@ -62,7 +65,9 @@ func TestExternalFull(t *testing.T) {
 	cluster := startCluster(t, 1<<20)
 	client := storagetest.Connect(t, start(t, "", cluster.settings).Service)
 	stored := fillUp(t, client)
-	for _, write := range []storage.Write{{Key: stored[0].Key, IfRevision: stored[0].Revision}, {Key: "expiring", TTL: time.Hour}} {
+	for _, write := range []storage.Write{
+		{Key: stored[0].Key, IfRevision: stored[0].Revision}, {Key: "expiring", TTL: time.Hour},
+	} {
 		if _, err := client.Commit(bounded(t), write); !errors.Is(err, storage.ErrFull) {
 			t.Errorf("writing %q to a full store: %v", write.Key, err)
 		}
@@ -72,7 +77,10 @@ func TestExternalFull(t *testing.T) {
 	// What etcdctl's compact --physical, defrag and alarm disarm call.
 	tlsConfig, err := cluster.settings.ReadTLS()
 	must(t, err)
-	admin, err := clientv3.New(clientv3.Config{Endpoints: cluster.settings.Endpoints, TLS: tlsConfig, Username: "root", Password: "open sesame", Logger: zap.NewNop()})
+	admin, err := clientv3.New(clientv3.Config{
+		Endpoints: cluster.settings.Endpoints, TLS: tlsConfig, Username: "root", Password: "open sesame",
+		Logger: zap.NewNop(),
+	})
 	must(t, err)
 	defer func() { _ = admin.Close() }()
 	_, err = admin.Compact(bounded(t), revision, clientv3.WithCompactPhysical())
@@ -97,7 +105,8 @@ func TestExternalOutlivesItsTokenAndItsLease(t *testing.T) {
 	data := start(t, "", cluster.settings).Service
 	create := func(key string) {
 		t.Helper()
-		if outcome, err := data.Commit(bounded(t), storage.Write{Key: key, TTL: time.Hour}); err != nil || !outcome.Committed {
+		outcome, err := data.Commit(bounded(t), storage.Write{Key: key, TTL: time.Hour})
+		if err != nil || !outcome.Committed {
 			t.Fatalf("creating %q: %+v, %v", key, outcome, err)
 		}
 	}
@@ -113,7 +122,9 @@ func TestExternalOutlivesItsTokenAndItsLease(t *testing.T) {
 	create("c")
 
 	// Setting a password, even the same one, voids the user's tokens.
-	_, err = cluster.Server.UserChangePassword(root, &pb.AuthUserChangePasswordRequest{Name: "limited", Password: "open sesame"})
+	_, err = cluster.Server.UserChangePassword(root, &pb.AuthUserChangePasswordRequest{
+		Name: "limited", Password: "open sesame",
+	})
 	must(t, err)
 	create("d")
 }
@@ -160,7 +171,8 @@ func TestExternalOutage(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	if _, err := data.Commit(ctx, storage.Write{Key: "k"}); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, storage.ErrOutcomeUnknown) {
+	_, err = data.Commit(ctx, storage.Write{Key: "k"})
+	if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, storage.ErrOutcomeUnknown) {
 		t.Errorf("a commit that had no connection to go on: %v", err)
 	}
 }

@@ -64,7 +64,9 @@ func start(t *testing.T, dir string, settings config.Config) plugin.Instance[sto
 // put stores a value whatever the key holds, and returns the revision.
 func put(t *testing.T, store storage.Store, key, value string) int64 {
 	t.Helper()
-	outcome, err := store.Commit(bounded(t), storage.Write{Key: key, Value: []byte(value), IfRevision: get(t, store, key).Revision})
+	outcome, err := store.Commit(bounded(t), storage.Write{
+		Key: key, Value: []byte(value), IfRevision: get(t, store, key).Revision,
+	})
 	if err != nil || !outcome.Committed {
 		t.Fatalf("writing %q: %+v, %v", key, outcome, err)
 	}
@@ -105,7 +107,9 @@ func startCluster(t *testing.T, quotaBytes int64) *cluster {
 	dir := t.TempDir()
 	certFile, keyFile := writeCertificate(t, dir)
 	server := memberConfig(t, "https")
-	server.ClientTLSInfo = transport.TLSInfo{CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true}
+	server.ClientTLSInfo = transport.TLSInfo{
+		CertFile: certFile, KeyFile: keyFile, TrustedCAFile: certFile, ClientCertAuth: true,
+	}
 	server.QuotaBackendBytes = quotaBytes
 	etcd, err := embed.StartEtcd(server)
 	must(t, err)
@@ -141,8 +145,9 @@ func writeCertificate(t *testing.T, dir string) (certFile, keyFile string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		IsCA:        true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	must(t, err)

@@ -68,7 +68,8 @@ func (c Config) Validate() error {
 	case c.DialTimeout <= 0:
 		return fmt.Errorf("dialTimeout is %s, and must be positive", c.DialTimeout)
 	case c.CompactionInterval < 0:
-		return fmt.Errorf("compactionInterval is %s: make it positive, or 0 to turn compaction off", c.CompactionInterval)
+		return fmt.Errorf("compactionInterval is %s: make it positive, or 0 to turn compaction off",
+			c.CompactionInterval)
 	case c.Embedded():
 		return c.validateEmbedded()
 	}
@@ -97,7 +98,8 @@ func (c Config) validateExternal() error {
 		switch {
 		case err == nil && address.User != nil:
 			return fmt.Errorf("endpoints[%d] holds credentials: move them to username and passwordFile", i)
-		case err != nil, address.Scheme != "http" && address.Scheme != "https", address.Hostname() == "", address.Port() == "",
+		case err != nil, address.Scheme != "http" && address.Scheme != "https",
+			address.Hostname() == "", address.Port() == "",
 			strings.TrimSuffix(endpoint, "/") != address.Scheme+"://"+address.Host:
 			return fmt.Errorf("endpoints[%d] must have the form https://HOST:PORT or http://HOST:PORT", i)
 		case (address.Scheme == "https") != c.secure():
@@ -107,7 +109,8 @@ func (c Config) validateExternal() error {
 	hasPassword := c.Password != "" || c.PasswordFile != ""
 	switch {
 	case c.QuotaBytes != defaultQuotaBytes:
-		return errors.New("quotaBytes is for the embedded etcd: remove it, and start the external one with --quota-backend-bytes")
+		return errors.New("quotaBytes is for the embedded etcd: remove it, " +
+			"and start the external one with --quota-backend-bytes")
 	case c.TLS != TLS{} && !c.secure():
 		return errors.New("tls is set, but endpoints are http: change them to https, or remove tls")
 	case (c.TLS.CertFile == "") != (c.TLS.KeyFile == ""):
@@ -165,7 +168,9 @@ func (c Config) ReadTLS() (*tls.Config, error) {
 			return nil, err
 		}
 		// Each new connection reads the files again, so that a renewed certificate needs no restart.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return c.TLS.readKeyPair() }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return c.TLS.readKeyPair()
+		}
 	}
 	return config, nil
 }

@@ -83,7 +83,9 @@ func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeRe
 		if err != nil {
 			return nil, err
 		}
-		return &pb.RangeResponse{Header: &pb.ResponseHeader{Revision: result.Rev}, Kvs: result.KVs, Count: int64(result.Count)}, nil
+		return &pb.RangeResponse{
+			Header: &pb.ResponseHeader{Revision: result.Rev}, Kvs: result.KVs, Count: int64(result.Count),
+		}, nil
 	})
 }
 

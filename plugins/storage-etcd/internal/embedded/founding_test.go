@@ -40,7 +40,9 @@ func TestAFirstStartThatWasCutOffIsMadeAgainAndThenKept(t *testing.T) {
 	dir, key := t.TempDir(), []byte("key")
 	for range 2 {
 		err := recoverably(dir, func() error {
-			log, err := wal.Create(zap.NewNop(), datadir.ToWALDir(dir), pbutil.MustMarshalMessage(&pb.Metadata{NodeID: new(uint64(1)), ClusterID: new(uint64(1))}))
+			log, err := wal.Create(zap.NewNop(), datadir.ToWALDir(dir), pbutil.MustMarshalMessage(&pb.Metadata{
+				NodeID: new(uint64(1)), ClusterID: new(uint64(1)),
+			}))
 			must(t, err)
 			must(t, log.Close())
 			return errKilled
@@ -50,7 +52,9 @@ func TestAFirstStartThatWasCutOffIsMadeAgainAndThenKept(t *testing.T) {
 		}
 	}
 	etcd := started(t, dir)
-	_, err := etcd.Txn(t.Context(), &pb.TxnRequest{Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key}}}}})
+	_, err := etcd.Txn(t.Context(), &pb.TxnRequest{
+		Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key}}}},
+	})
 	must(t, errors.Join(err, etcd.Close()))
 
 	if err := recoverably(dir, func() error { return errKilled }); !errors.Is(err, errKilled) {
@@ -70,7 +74,8 @@ func TestNothingButADeadFirstStartIsCleared(t *testing.T) {
 		dir := t.TempDir()
 		write(filepath.Join(dir, name))
 		for range 2 {
-			if err := recoverably(dir, func() error { return errKilled }); !errors.Is(err, errKilled) || absent(filepath.Join(dir, name)) {
+			err := recoverably(dir, func() error { return errKilled })
+			if !errors.Is(err, errKilled) || absent(filepath.Join(dir, name)) {
 				t.Errorf("%s alone was not kept: %v", name, err)
 			}
 		}

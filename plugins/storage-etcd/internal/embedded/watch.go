@@ -58,7 +58,8 @@ func (s *stream) Wait(wake <-chan struct{}) (store.Update, error) {
 		case !open:
 			return store.Update{}, s.ctx.Err()
 		case response.CompactRevision != 0:
-			return store.Update{}, fmt.Errorf("%w: history starts at %d", storage.ErrCompacted, response.CompactRevision)
+			return store.Update{}, fmt.Errorf("%w: history starts at %d",
+				storage.ErrCompacted, response.CompactRevision)
 		case len(response.Events) == 0:
 			return store.Update{Progress: response.Revision}, nil
 		}

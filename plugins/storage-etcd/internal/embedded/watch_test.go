@@ -36,7 +36,8 @@ func TestAReadIsNeverBehindAnEvent(t *testing.T) {
 				}
 				for _, event := range update.Events {
 					seen++
-					if read, err := etcd.Range(ctx, &pb.RangeRequest{Key: []byte(event.Key)}); err != nil || len(read.Kvs) == 0 {
+					read, err := etcd.Range(ctx, &pb.RangeRequest{Key: []byte(event.Key)})
+					if err != nil || len(read.Kvs) == 0 {
 						t.Errorf("after the event of %s, a read gave %v, %v", event.Key, read, err)
 						return
 					}

@@ -17,11 +17,12 @@ var routine = map[string]bool{
 	"Running http and grpc server on single port. This is not recommended for production.": true,
 	"simple token is not cryptographically signed":                                         true,
 	"apply request took too long":                                                          true,
-	"failed to lock file":                                                                  true, // a segment of the log that is still needed, and so not purged
-	"failed to apply request":                                                              true,
-	"retrying of unary invoker failed":                                                     true,
-	"retrying of unary invoker failed to fetch new auth token":                             true,
-	"clientv3/retry_interceptor: getToken failed":                                          true,
+	// a segment of the log that is still needed, and so not purged
+	"failed to lock file":                                      true,
+	"failed to apply request":                                  true,
+	"retrying of unary invoker failed":                         true,
+	"retrying of unary invoker failed to fetch new auth token": true,
+	"clientv3/retry_interceptor: getToken failed":              true,
 }
 
 // earlyElection is how raft declines an election that a starting member calls too soon.

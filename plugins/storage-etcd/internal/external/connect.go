@@ -45,7 +45,8 @@ func Connect(ctx context.Context, settings config.Config, logger hclog.Logger) (
 		}
 		_ = etcd.Close() // err says more
 	}
-	return nil, fmt.Errorf("etcd at %s %s", strings.Join(settings.Endpoints, ", "), explain(ctx, err, lastFailure.get(), settings))
+	return nil, fmt.Errorf("etcd at %s %s", strings.Join(settings.Endpoints, ", "),
+		explain(ctx, err, lastFailure.get(), settings))
 }
 
 func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*Etcd, error) {
@@ -61,13 +62,16 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 	reconnect.BaseDelay, reconnect.MaxDelay = 50*time.Millisecond, time.Second
 	client, err := clientv3.New(clientv3.Config{
 		Endpoints: settings.Endpoints, TLS: tlsConfig, Username: settings.Username, Password: password,
-		DialTimeout: time.Duration(settings.DialTimeout), DialKeepAliveTime: pingAfter, DialKeepAliveTimeout: pingTimeout,
+		DialTimeout: time.Duration(settings.DialTimeout), DialKeepAliveTime: pingAfter,
+		DialKeepAliveTimeout: pingTimeout,
 		// This is the number of tries. With more, the client would repeat a transaction that the
 		// server answered with a context's error, though it may have been applied.
 		MaxUnaryRetries: 1,
 		Logger:          etcdlog.New(logger),
 		DialOptions: []grpc.DialOption{
-			grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: time.Duration(settings.DialTimeout)}),
+			grpc.WithConnectParams(grpc.ConnectParams{
+				Backoff: reconnect, MinConnectTimeout: time.Duration(settings.DialTimeout),
+			}),
 			grpc.WithDefaultCallOptions(grpc.WaitForReady(true), grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			grpc.WithChainUnaryInterceptor(lastFailure.record),
 		},
@@ -76,7 +80,9 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 		return nil, err
 	}
 	conn := client.ActiveConnection()
-	return &Etcd{client: client, kv: pb.NewKVClient(conn), leases: pb.NewLeaseClient(conn), watches: pb.NewWatchClient(conn)}, nil
+	return &Etcd{
+		client: client, kv: pb.NewKVClient(conn), leases: pb.NewLeaseClient(conn), watches: pb.NewWatchClient(conn),
+	}, nil
 }
 
 func (e *Etcd) check(ctx context.Context, settings config.Config) error {
@@ -88,12 +94,14 @@ func (e *Etcd) check(ctx context.Context, settings config.Config) error {
 	// A server that took its turns at compaction but could not compact would also keep others from
 	// it. No revision is this high, so the request changes nothing.
 	if settings.CompactionInterval > 0 && store.Is(e.Compact(ctx, math.MaxInt64), rpctypes.ErrGRPCPermissionDenied) {
-		return errors.New("the user may not compact; grant it the root role, or set compactionInterval to 0 and start etcd with --auto-compaction-retention")
+		return errors.New("the user may not compact; grant it the root role, " +
+			"or set compactionInterval to 0 and start etcd with --auto-compaction-retention")
 	}
 	// Only root may ask some versions of etcd, so no answer is no objection.
 	answer, _ := pb.NewMaintenanceClient(e.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
 	if version, err := semver.NewVersion(answer.GetVersion()); err == nil && version.LessThan(oldestVersion) {
-		return fmt.Errorf("its version is %s, whose watches can skip events; upgrade it to %s or later", version, oldestVersion)
+		return fmt.Errorf("its version is %s, whose watches can skip events; upgrade it to %s or later",
+			version, oldestVersion)
 	}
 	return nil
 }
@@ -105,9 +113,11 @@ func explain(ctx context.Context, err, lastFailure error, settings config.Config
 	case store.Is(err, rpctypes.ErrGRPCUserEmpty, rpctypes.ErrGRPCPermissionDenied) && settings.Username == "":
 		return "requires a user with access: set username and passwordFile, or use a client certificate that names one"
 	case store.Is(err, rpctypes.ErrGRPCPermissionDenied):
-		return fmt.Sprintf("denied access: grant the user's role readwrite on the key %s and on the storage prefix", store.CompactionKey)
+		return fmt.Sprintf("denied access: grant the user's role readwrite on the key %s and on the storage prefix",
+			store.CompactionKey)
 	case ctx.Err() != nil, errors.Is(err, context.DeadlineExceeded), status.Code(err) == codes.DeadlineExceeded:
-		return fmt.Sprintf("did not answer within %s (%s): check that it is running, and the endpoints and tls settings",
+		return fmt.Sprintf("did not answer within %s (%s): check that it is running, "+
+			"and the endpoints and tls settings",
 			settings.DialTimeout, rpctypes.ErrorDesc(cmp.Or(lastFailure, err)))
 	}
 	return "can't be used: " + rpctypes.ErrorDesc(err)
@@ -117,7 +127,10 @@ func explain(ctx context.Context, err, lastFailure error, settings config.Config
 // unknown certificate, which etcd's client reduces to "deadline exceeded".
 type failure struct{ last atomic.Pointer[error] }
 
-func (f *failure) record(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+func (f *failure) record(
+	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker,
+	options ...grpc.CallOption,
+) error {
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if err != nil {
 		f.last.Store(&err)

@@ -74,14 +74,17 @@ func retrying[T any](ctx context.Context, again func(error) bool, call func(cont
 
 // turnedAway reports a passing refusal that came before the request could reach the raft log.
 func turnedAway(err error) bool {
-	return store.Is(err, rpctypes.ErrGRPCNoLeader, rpctypes.ErrGRPCRequestTooManyRequests, rpctypes.ErrGRPCNotSupportedForLearner)
+	return store.Is(err, rpctypes.ErrGRPCNoLeader, rpctypes.ErrGRPCRequestTooManyRequests,
+		rpctypes.ErrGRPCNotSupportedForLearner)
 }
 
 func passing(err error) bool { return turnedAway(err) || status.Code(err) == codes.Unavailable }
 
 // Range implements store.Etcd.
 func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
-	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) { return e.kv.Range(ctx, request) })
+	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) {
+		return e.kv.Range(ctx, request)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +94,8 @@ func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeRe
 // checkCluster refuses an answer from other data than the first came from. etcd's client does not look.
 func (e *Etcd) checkCluster(header *pb.ResponseHeader) error {
 	if id := header.GetClusterId(); e.clusterID != 0 && id != e.clusterID {
-		return fmt.Errorf("an endpoint leads to etcd cluster %x, and the data is in cluster %x: correct endpoints", id, e.clusterID)
+		return fmt.Errorf("an endpoint leads to etcd cluster %x, and the data is in cluster %x: correct endpoints",
+			id, e.clusterID)
 	}
 	return nil
 }
@@ -102,7 +106,9 @@ func (e *Etcd) Scan(span store.Keys, revision, count int64) store.Scanner {
 	var ahead []*mvccpb.KeyValue
 	return func(ctx context.Context, limit int64) ([]*mvccpb.KeyValue, error) {
 		if len(ahead) == 0 && count > maxCountingPages*limit && limit > 0 {
-			keys, err := e.Range(ctx, &pb.RangeRequest{Key: span.Key, RangeEnd: span.End, Revision: revision, Limit: keysAhead, KeysOnly: true})
+			keys, err := e.Range(ctx, &pb.RangeRequest{
+				Key: span.Key, RangeEnd: span.End, Revision: revision, Limit: keysAhead, KeysOnly: true,
+			})
 			if err != nil {
 				return nil, err
 			}
@@ -149,7 +155,8 @@ func (e *Etcd) Compact(ctx context.Context, revision int64) error {
 
 // RaiseRevision implements store.Etcd.
 func (e *Etcd) RaiseRevision(context.Context, int64) error {
-	return fmt.Errorf("%w: an external etcd's revision can only be raised offline, with `etcdutl snapshot restore --bump-revision N --mark-compacted`",
+	return fmt.Errorf("%w: an external etcd's revision can only be raised offline, "+
+		"with `etcdutl snapshot restore --bump-revision N --mark-compacted`",
 		storage.ErrUnsupported)
 }
 

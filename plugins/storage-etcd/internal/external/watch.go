@@ -76,7 +76,9 @@ func (s *stream) receive() {
 
 func (s *stream) RequestProgress() {
 	// A broken stream shows in Recv.
-	_ = s.source.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}}})
+	_ = s.source.Send(&pb.WatchRequest{
+		RequestUnion: &pb.WatchRequest_ProgressRequest{ProgressRequest: &pb.WatchProgressRequest{}},
+	})
 }
 
 func (s *stream) Wait(wake <-chan struct{}) (store.Update, error) {

@@ -83,7 +83,9 @@ func transaction(write storage.Write, lease int64) *pb.TxnRequest {
 	key := []byte(write.Key)
 	change := put(&pb.PutRequest{Key: key, Value: write.Value, Lease: lease})
 	if write.Delete {
-		change = &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
+		change = &pb.RequestOp{
+			Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}},
+		}
 	}
 	txn := &pb.TxnRequest{
 		Compare: []*pb.Compare{hasRevision(key, write.IfRevision)},
@@ -109,7 +111,10 @@ func outcome(write storage.Write, response *pb.TxnResponse) storage.Outcome {
 }
 
 func hasRevision(key []byte, revision int64) *pb.Compare {
-	return &pb.Compare{Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: revision}}
+	return &pb.Compare{
+		Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL,
+		TargetUnion: &pb.Compare_ModRevision{ModRevision: revision},
+	}
 }
 
 func put(request *pb.PutRequest) *pb.RequestOp {

@@ -18,7 +18,9 @@ import (
 )
 
 func startEtcd(t *testing.T) store.Etcd {
-	etcd, err := embedded.Start(t.Context(), embedded.Options{Dir: t.TempDir(), QuotaBytes: 1 << 30, Logger: hclog.NewNullLogger()})
+	etcd, err := embedded.Start(t.Context(), embedded.Options{
+		Dir: t.TempDir(), QuotaBytes: 1 << 30, Logger: hclog.NewNullLogger(),
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,7 +47,9 @@ func TestOnlyAWriteThatSurelyFailedIsSaidTo(t *testing.T) {
 	apply := func(request *pb.TxnRequest) { _, _ = etcd.Txn(t.Context(), request) }
 	applyThenDelete := func(request *pb.TxnRequest) {
 		response, _ := etcd.Txn(t.Context(), request)
-		_, _ = other.Commit(t.Context(), storage.Write{Key: string(request.Compare[0].Key), IfRevision: response.Header.Revision, Delete: true})
+		_, _ = other.Commit(t.Context(), storage.Write{
+			Key: string(request.Compare[0].Key), IfRevision: response.Header.Revision, Delete: true,
+		})
 	}
 	writeElsewhere := func(*pb.TxnRequest) {
 		_, _ = other.Commit(t.Context(), storage.Write{Key: "one"})
@@ -69,7 +73,9 @@ func TestOnlyAWriteThatSurelyFailedIsSaidTo(t *testing.T) {
 		"too large":                     {nothing, rpctypes.ErrGRPCRequestTooLarge, storage.ErrTooLarge},
 	} {
 		tries := 0
-		tested := store.New(failing{etcd, func(request *pb.TxnRequest) { tries++; c.instead(request) }, c.err}, time.Now)
+		tested := store.New(failing{
+			etcd, func(request *pb.TxnRequest) { tries++; c.instead(request) }, c.err,
+		}, time.Now)
 		if _, err := tested.Revision(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -93,7 +99,8 @@ func TestLeaseIsSharedOnlyWhileTheWholeTTLIsLeft(t *testing.T) {
 		}
 		return response.Kvs[0].Lease
 	}
-	if first, soon, late := leaseOf("a", 0), leaseOf("b", 50*time.Second), leaseOf("c", 9*time.Second); first != soon || soon == late {
+	first, soon, late := leaseOf("a", 0), leaseOf("b", 50*time.Second), leaseOf("c", 9*time.Second)
+	if first != soon || soon == late {
 		t.Fatalf("writes at 0 s, 50 s and 59 s got the leases %d, %d and %d", first, soon, late)
 	}
 }

@@ -60,7 +60,10 @@ func (c *Compactor) look(ctx context.Context) error {
 func (c *Compactor) claim(ctx context.Context) error {
 	key := []byte(CompactionKey)
 	response, err := c.store.etcd.Txn(ctx, &pb.TxnRequest{
-		Compare: []*pb.Compare{{Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_Version{Version: c.version}}},
+		Compare: []*pb.Compare{{
+			Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_EQUAL,
+			TargetUnion: &pb.Compare_Version{Version: c.version},
+		}},
 		Success: []*pb.RequestOp{put(&pb.PutRequest{Key: key, Value: strconv.AppendInt(nil, c.revision, 10)})},
 		Failure: []*pb.RequestOp{get(&pb.RangeRequest{Key: key})},
 	})

@@ -67,10 +67,12 @@ func (k Keys) After(key []byte) Keys {
 // when a compaction has overtaken the watch.
 func Event(event *mvccpb.Event, previous *mvccpb.KeyValue) (storage.Event, error) {
 	if previous == nil && !Creates(event) {
-		return storage.Event{}, fmt.Errorf("%w: the value before revision %d is gone", storage.ErrCompacted, event.Kv.ModRevision)
+		return storage.Event{}, fmt.Errorf("%w: the value before revision %d is gone",
+			storage.ErrCompacted, event.Kv.ModRevision)
 	}
 	return storage.Event{
-		Key: string(event.Kv.Key), Revision: event.Kv.ModRevision, Deleted: event.Type == mvccpb.Event_DELETE, Value: event.Kv.Value,
+		Key: string(event.Kv.Key), Revision: event.Kv.ModRevision, Deleted: event.Type == mvccpb.Event_DELETE,
+		Value:    event.Kv.Value,
 		Previous: previous.GetValue(), PreviousRevision: previous.GetModRevision(),
 	}, nil
 }
@@ -103,7 +105,8 @@ func tooLarge(err error) bool {
 // translate puts the error of a call that had no effect in the contract's terms.
 func translate(ctx context.Context, err error) error {
 	switch {
-	case err == nil, errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrUnsupported), errors.Is(err, storage.ErrUnavailable):
+	case err == nil, errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrUnsupported),
+		errors.Is(err, storage.ErrUnavailable):
 		return err
 	case Is(err, rpctypes.ErrGRPCCompacted):
 		return storage.ErrCompacted

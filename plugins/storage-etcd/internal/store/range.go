@@ -22,7 +22,8 @@ const (
 func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield func(storage.Page) error) error {
 	span, empty := keysOf(request.Span)
 	first, err := s.read(ctx, &pb.RangeRequest{
-		Key: span.Key, RangeEnd: span.End, Revision: request.Revision, Limit: min(cmp.Or(request.Limit, firstPageKeys), firstPageKeys),
+		Key: span.Key, RangeEnd: span.End, Revision: request.Revision,
+		Limit: min(cmp.Or(request.Limit, firstPageKeys), firstPageKeys),
 	})
 	if err != nil {
 		return err

@@ -35,7 +35,9 @@ func (s *Store) Watch(ctx context.Context, request storage.WatchRequest) (storag
 		defer cancel()
 		return nil, translate(ctx, err)
 	}
-	w := &watcher{ctx: ctx, cancel: cancel, stream: stream, empty: empty, position: request.After, wake: make(chan struct{}, 1)}
+	w := &watcher{
+		ctx: ctx, cancel: cancel, stream: stream, empty: empty, position: request.After, wake: make(chan struct{}, 1),
+	}
 	w.repeat = time.AfterFunc(time.Hour, w.rouse)
 	w.repeat.Stop()
 	return w, nil
@@ -69,7 +71,9 @@ func (w *watcher) Next() (storage.Batch, error) {
 		}
 		update, err := w.stream.Wait(w.wake)
 		// A member that was behind the watch's start, and catches up by a snapshot, can send older events.
-		update.Events = slices.DeleteFunc(update.Events, func(event storage.Event) bool { return event.Revision <= w.position })
+		update.Events = slices.DeleteFunc(update.Events, func(event storage.Event) bool {
+			return event.Revision <= w.position
+		})
 		switch {
 		case err != nil:
 			w.err = translate(w.ctx, err)

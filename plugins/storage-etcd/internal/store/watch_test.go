@@ -22,7 +22,9 @@ func (r *replay) Wait(<-chan struct{}) (update Update, err error) {
 }
 
 func TestWatchDropsEventsFromBeforeItsStart(t *testing.T) {
-	w := &watcher{ctx: t.Context(), stream: &replay{{3, 4}, {5, 6, 6, 7}}, position: 5, repeat: time.NewTimer(time.Hour)}
+	w := &watcher{
+		ctx: t.Context(), stream: &replay{{3, 4}, {5, 6, 6, 7}}, position: 5, repeat: time.NewTimer(time.Hour),
+	}
 	batch, err := w.Next()
 	var got []int64
 	for _, event := range batch.Events {

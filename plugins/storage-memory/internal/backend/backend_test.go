@@ -23,7 +23,9 @@ func TestCompactionKeepsAnInterval(t *testing.T) {
 		}
 	}
 	for revision, want := range map[int64]error{2: storage.ErrCompacted, 3: nil} {
-		err := instance.Service.Range(t.Context(), storage.RangeRequest{Revision: revision}, func(storage.Page) error { return nil })
+		err := instance.Service.Range(t.Context(), storage.RangeRequest{Revision: revision}, func(storage.Page) error {
+			return nil
+		})
 		if !errors.Is(err, want) {
 			t.Errorf("a read at revision %d: got %v, want %v", revision, err, want)
 		}

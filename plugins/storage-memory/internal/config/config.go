@@ -19,7 +19,8 @@ func Defaults() Config { return Config{CompactionInterval: plugin.Duration(5 * t
 // Validate checks the config.
 func (c Config) Validate() error {
 	if c.CompactionInterval < 0 {
-		return fmt.Errorf("compactionInterval is %s: make it positive, or 0 to turn compaction off", c.CompactionInterval)
+		return fmt.Errorf("compactionInterval is %s: make it positive, or 0 to turn compaction off",
+			c.CompactionInterval)
 	}
 	return nil
 }

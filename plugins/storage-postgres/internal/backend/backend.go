@@ -22,12 +22,15 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	return start(ctx, env, settings, pollInterval)
 }
 
-func start(ctx context.Context, env plugin.Env, settings config.Config, poll time.Duration) (none plugin.Instance[storage.Store], err error) {
+func start(
+	ctx context.Context, env plugin.Env, settings config.Config, poll time.Duration,
+) (none plugin.Instance[storage.Store], err error) {
 	pool, err := settings.Pool()
 	if err != nil {
 		return none, err
 	}
-	where := net.JoinHostPort(pool.ConnConfig.Host, strconv.Itoa(int(pool.ConnConfig.Port))) + "/" + pool.ConnConfig.Database
+	server := pool.ConnConfig
+	where := net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))) + "/" + server.Database
 	database, err := open(ctx, pool, defaultLimits, env.Logger)
 	if err != nil {
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)

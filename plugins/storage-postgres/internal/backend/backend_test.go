@@ -95,7 +95,8 @@ const walInUse = "SELECT sum(size) FROM pg_ls_waldir() WHERE name <= pg_walfile_
 func levelsOff(t *testing.T, server *postgrestest.Server, settings config.Config) {
 	d := connect(t, settings)
 	sqltest.LevelsOff(t, host(t, settings), d, func(round int) {
-		size := sqltest.Number(t, d, `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND relname LIKE 'bulkhead%'`)
+		size := sqltest.Number(t, d, `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+			WHERE relkind = 'r' AND relname LIKE 'bulkhead%'`)
 		if size > 5*sqltest.RoundBytes {
 			t.Fatalf("after round %d, of %d bytes each, the tables have %d bytes", round, sqltest.RoundBytes, size)
 		}
@@ -126,10 +127,12 @@ func commitsAreSynced(t *testing.T, _ *postgrestest.Server, settings config.Conf
 func fullDisk(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 	d, store := connect(t, settings), host(t, settings)
 	sqltest.Execute(t, d, `CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'`)
-	sqltest.Execute(t, d, `CREATE TRIGGER refuse BEFORE INSERT ON bulkhead_log FOR EACH ROW WHEN (NEW.value = 'too much') EXECUTE FUNCTION refuse()`)
+	sqltest.Execute(t, d, `CREATE TRIGGER refuse BEFORE INSERT ON bulkhead_log FOR EACH ROW
+		WHEN (NEW.value = 'too much') EXECUTE FUNCTION refuse()`)
 	sqltest.DeletesPassPuts(t, store, []byte("too much"))
 	sqltest.Execute(t, d, `DROP TRIGGER refuse ON bulkhead_log`)
-	if outcome, err := store.Commit(t.Context(), storage.Write{Key: "k", Value: []byte("too much")}); err != nil || !outcome.Committed {
+	outcome, err := store.Commit(t.Context(), storage.Write{Key: "k", Value: []byte("too much")})
+	if err != nil || !outcome.Committed {
 		t.Errorf("once there is room: %+v, %v", outcome, err)
 	}
 }
@@ -137,7 +140,8 @@ func fullDisk(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 func wrongPassword(t *testing.T, server *postgrestest.Server, settings config.Config) {
 	settings.DSN = strings.Replace(settings.DSN, server.Password, "hunter2", 1)
 	_, err := Start(t.Context(), quiet, settings)
-	if err == nil || !strings.Contains(err.Error(), "password authentication failed") || strings.Contains(err.Error(), "hunter2") {
+	if err == nil || !strings.Contains(err.Error(), "password authentication failed") ||
+		strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got error %v, want the reason and no password", err)
 	}
 }

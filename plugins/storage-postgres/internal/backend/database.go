@@ -28,7 +28,9 @@ type database struct {
 }
 
 // PostgreSQL lets go of a row's lock only once the transaction is visible to all.
-var begin = []sqlstore.Statement{sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE")}
+var begin = []sqlstore.Statement{
+	sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE"),
+}
 
 func (d *database) Now() string { return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint` }
 

@@ -88,7 +88,9 @@ func hostsShareACounter(t *testing.T, _ *postgrestest.Server, settings config.Co
 			for done := 0; done < increments && failures[i] == nil; {
 				item, _, err := hosts[i%2].Service.Get(t.Context(), "counter")
 				count, _ := strconv.Atoi(string(item.Value)) // absent at first
-				outcome, failure := hosts[i%2].Service.Commit(t.Context(), storage.Write{Key: "counter", IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1))})
+				outcome, failure := hosts[i%2].Service.Commit(t.Context(), storage.Write{
+					Key: "counter", IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1)),
+				})
 				if failures[i] = errors.Join(err, failure); outcome.Committed {
 					done++
 				}
@@ -115,8 +117,10 @@ func holdCommit(t *testing.T, settings config.Config) (release func()) {
 	release = func() { _ = connection.Close(context.Background()) }
 	t.Cleanup(release)
 	_, err = connection.Exec(t.Context(), `SELECT pg_advisory_lock(1);
-		CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-		CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON bulkhead_log INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.key = 'late') EXECUTE FUNCTION hold()`)
+		CREATE FUNCTION hold() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
+		CREATE CONSTRAINT TRIGGER hold AFTER INSERT ON bulkhead_log INITIALLY DEFERRED
+			FOR EACH ROW WHEN (NEW.key = 'late') EXECUTE FUNCTION hold()`)
 	sqltest.Must(t, err)
 	return release
 }
@@ -171,7 +175,9 @@ func lostListener(t *testing.T, server *postgrestest.Server, settings config.Con
 }
 
 func pollFindsWrites(t *testing.T, _ *postgrestest.Server, settings config.Config) {
-	deaf, err := sqlstore.Open(t.Context(), sqlstore.Options{Database: connect(t, settings), Logger: quiet.Logger, PollInterval: 20 * time.Millisecond})
+	deaf, err := sqlstore.Open(t.Context(), sqlstore.Options{
+		Database: connect(t, settings), Logger: quiet.Logger, PollInterval: 20 * time.Millisecond,
+	})
 	sqltest.Must(t, err)
 	defer deaf.Close()
 	writer, expect := host(t, settings), watch(t, deaf)

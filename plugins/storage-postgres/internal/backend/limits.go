@@ -28,7 +28,8 @@ const (
 
 	// evictSQL ends this user's other sessions that have asked for the writers' lock and wait for their client.
 	evictSQL = `SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity
-		WHERE usename = session_user AND datname = current_database() AND wait_event_type = 'Client' AND pid <> $2::bigint
+		WHERE usename = session_user AND datname = current_database()
+		AND wait_event_type = 'Client' AND pid <> $2::bigint
 		AND state_change < clock_timestamp() - $1::bigint * interval '1 millisecond'
 		AND pid IN (SELECT pid FROM pg_locks WHERE relation = 'bulkhead_meta'::regclass AND mode = 'RowShareLock')`
 )

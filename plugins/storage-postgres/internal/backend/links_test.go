@@ -96,7 +96,9 @@ func (l *link) silenceAfter(t *testing.T, bytes int64) {
 
 func serve(t *testing.T, d *database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), sqlstore.Options{Database: d, Logger: quiet.Logger, PollInterval: time.Hour})
+	store, err := sqlstore.Open(t.Context(), sqlstore.Options{
+		Database: d, Logger: quiet.Logger, PollInterval: time.Hour,
+	})
 	sqltest.Must(t, err)
 	t.Cleanup(store.Close)
 	return store
@@ -153,7 +155,8 @@ func failover(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 		t.Fatalf("a write on the old primary: %v", err)
 	}
 	var readOnly string
-	if sqltest.Must(t, d.Read(t.Context(), sqlstore.Exec("SHOW transaction_read_only").Into(&readOnly))); readOnly != "off" {
+	sqltest.Must(t, d.Read(t.Context(), sqlstore.Exec("SHOW transaction_read_only").Into(&readOnly)))
+	if readOnly != "off" {
 		t.Error("reads still go to the old primary")
 	}
 	sqltest.Create(t, serve(t, d), "k")

@@ -27,7 +27,8 @@ func (d *database) listen(ctx context.Context, wake func()) {
 			lost = false
 		})
 		if ctx.Err() == nil && !lost {
-			d.logger.Warn("lost the connection that tells of other hosts' writes; polling until it is back", "error", err)
+			d.logger.Warn("lost the connection that tells of other hosts' writes; polling until it is back",
+				"error", err)
 		}
 		lost = true
 		if !retry.Sleep(ctx, redial) {

@@ -19,7 +19,8 @@ import (
 const (
 	// Every statement has one right plan, along an index. Left to choose, the planner scans a table
 	// that was small when it last looked, and keeps that plan while the table grows.
-	sessionSQL = `SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
+	sessionSQL = `SET enable_seqscan = off; SET enable_bitmapscan = off;
+		SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
 		SET default_transaction_isolation = 'read committed';
 		SET idle_in_transaction_session_timeout = %d;
@@ -27,9 +28,11 @@ const (
 
 	// The lock's number is "bulkhead" in ASCII.
 	foundingLockSQL = `SELECT pg_advisory_xact_lock(7094695996560859492)`
-	foundedSQL      = `SELECT EXISTS (SELECT FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'bulkhead_meta')`
+	foundedSQL      = `SELECT EXISTS (SELECT FROM pg_tables
+		WHERE schemaname = current_schema() AND tablename = 'bulkhead_meta')`
 	// Cutting empty pages off a table takes a lock that would stop writers.
-	tuningSQL = `ALTER TABLE bulkhead_meta SET (vacuum_truncate = off); ALTER TABLE bulkhead_log SET (vacuum_truncate = off);
+	tuningSQL = `ALTER TABLE bulkhead_meta SET (vacuum_truncate = off);
+		ALTER TABLE bulkhead_log SET (vacuum_truncate = off);
 		ALTER TABLE bulkhead_keys SET (vacuum_truncate = off)`
 )
 

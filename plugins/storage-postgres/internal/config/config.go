@@ -56,7 +56,8 @@ func (c Config) Pool() (*pgxpool.Config, error) {
 	dsn, setting := c.DSN, "dsn"
 	switch {
 	case c.DSN == "" && c.DSNFile == "":
-		return nil, errors.New("set dsn or dsnFile to the database, in the form postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+		return nil, errors.New("set dsn or dsnFile to the database, " +
+			"in the form postgres://USER:PASSWORD@HOST:PORT/DATABASE")
 	case c.DSN != "" && c.DSNFile != "":
 		return nil, errors.New("dsn and dsnFile are both set: keep one")
 	case strings.Contains(c.DSNFile, "://"), strings.Contains(c.DSNFile, "password="):
@@ -86,7 +87,8 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	if _, address, isURL := strings.Cut(dsn, "://"); isURL && strings.HasPrefix(dsn, "postgres") {
 		end := strings.IndexAny(address, "/?#")
 		if strings.Count(address, "@") > 1 || end >= 0 && strings.Contains(address[end:], "@") {
-			return nil, errors.New("has a stray @, /, ? or #: in a password or a parameter, write them as %40, %2F, %3F and %23")
+			return nil, errors.New("has a stray @, /, ? or #: in a password or a parameter, " +
+				"write them as %40, %2F, %3F and %23")
 		}
 	}
 	pool, err := pgxpool.ParseConfig(dsn)
@@ -95,7 +97,8 @@ func parse(dsn string) (*pgxpool.Config, error) {
 		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
 	}
 	if err != nil {
-		return nil, errors.New("is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, or KEY=VALUE pairs as for psql")
+		return nil, errors.New("is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, " +
+			"or KEY=VALUE pairs as for psql")
 	}
 	connection := pool.ConnConfig
 	if strings.Contains(connection.Host+connection.User+connection.Database, "=") {
@@ -103,7 +106,8 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	}
 	for name := range connection.RuntimeParams {
 		if !slices.Contains(sessionSettings, name) {
-			return nil, fmt.Errorf("has an unknown parameter, or a value whose space is not in quotes: besides psql's connection parameters, it may set %s",
+			return nil, fmt.Errorf("has an unknown parameter, or a value whose space is not in quotes: "+
+				"besides psql's connection parameters, it may set %s",
 				strings.Join(sessionSettings, ", "))
 		}
 	}

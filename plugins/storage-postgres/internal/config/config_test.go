@@ -23,13 +23,17 @@ func TestMistakesAreNamedAndQuoteNoPassword(t *testing.T) {
 		{Config{DSN: "postgres://u:12/hunter2@127.0.0.1/db"}, "stray"},
 		{Config{DSN: "postgres://u:a@hunter2@127.0.0.1/db"}, "stray"},
 		{Config{DSN: "postgres://u:hunter2@127.0.0.1/db?sslmode=perhaps"}, "is not valid"},
-		{Config{DSN: "postgres://u:hunter2@127.0.0.1/db?sslmode=verify-full&sslrootcert=/no/such/file"}, "can't be read"},
+		{
+			Config{DSN: "postgres://u:hunter2@127.0.0.1/db?sslmode=verify-full&sslrootcert=/no/such/file"},
+			"can't be read",
+		},
 		{Config{DSN: "host=127.0.0.1 password='hunter2"}, "is not valid"},
 		{Config{DSN: "host=127.0.0.1 password=my hunter2 user=u"}, "dsn "},
 		{Config{DSN: "host=127.0.0.1 pasword=hunter2"}, "unknown parameter"},
 		{Config{DSN: "host=127.0.0.1 user= password=hunter2"}, "no value"},
 	} {
-		if err := c.config.Validate(); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+		err := c.config.Validate()
+		if err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got error %v, want %q and no password", c.config, err, c.want)
 		}
 	}
@@ -37,7 +41,8 @@ func TestMistakesAreNamedAndQuoteNoPassword(t *testing.T) {
 
 func TestFileAsAnEditorSavesIt(t *testing.T) {
 	config := Config{DSNFile: filepath.Join(t.TempDir(), "dsn")}
-	if err := os.WriteFile(config.DSNFile, []byte("\uFEFFpostgres://u:a%40b@127.0.0.1/db?pool_max_conns=7\r\n\r\n"), 0o600); err != nil {
+	err := os.WriteFile(config.DSNFile, []byte("\uFEFFpostgres://u:a%40b@127.0.0.1/db?pool_max_conns=7\r\n\r\n"), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	pool, err := config.Pool()

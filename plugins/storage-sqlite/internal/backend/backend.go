@@ -27,7 +27,8 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, err)
 	}
-	store, err := sqlstore.Open(ctx, sqlstore.Options{Database: database, Logger: env.Logger, PollInterval: pollInterval})
+	options := sqlstore.Options{Database: database, Logger: env.Logger, PollInterval: pollInterval}
+	store, err := sqlstore.Open(ctx, options)
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, errors.Join(err, database.close()))
 	}

@@ -39,7 +39,9 @@ func openDatabase(t *testing.T, dir string) *database {
 
 func serve(t *testing.T, d *database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), sqlstore.Options{Database: d, Logger: hclog.NewNullLogger(), PollInterval: time.Hour})
+	store, err := sqlstore.Open(t.Context(), sqlstore.Options{
+		Database: d, Logger: hclog.NewNullLogger(), PollInterval: time.Hour,
+	})
 	sqltest.Must(t, err)
 	t.Cleanup(store.Close)
 	return store
@@ -69,7 +71,8 @@ func TestFileAndLogLevelOff(t *testing.T) {
 	sqltest.LevelsOff(t, serve(t, d), d, func(round int) {
 		file, log := stat(t, dir, fileName).Size(), stat(t, dir, fileName+"-wal").Size()
 		if file > 4*sqltest.RoundBytes || log > walLimit+sqltest.RoundBytes {
-			t.Fatalf("after round %d, of %d bytes each, the file has %d bytes and the log %d", round, sqltest.RoundBytes, file, log)
+			t.Fatalf("after round %d, of %d bytes each, the file has %d bytes and the log %d",
+				round, sqltest.RoundBytes, file, log)
 		}
 	})
 }
@@ -113,7 +116,8 @@ func TestReopen(t *testing.T) {
 	}
 	watcher, err := second.Service.Watch(t.Context(), storage.WatchRequest{After: 1})
 	sqltest.Must(t, err)
-	if batch, err := watcher.Next(); err != nil || len(batch.Events) != 1 || batch.Events[0].Revision != outcome.Revision {
+	batch, err := watcher.Next()
+	if err != nil || len(batch.Events) != 1 || batch.Events[0].Revision != outcome.Revision {
 		t.Errorf("the history after reopening: %+v, %v", batch, err)
 	}
 }
@@ -121,7 +125,8 @@ func TestReopen(t *testing.T) {
 func TestCommitsAreSynced(t *testing.T) {
 	var mode string
 	var level int64
-	sqltest.Must(t, openDatabase(t, t.TempDir()).writer.run(sqlstore.Exec("PRAGMA journal_mode").Into(&mode), sqlstore.Exec("PRAGMA synchronous").Into(&level)))
+	sqltest.Must(t, openDatabase(t, t.TempDir()).writer.run(sqlstore.Exec("PRAGMA journal_mode").Into(&mode),
+		sqlstore.Exec("PRAGMA synchronous").Into(&level)))
 	if mode != "wal" || level != 2 {
 		t.Errorf("the journal mode is %s and synchronous %d, want wal and 2 (FULL)", mode, level)
 	}
@@ -131,7 +136,8 @@ func TestFullDisk(t *testing.T) {
 	d := openDatabase(t, t.TempDir())
 	sqltest.Must(t, d.writer.run(sqlstore.Exec("PRAGMA max_page_count = 64")))
 	store := serve(t, d)
-	if _, err := store.Commit(t.Context(), storage.Write{Key: "k", Value: make([]byte, 1<<20)}); !errors.Is(err, storage.ErrFull) {
+	_, err := store.Commit(t.Context(), storage.Write{Key: "k", Value: make([]byte, 1<<20)})
+	if !errors.Is(err, storage.ErrFull) {
 		t.Fatalf("a write with no room: %v", err)
 	}
 	if revision := sqltest.Create(t, store, "k"); revision != 2 {

@@ -65,7 +65,8 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 	var pages, free int64
 	err := d.stage(transaction)
 	if err == nil {
-		err = d.writer.run(sqlstore.Exec("PRAGMA page_count").Into(&pages), sqlstore.Exec("PRAGMA freelist_count").Into(&free))
+		err = d.writer.run(sqlstore.Exec("PRAGMA page_count").Into(&pages),
+			sqlstore.Exec("PRAGMA freelist_count").Into(&free))
 	}
 	if err == nil {
 		err = d.writer.run(sqlstore.Exec("COMMIT"))

@@ -73,8 +73,9 @@ func pool(path string, pragmas []string, connections int) (*sql.DB, error) {
 
 func (d *database) makeTables(ctx context.Context) error {
 	var ours, all int64
-	census := sqlstore.Exec(`SELECT count(*) FILTER (WHERE name = 'bulkhead_meta'), count(*) FROM sqlite_schema`).Into(&ours, &all)
-	return d.Write(ctx, sqlstore.Transaction{Reads: []sqlstore.Statement{census}, Decide: func() (writes []sqlstore.Statement, err error) {
+	const censusSQL = `SELECT count(*) FILTER (WHERE name = 'bulkhead_meta'), count(*) FROM sqlite_schema`
+	census := sqlstore.Exec(censusSQL).Into(&ours, &all)
+	create := func() (writes []sqlstore.Statement, err error) {
 		if ours > 0 {
 			return nil, nil
 		}
@@ -85,7 +86,8 @@ func (d *database) makeTables(ctx context.Context) error {
 			writes = append(writes, sqlstore.Exec(statement))
 		}
 		return writes, nil
-	}})
+	}
+	return d.Write(ctx, sqlstore.Transaction{Reads: []sqlstore.Statement{census}, Decide: create})
 }
 
 // close folds the log into the file, as SQLite does when its last connection goes.

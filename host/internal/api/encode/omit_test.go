@@ -20,9 +20,9 @@ type relay struct {
 	cache.Cache
 	store  storage.Store
 	values atomic.Int64
-	// afterSkim, if set, runs between a skimmed read and its first page.
-	afterSkim atomic.Pointer[func()]
-	down      atomic.Bool
+	// afterOmitting, if set, runs between a read that omits values and its first page.
+	afterOmitting atomic.Pointer[func()]
+	down          atomic.Bool
 }
 
 func (r *relay) Revision(ctx context.Context) (int64, error) { return r.store.Revision(ctx) }
@@ -42,7 +42,7 @@ func (r *relay) Range(ctx context.Context, request cache.RangeRequest, yield fun
 		}
 		if !request.OmitValues {
 			r.values.Add(int64(len(items)))
-		} else if act := r.afterSkim.Swap(nil); act != nil {
+		} else if act := r.afterOmitting.Swap(nil); act != nil {
 			(*act)()
 		}
 		return yield(cache.Page{Revision: page.Revision, Items: items, Remaining: page.Remaining})
@@ -54,20 +54,20 @@ func TestARepeatedListFetchesOnlyTheValuesThatChanged(t *testing.T) {
 		c := newConfigMaps(t, 900, 300)
 		form, memo, cacher := c.forms()[index], NewMemo(1<<20, time.Now), &relay{store: c.backend}
 		go c.store.Reads().Use(t.Context(), cachetest.Connect(t, cacher), hclog.NewNullLogger())
-		err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		inUse := func(context.Context) (bool, error) {
 			_, err := c.list(memo, c.forms()[index], 1)
 			return cacher.values.Load() > 0, err
-		})
-		if err != nil {
+		}
+		if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, inUse); err != nil {
 			t.Fatal(err)
 		}
 		valuesOfList := func(limit int64, meanwhile func()) int64 {
 			t.Helper()
 			want, _ := c.list(NewMemo(0, time.Now), c.forms()[index], limit)
 			cacher.values.Store(0)
-			cacher.afterSkim.Store(&meanwhile)
+			cacher.afterOmitting.Store(&meanwhile)
 			if got, err := c.list(memo, form, limit); err != nil || !bytes.Equal(got, want) {
-				t.Fatalf("%s: the skimmed list differs: %v", form.MediaType(), err)
+				t.Fatalf("%s: the list with omitted values differs: %v", form.MediaType(), err)
 			}
 			return cacher.values.Load()
 		}

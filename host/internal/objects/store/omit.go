@@ -11,41 +11,46 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// Skim lets the listing's entries come without their values, for a reader that is likely to have
-// seen them. Moving the values between processes is most of what a repeated list would cost.
-func (l *Listing) Skim() { l.skims = true }
+// OmitValues lets the listing's entries come with fingerprints for values, for a reader that is likely to
+// have seen them. Moving the values between processes is most of what a repeated list would cost.
+//
+// Fill reads at the revision that Scan read, and checks each fingerprint, so the list stays one snapshot.
+// Reading the current values of those keys would mix revisions.
+func (l *Listing) OmitValues() { l.omitsValues = true }
 
 // Fingerprint is that of the entry's value, present or not.
 func (e Entry) Fingerprint() cache.Fingerprint {
-	if e.skimmed != 0 {
-		return e.skimmed
+	if e.omitted != 0 {
+		return e.omitted
 	}
 	return cache.FingerprintOf(e.Value)
 }
 
 // Size is that of the entry's value, present or not.
-func (e Entry) Size() int { return len(e.Value) + e.skimmed.Size() }
+func (e Entry) Size() int { return len(e.Value) + e.omitted.Size() }
 
 // Fill gives their values to entries that Scan has visited, in that order. It may run beside Scan.
 func (l *Listing) Fill(ctx context.Context, entries []*Entry) error {
-	lacking := slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return e.skimmed == 0 })
+	lacking := slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return e.omitted == 0 })
 	if len(lacking) == 0 {
 		return nil
 	}
 	request, _ := l.collection.delegate(&l.filter)
 	request.Span = storage.Span{Start: lacking[0].Key, End: lacking[len(lacking)-1].Key + "\x00"}
 	request.Revision, request.Exact = lacking[0].readAt, true
-	err := l.collection.backend.Select(ctx, cachefallback.Query{RangeRequest: request, Again: true}, func(page cache.Page) error {
+	query := cachefallback.Query{RangeRequest: request, Again: true}
+	err := l.collection.backend.Select(ctx, query, func(page cache.Page) error {
 		for _, item := range page.Items {
-			if len(lacking) > 0 && item.Key == lacking[0].Key && cache.FingerprintOf(item.Value) == lacking[0].skimmed {
-				lacking[0].Value, lacking[0].skimmed = item.Value, 0
+			if len(lacking) > 0 && item.Key == lacking[0].Key && cache.FingerprintOf(item.Value) == lacking[0].omitted {
+				lacking[0].Value, lacking[0].omitted = item.Value, 0
 				lacking = lacking[1:]
 			}
 		}
 		return nil
 	})
 	switch {
-	case errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrFutureRevision): // Scan would start over on the latter.
+	// Scan would start over on ErrFutureRevision.
+	case errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrFutureRevision):
 		return l.expired()
 	case err == nil && len(lacking) > 0:
 		return fmt.Errorf("%q changed between two readings of revision %d", lacking[0].Key, request.Revision)
