@@ -50,30 +50,27 @@ func New(options Options) *Chain {
 // ends. It returns when all have synced. Call it once, when the API can serve reads.
 func (c *Chain) Start(ctx context.Context) error {
 	// A policy plugin that is built before its caches are filled polls for them, 100 ms at a time.
-	var err error
-	if c.restrictions, err = watchRestrictions(c.options.Informers); err != nil {
-		return err
-	}
-	if err := informers.Sync(ctx, c.options.Informers); err != nil {
-		return err
-	}
-	built, err := buildPlugins(ctx, c.options)
+	watched, err := watchRestrictions(c.options.Informers)
 	if err != nil {
 		return err
 	}
 	if err := informers.Sync(ctx, c.options.Informers); err != nil {
 		return err
 	}
-	c.plugins = built
+	built, err := newBuilder(ctx, c.options).chain()
+	if err != nil {
+		return err
+	}
+	if err := informers.Sync(ctx, c.options.Informers); err != nil {
+		return err
+	}
+	c.plugins, c.restrictions = built, watched
 	close(c.ready)
 	return nil
 }
 
 // Config returns what the plugins are built from.
 func (c *Chain) Config() *Config { return c.options.Config }
-
-// Ready is closed when the caches have synced and writes are admitted.
-func (c *Chain) Ready() <-chan struct{} { return c.ready }
 
 // Check is the informer-sync health check.
 func (c *Chain) Check(context.Context) error {
@@ -103,9 +100,6 @@ func (c *Chain) Validate(ctx context.Context, request admission.Attributes, obje
 	}
 	if err := c.restrictions.check(request); err != nil {
 		return err
-	}
-	if c.checksExistingPods(request) {
-		defer informers.FetchPods(ctx, c.options.Informers, request.GetName())()
 	}
 	return c.plugins.Validate(ctx, request, objects)
 }

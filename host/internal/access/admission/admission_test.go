@@ -69,8 +69,8 @@ func createPod(ctx context.Context, chain *Chain, namespace string) (*core.Pod, 
 		Spec:       core.PodSpec{Containers: []core.Container{{Name: "web"}}},
 	}
 	v1 := corev1.SchemeGroupVersion
-	request := admission.NewAttributesRecord(pod, nil, v1.WithKind("Pod"), namespace, pod.Name, v1.WithResource("pods"), "",
-		admission.Create, &metav1.CreateOptions{}, false, &user.DefaultInfo{Name: "ann"})
+	request := admission.NewAttributesRecord(pod, nil, v1.WithKind("Pod"), namespace, pod.Name,
+		v1.WithResource("pods"), "", admission.Create, &metav1.CreateOptions{}, false, &user.DefaultInfo{Name: "ann"})
 	objects := admission.NewObjectInterfacesFromScheme(legacyscheme.Scheme)
 	if err := chain.Admit(ctx, request, objects); err != nil {
 		return nil, err
@@ -80,12 +80,13 @@ func createPod(ctx context.Context, chain *Chain, namespace string) (*core.Pod, 
 
 func TestOrder(t *testing.T) {
 	// As kube-apiserver --help lists them.
-	const want = "NamespaceLifecycle LimitRanger ServiceAccount TaintNodesByCondition PodSecurity Priority DefaultTolerationSeconds " +
-		"DefaultStorageClass StorageObjectInUseProtection PodGroupProtection PersistentVolumeClaimResize RuntimeClass " +
-		"CertificateApproval CertificateSigning ClusterTrustBundleAttest CertificateSubjectRestriction DefaultIngressClass " +
-		"PodTopologyLabels NodeDeclaredFeatureValidator PodResizeValidator MutatingAdmissionPolicy MutatingAdmissionWebhook " +
-		"ValidatingAdmissionPolicy ValidatingAdmissionWebhook ResourceQuota"
-	if got := strings.Join(load(t, Selection{}).Names(), " "); got != want {
+	const want = "NamespaceLifecycle LimitRanger ServiceAccount TaintNodesByCondition PodSecurity Priority " +
+		"DefaultTolerationSeconds DefaultStorageClass StorageObjectInUseProtection PodGroupProtection " +
+		"PersistentVolumeClaimResize RuntimeClass CertificateApproval CertificateSigning ClusterTrustBundleAttest " +
+		"CertificateSubjectRestriction DefaultIngressClass PodTopologyLabels NodeDeclaredFeatureValidator " +
+		"PodResizeValidator MutatingAdmissionPolicy MutatingAdmissionWebhook ValidatingAdmissionPolicy " +
+		"ValidatingAdmissionWebhook ResourceQuota"
+	if got := strings.Join(load(t, Selection{}).names, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
@@ -93,7 +94,9 @@ func TestOrder(t *testing.T) {
 func TestWritesWaitForTheCaches(t *testing.T) {
 	chain := newChain(load(t, Selection{}),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "open"}},
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "strict", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}},
+		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+			Name: "strict", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
+		}},
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: "open"}},
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "default", Namespace: "strict"}},
 		&schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: "usual"}, Value: 7, GlobalDefault: true},
@@ -113,10 +116,14 @@ func TestWritesWaitForTheCaches(t *testing.T) {
 	must(t, err)
 	must(t, <-started)
 	must(t, chain.Check(ctx))
-	if spec := pod.Spec; spec.PriorityClassName != "usual" || *spec.Priority != 7 || spec.ServiceAccountName != "default" || len(spec.Tolerations) != 2 {
+	if spec := pod.Spec; spec.PriorityClassName != "usual" || *spec.Priority != 7 ||
+		spec.ServiceAccountName != "default" || len(spec.Tolerations) != 2 {
 		t.Errorf("admitted as %+v", spec)
 	}
-	for namespace, want := range map[string]string{"absent": `namespaces "absent" not found`, "strict": `violates PodSecurity "restricted:latest"`} {
+	for namespace, want := range map[string]string{
+		"absent": `namespaces "absent" not found`,
+		"strict": `violates PodSecurity "restricted:latest"`,
+	} {
 		if _, err := createPod(ctx, chain, namespace); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
@@ -146,7 +153,9 @@ func TestPolicyParameters(t *testing.T) {
 func TestMapperFollowsDiscovery(t *testing.T) {
 	client, now := fake.NewSimpleClientset(), time.Now()
 	serve := func(kind, plural string) {
-		client.Resources = []*metav1.APIResourceList{{GroupVersion: "example.com/v1", APIResources: []metav1.APIResource{{Name: plural, Kind: kind}}}}
+		client.Resources = []*metav1.APIResourceList{{
+			GroupVersion: "example.com/v1", APIResources: []metav1.APIResource{{Name: plural, Kind: kind}},
+		}}
 	}
 	m := newMapper(client.Discovery(), func() time.Time { return now })
 	if len(client.Actions()) != 0 {
@@ -165,7 +174,8 @@ func TestMapperFollowsDiscovery(t *testing.T) {
 		serve(step.kind, step.plural)
 		now = now.Add(step.after)
 		got := ""
-		if mapping, err := m.RESTMapping(schema.GroupKind{Group: "example.com", Kind: "Limit"}, "v1"); !meta.IsNoMatchError(err) {
+		mapping, err := m.RESTMapping(schema.GroupKind{Group: "example.com", Kind: "Limit"}, "v1")
+		if !meta.IsNoMatchError(err) {
 			must(t, err)
 			got = mapping.Resource.Resource
 		}
@@ -181,7 +191,9 @@ func TestServiceResolver(t *testing.T) {
 	}
 	resolver := serviceResolver{fake.NewSimpleClientset(
 		service("named", corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"}),
-		service("numbered", corev1.ServiceSpec{Type: corev1.ServiceTypeClusterIP, ClusterIP: "127.0.0.2", Ports: []corev1.ServicePort{{Port: 8443}}}),
+		service("numbered", corev1.ServiceSpec{
+			Type: corev1.ServiceTypeClusterIP, ClusterIP: "127.0.0.2", Ports: []corev1.ServicePort{{Port: 8443}},
+		}),
 	).CoreV1()}
 	for name, want := range map[string]string{"named": "https://localhost:8443", "numbered": "https://127.0.0.2:8443"} {
 		if got, err := resolver.ResolveEndpoint("hooks", name, 8443); err != nil || got.String() != want {

@@ -40,7 +40,8 @@ func Load(selection Selection) (*Config, error) {
 	}
 	c := &Config{names: names, file: selection.ConfigFile}
 	if c.file != "" {
-		if c.texts, err = readConfigFile(c.file, names); err != nil {
+		c.texts, err = readConfigFile(c.file, names)
+		if err != nil {
 			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, err)
 		}
 	}
@@ -49,19 +50,16 @@ func Load(selection Selection) (*Config, error) {
 		if !configured && !slices.Contains(selection.Enable, name) {
 			continue
 		}
-		switch err := c.try(name); {
-		case err == nil:
-		case configured:
+		err := c.try(name)
+		if err != nil && configured {
 			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, err)
-		default:
+		}
+		if err != nil {
 			return nil, fmt.Errorf("admission.enable: %w; give it an entry in admission.configFile", err)
 		}
 	}
 	return c, nil
 }
-
-// Names returns the plugins that run, in order.
-func (c *Config) Names() []string { return slices.Clone(c.names) }
 
 // Equal reports whether two readings of the settings and their files came to the same.
 func (c *Config) Equal(other *Config) bool {

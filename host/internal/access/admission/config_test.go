@@ -10,8 +10,9 @@ import (
 
 const head = "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\nplugins:\n"
 
-func podSecurity(level string) string {
-	return "- name: PodSecurity\n  configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration, defaults: {enforce: " + level + "}}\n"
+func enforcing(level string) string {
+	return "- name: PodSecurity\n  configuration: {apiVersion: pod-security.admission.config.k8s.io/v1, " +
+		"kind: PodSecurityConfiguration, defaults: {enforce: " + level + "}}\n"
 }
 
 func writeFile(t *testing.T, text string) string {
@@ -21,14 +22,22 @@ func writeFile(t *testing.T, text string) string {
 }
 
 func TestSelectionKeepsTheFixedOrder(t *testing.T) {
-	names := load(t, Selection{Enable: []string{"AlwaysPullImages", "NodeRestriction", "LimitRanger"}, Disable: []string{"ServiceAccount"}}).Names()
-	if want := []string{"NamespaceLifecycle", "LimitRanger", "NodeRestriction", "TaintNodesByCondition", "AlwaysPullImages"}; !slices.Equal(names[:5], want) {
+	names := load(t, Selection{
+		Enable: []string{"AlwaysPullImages", "NodeRestriction", "LimitRanger"}, Disable: []string{"ServiceAccount"},
+	}).names
+	want := []string{
+		"NamespaceLifecycle", "LimitRanger", "NodeRestriction", "TaintNodesByCondition", "AlwaysPullImages",
+	}
+	if !slices.Equal(names[:5], want) {
 		t.Errorf("got %v, want it to start with %v", names, want)
 	}
 }
 
 func TestBadSelectionsAreNamed(t *testing.T) {
 	file := func(text string) Selection { return Selection{ConfigFile: writeFile(t, text)} }
+	absentManifests := "- {name: ValidatingAdmissionPolicy, configuration: {apiVersion: apiserver.config.k8s.io/v1, " +
+		"kind: ValidatingAdmissionPolicyConfiguration, " +
+		"staticManifestsDir: " + filepath.Join(t.TempDir(), "absent-manifests") + "}}"
 	for want, selection := range map[string]Selection{
 		`admission.enable: unknown plugin "NodeRestrictions"`: {Enable: []string{"NodeRestrictions"}},
 		`admission.disable: unknown plugin "podsecurity"`:     {Disable: []string{"podsecurity"}},
@@ -40,12 +49,13 @@ func TestBadSelectionsAreNamed(t *testing.T) {
 		"line 4":                                    file(head + "- {name"),
 		`unknown field "plugin"`:                    file(head + "plugin: []"),
 		`unknown plugin "PodSecurty"`:               file(head + "- {name: PodSecurty}"),
-		"PodSecurity has two entries":               file(head + podSecurity("baseline") + podSecurity("restricted")),
+		"PodSecurity has two entries":               file(head + enforcing("baseline") + enforcing("restricted")),
 		"the path of PodSecurity":                   file(head + "- {name: PodSecurity, path: absent.yaml}"),
-		"enforce: must be one of":                   file(head + podSecurity("strict")),
-		"absent-manifests":                          file(head + "- {name: ValidatingAdmissionPolicy, configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: ValidatingAdmissionPolicyConfiguration, staticManifestsDir: " + filepath.Join(t.TempDir(), "absent-manifests") + "}}"),
+		"enforce: must be one of":                   file(head + enforcing("strict")),
+		"absent-manifests":                          file(head + absentManifests),
 	} {
-		if _, err := Load(selection); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), selection.ConfigFile) {
+		_, err := Load(selection)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), selection.ConfigFile) {
 			t.Errorf("got %v, want %q and the file's name", err, want)
 		}
 	}
@@ -53,11 +63,11 @@ func TestBadSelectionsAreNamed(t *testing.T) {
 
 func TestConfigsAreEqualByMeaning(t *testing.T) {
 	read := func(text string) *Config { return load(t, Selection{ConfigFile: writeFile(t, text)}) }
-	clean := head + podSecurity("baseline")
+	clean := head + enforcing("baseline")
 	if !read(clean).Equal(read("\ufeff# Saved on Windows.\r\n\r\n" + strings.ReplaceAll(clean, "\n", "\r\n"))) {
 		t.Error("a byte-order mark, a comment or the line endings made a difference")
 	}
-	if read(clean).Equal(read(head + podSecurity("restricted"))) {
+	if read(clean).Equal(read(head + enforcing("restricted"))) {
 		t.Error("another level made no difference")
 	}
 }

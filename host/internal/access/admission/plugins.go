@@ -13,40 +13,81 @@ import (
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/apiserver/pkg/util/feature"
 	clientinformers "k8s.io/client-go/informers"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/rest"
 	controlplaneadmission "k8s.io/kubernetes/pkg/controlplane/apiserver/admission"
 	kubeadmission "k8s.io/kubernetes/pkg/kubeapiserver/admission"
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
+	"k8s.io/kubernetes/plugin/pkg/admission/security/podsecurity"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 )
 
-// newInitializers hands the plugins what they read, until ctx ends.
-func newInitializers(ctx context.Context, options Options) (admission.PluginInitializers, error) {
-	factory := &sharedFactory{SharedInformerFactory: options.Informers, stop: ctx.Done()}
+// builder makes plugins, and hands them what they read.
+type builder struct {
+	Options
+	registered *admission.Plugins
+	decorators admission.Decorators
+	mapper     *mapper
+	// stop ends the plugins' own work, and the informers that they start.
+	stop <-chan struct{}
+}
+
+func newBuilder(ctx context.Context, options Options) *builder {
+	upstream := kubeoptions.NewAdmissionOptions().GenericAdmission
+	options.Informers = &sharedFactory{SharedInformerFactory: options.Informers, stop: ctx.Done()}
+	return &builder{
+		Options: options, registered: upstream.Plugins, decorators: upstream.Decorators,
+		mapper: newMapper(options.Client.Discovery(), time.Now), stop: ctx.Done(),
+	}
+}
+
+func (b *builder) genericInitializer(factory clientinformers.SharedInformerFactory) admission.PluginInitializer {
+	return initializer.New(b.Client, b.Dynamic, factory, b.Authorizer, feature.DefaultFeatureGate,
+		compatibility.DefaultBuildEffectiveVersion(), b.stop, b.mapper)
+}
+
+func (b *builder) initializers() (admission.PluginInitializers, error) {
 	// The loopback configuration is what a webhook aimed at the kubernetes Service is called
 	// with. It is empty, so that registering a webhook never borrows the host's identity.
-	controlPlane := controlplaneadmission.Config{ExternalInformers: factory, LoopbackClientConfig: &rest.Config{}}
-	controlPlaneInitializers, err := controlPlane.New(nil, nil, serviceResolver{options.Client.CoreV1()}, noop.NewTracerProvider())
+	config := controlplaneadmission.Config{ExternalInformers: b.Informers, LoopbackClientConfig: &rest.Config{}}
+	controlPlane, err := config.New(nil, nil, ServiceResolver(b.Client.CoreV1()), noop.NewTracerProvider())
 	if err != nil {
 		return nil, fmt.Errorf("preparing admission: %w", err)
 	}
 	return admission.PluginInitializers{
-		initializer.NewAPIServerIDInitializer(options.ServerID),
-		initializer.New(options.Client, options.Dynamic, factory, options.Authorizer, feature.DefaultFeatureGate,
-			compatibility.DefaultBuildEffectiveVersion(), ctx.Done(), newMapper(options.Client.Discovery(), time.Now)),
-		admission.PluginInitializers(controlPlaneInitializers),
+		initializer.NewAPIServerIDInitializer(b.ServerID),
+		b.genericInitializer(b.Informers),
+		admission.PluginInitializers(controlPlane),
 		kubeadmission.NewPluginInitializer(),
 	}, nil
 }
 
-func buildPlugins(ctx context.Context, options Options) (plugins, error) {
-	initializers, err := newInitializers(ctx, options)
+func (b *builder) plugin(name string, initializer admission.PluginInitializer) (admission.Interface, error) {
+	text, err := b.Config.ConfigFor(name)
 	if err != nil {
 		return nil, err
 	}
-	registered := kubeoptions.NewAdmissionOptions().GenericAdmission
-	chain, err := registered.Plugins.NewFromPlugins(options.Config.names, options.Config, initializers, registered.Decorators)
+	return b.registered.InitPlugin(name, text, initializer)
+}
+
+func (b *builder) decorate(plugin admission.Interface, name string) admission.Interface {
+	if name == podsecurity.PluginName && !informers.HoldsPods(b.Informers) {
+		build := func(pods corelisters.PodLister) (admission.Interface, error) {
+			return b.plugin(name, b.genericInitializer(informers.WithPodLister(b.Informers, pods)))
+		}
+		plugin = podSecurity{plugin.(admission.ValidationInterface), b.Client, build}
+	}
+	return b.decorators.Decorate(plugin, name)
+}
+
+func (b *builder) chain() (plugins, error) {
+	initializers, err := b.initializers()
+	if err != nil {
+		return nil, err
+	}
+	decorator := admission.DecoratorFunc(b.decorate)
+	chain, err := b.registered.NewFromPlugins(b.Config.names, b.Config, initializers, decorator)
 	if err != nil {
 		return nil, fmt.Errorf("building the admission plugins: %w", err)
 	}

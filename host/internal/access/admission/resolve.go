@@ -65,7 +65,8 @@ type mapper struct {
 }
 
 func newMapper(client discovery.DiscoveryInterface, now func() time.Time) *mapper {
-	return &mapper{ResettableRESTMapper: restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client)), now: now}
+	deferred := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client))
+	return &mapper{ResettableRESTMapper: deferred, now: now}
 }
 
 func (m *mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.RESTMapping, error) {
@@ -73,17 +74,22 @@ func (m *mapper) RESTMapping(kind schema.GroupKind, versions ...string) (*meta.R
 }
 
 func (m *mapper) RESTMappings(kind schema.GroupKind, versions ...string) ([]*meta.RESTMapping, error) {
-	return fresh(m, func() ([]*meta.RESTMapping, error) { return m.ResettableRESTMapper.RESTMappings(kind, versions...) })
+	return fresh(m, func() ([]*meta.RESTMapping, error) {
+		return m.ResettableRESTMapper.RESTMappings(kind, versions...)
+	})
 }
 
 // fresh looks a kind up in a discovery that is recent enough.
 func fresh[T any](m *mapper, lookUp func() (T, error)) (T, error) {
 	m.resetIfOlder(mappingLifetime)
 	found, err := lookUp()
-	if meta.IsNoMatchError(err) && m.resetIfOlder(missLifetime) {
-		return lookUp()
+	if !meta.IsNoMatchError(err) {
+		return found, err
 	}
-	return found, err
+	if wasReset := m.resetIfOlder(missLifetime); !wasReset {
+		return found, err
+	}
+	return lookUp()
 }
 
 func (m *mapper) resetIfOlder(age time.Duration) bool {

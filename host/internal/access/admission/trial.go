@@ -9,7 +9,6 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 )
@@ -30,16 +29,14 @@ func (c *Config) try(name string) error {
 	}
 	stopped, stop := context.WithCancel(context.Background())
 	stop()
-	initializers, err := newInitializers(stopped, Options{
-		Client: client, Dynamic: dynamicClient, Informers: informers.NewFactory(client),
+	trial := newBuilder(stopped, Options{
+		Config: c, Client: client, Dynamic: dynamicClient, Informers: informers.NewFactory(client),
 		Authorizer: authorizerfactory.NewAlwaysDenyAuthorizer(), ServerID: "check",
 	})
+	initializers, err := trial.initializers()
 	if err != nil {
 		return err
 	}
-	text, err := c.ConfigFor(name)
-	if err == nil {
-		_, err = kubeoptions.NewAdmissionOptions().GenericAdmission.Plugins.InitPlugin(name, text, initializers)
-	}
+	_, err = trial.plugin(name, initializers)
 	return err
 }

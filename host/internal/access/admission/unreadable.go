@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const unreadableIndex = "unreadable"
@@ -27,18 +28,24 @@ func watchRestrictions(factory clientinformers.SharedInformerFactory) (restricti
 		if err != nil {
 			return nil, err
 		}
-		err = informer.Informer().AddIndexers(cache.Indexers{unreadableIndex: func(cached any) ([]string, error) {
-			if object, ok := cached.(metav1.Object); ok && informers.Unreadable(object) != "" {
-				return []string{object.GetNamespace()}, nil
-			}
-			return nil, nil
-		}})
+		err = informer.Informer().AddIndexers(cache.Indexers{unreadableIndex: standInNamespace})
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, informer.Informer().GetIndexer())
 	}
 	return all, nil
+}
+
+func standInNamespace(cached any) ([]string, error) {
+	if object, ok := cached.(metav1.Object); ok && unreadableCause(object) != "" {
+		return []string{object.GetNamespace()}, nil
+	}
+	return nil, nil
+}
+
+func unreadableCause(object metav1.Object) string {
+	return kube.UnreadableCause(object.GetUID(), object.GetAnnotations())
 }
 
 // check refuses a write that an unreadable object may forbid. The server's own are let through,
@@ -48,8 +55,8 @@ func (r restrictions) check(request admission.Attributes) error {
 		return nil
 	}
 	scopes := []string{"", request.GetNamespace()}
-	if request.GetNamespace() == "" || request.GetOperation() == admission.Delete { // Quotas and limits allow any delete.
-		scopes = scopes[:1]
+	if request.GetNamespace() == "" || request.GetOperation() == admission.Delete {
+		scopes = scopes[:1] // Quotas and limits allow any delete.
 	}
 	for _, indexer := range r {
 		for _, scope := range scopes {
@@ -58,8 +65,9 @@ func (r restrictions) check(request admission.Attributes) error {
 				return err
 			}
 			if len(found) > 0 {
-				return apierrors.NewInternalError(fmt.Errorf("admission can't judge this write: %s; delete that object with ignoreStoreReadErrorWithClusterBreakingPotential",
-					informers.Unreadable(found[0].(metav1.Object))))
+				return apierrors.NewInternalError(fmt.Errorf("admission can't judge this write: %s; "+
+					"delete that object with ignoreStoreReadErrorWithClusterBreakingPotential",
+					unreadableCause(found[0].(metav1.Object))))
 			}
 		}
 	}

@@ -32,7 +32,7 @@ type Options struct {
 type Loopback struct {
 	Client  kubernetes.Interface
 	Dynamic dynamic.Interface
-	// Factory's objects are trimmed: see Trim.
+	// Factory's objects are trimmed to the fields that authorization and admission read.
 	Factory informers.SharedInformerFactory
 
 	transport *http.Transport
@@ -52,7 +52,7 @@ func New(options Options) (*Loopback, error) {
 		Host:           "http://localhost",
 		BearerToken:    options.Token,
 		UserAgent:      userAgent,
-		Transport:      transport,
+		Transport:      policyTransport{transport},
 		QPS:            -1,
 		WarningHandler: rest.NoWarnings{},
 		ContentConfig: rest.ContentConfig{
@@ -69,18 +69,6 @@ func New(options Options) (*Loopback, error) {
 		return nil, fmt.Errorf("building the host's dynamic client: %w", err)
 	}
 	return &Loopback{Client: client, Dynamic: dynamicClient, Factory: NewFactory(client), transport: transport}, nil
-}
-
-// NewFactory returns a factory of informers that trim their objects and never resync.
-func NewFactory(client kubernetes.Interface) informers.SharedInformerFactory {
-	return &factory{SharedInformerFactory: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(Trim)), client: client}
-}
-
-// Sync starts the informers asked for so far, which then run until ctx ends, and returns the
-// moment that all are filled.
-func Sync(ctx context.Context, factory informers.SharedInformerFactory) error {
-	factory.StartWithContext(ctx)
-	return factory.WaitForCacheSyncWithContext(ctx).AsError()
 }
 
 // Close waits for the informers, whose context must have ended, and drops idle connections.

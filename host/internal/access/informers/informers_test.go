@@ -41,9 +41,11 @@ func TestClientUsesTheSocket(t *testing.T) {
 	socket := filepath.Join(dir, "s")
 	listener, err := net.Listen("unix", socket)
 	must(t, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_, _ = fmt.Fprint(w, r.Header["Authorization"], r.Header["Accept"], r.Header["Accept-Encoding"], r.Header["User-Agent"])
-	})}}
+	echo := func(w http.ResponseWriter, r *http.Request) {
+		h := r.Header
+		_, _ = fmt.Fprint(w, h["Authorization"], h["Accept"], h["Accept-Encoding"], h["User-Agent"])
+	}
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(echo)}}
 	server.Start()
 	defer server.Close()
 
@@ -53,7 +55,8 @@ func TestClientUsesTheSocket(t *testing.T) {
 	client := loopback.Client.CoreV1().RESTClient()
 	got, err := client.Get().DoRaw(t.Context())
 	must(t, err)
-	if want := "[Bearer secret] [application/vnd.kubernetes.protobuf,application/json] [] [kube-apiserver/bulkhead]"; string(got) != want {
+	const want = "[Bearer secret] [application/vnd.kubernetes.protobuf,application/json] [] [kube-apiserver/bulkhead]"
+	if string(got) != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if client.GetRateLimiter() != nil {
@@ -63,13 +66,20 @@ func TestClientUsesTheSocket(t *testing.T) {
 
 func TestCachesHoldTrimmedObjects(t *testing.T) {
 	labels := map[string]string{"zone": "a"}
-	meta := metav1.ObjectMeta{Name: "x", Labels: labels, Annotations: labels, ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl"}}}
-	kept := corev1.NodeStatus{Allocatable: corev1.ResourceList{"cpu": resource.MustParse("2")}, DeclaredFeatures: []string{"F"}}
+	meta := metav1.ObjectMeta{
+		Name: "x", Labels: labels, Annotations: labels,
+		ManagedFields: []metav1.ManagedFieldsEntry{{Manager: "kubectl"}},
+	}
+	kept := corev1.NodeStatus{
+		Allocatable: corev1.ResourceList{"cpu": resource.MustParse("2")}, DeclaredFeatures: []string{"F"},
+	}
 	node := &corev1.Node{ObjectMeta: meta, Status: kept}
 	node.Status.Images = []corev1.ContainerImage{{SizeBytes: 1}}
 	factory := NewFactory(fake.NewSimpleClientset(node, &corev1.Namespace{ObjectMeta: meta}, &corev1.Pod{
 		ObjectMeta: meta,
-		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "c", Env: []corev1.EnvVar{{Name: "PASSWORD"}}}}},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{
+			{Name: "c", Env: []corev1.EnvVar{{Name: "PASSWORD"}}},
+		}},
 	}))
 	core := factory.Core().V1()
 	nodes, namespaces, pods := core.Nodes().Informer(), core.Namespaces().Informer(), core.Pods().Informer()
@@ -82,7 +92,10 @@ func TestCachesHoldTrimmedObjects(t *testing.T) {
 	want := []any{
 		&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "x", Labels: labels}, Status: kept},
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "x", Labels: labels, Annotations: labels}},
-		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "x"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}}},
+		&corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "x"},
+			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "c"}}},
+		},
 	}
 	if !equality.Semantic.DeepEqual(got, want) {
 		t.Errorf("got  %v\nwant %v", got, want)
@@ -112,15 +125,18 @@ func TestReadersCannotTellATrimmedPod(t *testing.T) {
 			pod.Status.ContainerStatuses[j].Name = pod.Spec.Containers[j].Name
 		}
 		if i%2 == 0 {
-			pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible})
+			pod.Status.Conditions = append(pod.Status.Conditions,
+				corev1.PodCondition{Type: corev1.PodResizePending, Reason: corev1.PodReasonInfeasible})
 		}
 		trimmed := pod.DeepCopy()
 		trimPod(trimmed)
 
-		for _, version := range []securityapi.Version{securityapi.MajorMinorVersion(1, 0), securityapi.LatestVersion()} {
+		versions := []securityapi.Version{securityapi.MajorMinorVersion(1, 0), securityapi.LatestVersion()}
+		for _, version := range versions {
 			for _, level := range []securityapi.Level{securityapi.LevelBaseline, securityapi.LevelRestricted} {
 				at := securityapi.LevelVersion{Level: level, Version: version}
-				got, want := evaluator.EvaluatePod(at, &trimmed.ObjectMeta, &trimmed.Spec), evaluator.EvaluatePod(at, &pod.ObjectMeta, &pod.Spec)
+				got := evaluator.EvaluatePod(at, &trimmed.ObjectMeta, &trimmed.Spec)
+				want := evaluator.EvaluatePod(at, &pod.ObjectMeta, &pod.Spec)
 				if !reflect.DeepEqual(got, want) {
 					t.Fatalf("pod %d at %s:\ngot  %v\nwant %v", i, at, got, want)
 				}
@@ -149,6 +165,9 @@ func TestPodsAreHeldOnlyForWhoeverAsksForTheInformer(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		must(t, Sync(ctx, factory))
+		if HoldsPods(factory) != informed {
+			t.Errorf("informed %t: HoldsPods says otherwise", informed)
+		}
 		if watched := len(client.Actions()) > 0; watched != informed {
 			t.Errorf("informed %t: the start made the calls %v", informed, client.Actions())
 		}
@@ -160,7 +179,8 @@ func TestPodsAreHeldOnlyForWhoeverAsksForTheInformer(t *testing.T) {
 		if _, err := lister.Pods("b").Get("one"); len(listed) != 2 || !apierrors.IsNotFound(err) {
 			t.Errorf("informed %t: listed %d Pods, and got %v for an absent one", informed, len(listed), err)
 		}
-		if asked := slices.ContainsFunc(client.Actions(), func(a clienttesting.Action) bool { return a.GetVerb() == "get" }); asked == informed {
+		isGet := func(a clienttesting.Action) bool { return a.GetVerb() == "get" }
+		if asked := slices.ContainsFunc(client.Actions(), isGet); asked == informed {
 			t.Errorf("informed %t: the lister made the calls %v", informed, client.Actions())
 		}
 		cancel()

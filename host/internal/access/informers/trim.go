@@ -8,9 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Trim drops what no reader of the caches looks at: managedFields everywhere, and most of a Pod
+// trim drops what no reader of the caches looks at: managedFields everywhere, and most of a Pod
 // or a Node. It changes object in place, and does nothing more the second time.
-func Trim(object any) (any, error) {
+func trim(object any) (any, error) {
 	switch object := object.(type) {
 	case *corev1.Pod:
 		trimPod(object)
@@ -22,7 +22,7 @@ func Trim(object any) (any, error) {
 	return object, nil
 }
 
-// Partial reports whether Trim takes more than managedFields from that resource's objects.
+// Partial reports whether the caches drop more than managedFields from that resource's objects.
 func Partial(resource schema.GroupResource) bool {
 	return resource.Group == "" && (resource.Resource == "pods" || resource.Resource == "nodes")
 }
@@ -66,7 +66,8 @@ func trimPod(pod *corev1.Pod) {
 	spec.HostAliases, spec.DNSConfig, spec.ReadinessGates = nil, nil, nil
 	for i := range spec.Volumes {
 		if projected := spec.Volumes[i].Projected; projected != nil {
-			*projected = corev1.ProjectedVolumeSource{Sources: projectedReferences(projected.Sources, spec.NodeName != "")}
+			kept := projectedReferences(projected.Sources, spec.NodeName != "")
+			*projected = corev1.ProjectedVolumeSource{Sources: kept}
 		}
 	}
 	for i := range spec.InitContainers {
@@ -144,7 +145,9 @@ func trimContainer(c *corev1.Container) {
 
 func trimStatuses(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
 	for i, status := range statuses {
-		statuses[i] = corev1.ContainerStatus{Name: status.Name, Resources: status.Resources, AllocatedResources: status.AllocatedResources}
+		statuses[i] = corev1.ContainerStatus{
+			Name: status.Name, Resources: status.Resources, AllocatedResources: status.AllocatedResources,
+		}
 	}
 	return statuses
 }

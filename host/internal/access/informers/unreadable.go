@@ -1,25 +1,21 @@
 package informers
 
 import (
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"context"
+	"net/http"
+	"slices"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
-// Treatment is what the host's own watch of a resource gets for a stored value that can't be decoded.
-type Treatment int
+const admissionGroup = "admissionregistration.k8s.io"
 
-const (
-	// Fail ends the watch, as it does a client's. The resource's cache then can't fill.
-	Fail Treatment = iota
-	// Omit treats the object as absent. That grants nothing: authorizers only add rights, and admission
-	// asks the API for a namespace or an account that its cache lacks.
-	Omit
-	// StandIn sends an empty object marked by MarkUnreadable. It is for objects that restrict
-	// writes, whose absence would let through what they forbid.
-	StandIn
-)
-
-// Restricting lists the resources that get StandIn.
+// Restricting lists the resources that restrict writes. Their absence would let through what they
+// forbid, so their caches hold a stand-in for an unreadable value.
 var Restricting = []schema.GroupVersionResource{
 	{Version: "v1", Resource: "limitranges"},
 	{Version: "v1", Resource: "resourcequotas"},
@@ -31,43 +27,63 @@ var Restricting = []schema.GroupVersionResource{
 	{Group: admissionGroup, Version: "v1", Resource: "validatingwebhookconfigurations"},
 }
 
-// BootstrapTokens selects the Secrets that hold them. That watch gets Omit, as such a Secret only grants.
+// omitting lists the resources whose caches omit an unreadable value. That grants nothing: authorizers
+// only add rights, and admission asks the API for a namespace or an account that its cache lacks.
+var omitting = []string{
+	"namespaces", "nodes", "persistentvolumes", "pods", "serviceaccounts",
+	"podcertificaterequests.certificates.k8s.io", "resourceslices.resource.k8s.io", "volumeattachments.storage.k8s.io",
+	"clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io",
+	"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io",
+	"deviceclasses.resource.k8s.io", "resourceclaims.resource.k8s.io", "ingressclasses.networking.k8s.io",
+	"priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io", "storageclasses.storage.k8s.io",
+}
+
+// BootstrapTokens selects the Secrets that hold them.
 const BootstrapTokens = "type=bootstrap.kubernetes.io/token"
 
-const (
-	admissionGroup       = "admissionregistration.k8s.io"
-	unreadableAnnotation = "bulkhead.internal/unreadable"
-)
-
-// TreatmentOf keeps one damaged value from holding up the start, and with it its own repair. Other
-// resources are watched only as the parameters of policies, which must not pass for absent.
-func TreatmentOf(resource schema.GroupVersionResource) Treatment {
-	for _, restricting := range Restricting {
-		if resource == restricting {
-			return StandIn
-		}
+// unreadablePolicy keeps one unreadable value from holding up the start, and with it its own repair.
+// Other resources are watched only as the parameters of policies, which must not pass for absent.
+func unreadablePolicy(resource schema.GroupVersionResource) kube.UnreadablePolicy {
+	switch {
+	case slices.Contains(Restricting, resource):
+		return kube.StandInForUnreadable
+	case slices.Contains(omitting, resource.GroupResource().String()):
+		return kube.OmitUnreadable
 	}
-	switch resource.GroupResource().String() {
-	case "namespaces", "nodes", "persistentvolumes", "pods", "serviceaccounts",
-		"podcertificaterequests.certificates.k8s.io", "resourceslices.resource.k8s.io", "volumeattachments.storage.k8s.io",
-		"clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io",
-		"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io",
-		"deviceclasses.resource.k8s.io", "resourceclaims.resource.k8s.io", "ingressclasses.networking.k8s.io",
-		"priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io", "storageclasses.storage.k8s.io":
-		return Omit
-	}
-	return Fail
+	return kube.FailOnUnreadable
 }
 
-// MarkUnreadable makes an empty object the stand-in for a value that failed with cause.
-func MarkUnreadable(object metav1.Object, cause error) {
-	object.SetAnnotations(map[string]string{unreadableAnnotation: cause.Error()})
+type policyKey struct{}
+
+// WithUnreadablePolicy overrides the resource's policy for the Loopback's watches that are opened with ctx.
+func WithUnreadablePolicy(ctx context.Context, policy kube.UnreadablePolicy) context.Context {
+	return context.WithValue(ctx, policyKey{}, policy)
 }
 
-// Unreadable returns a stand-in's cause, or "". No client can forge one, as all real objects have a UID.
-func Unreadable(object metav1.Object) string {
-	if object.GetUID() != "" {
-		return ""
+var requestInfos = request.RequestInfoFactory{
+	APIPrefixes:          sets.NewString("api", "apis"),
+	GrouplessAPIPrefixes: sets.NewString("api"),
+}
+
+// policyTransport states a policy in each watch, as client-go's options have no field for one.
+type policyTransport struct{ next http.RoundTripper }
+
+func (t policyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	info, err := requestInfos.NewRequestInfo(r)
+	if err != nil || info.Verb != "watch" {
+		return t.next.RoundTrip(r)
 	}
-	return object.GetAnnotations()[unreadableAnnotation]
+	policy, overridden := r.Context().Value(policyKey{}).(kube.UnreadablePolicy)
+	if !overridden {
+		version := schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}
+		policy = unreadablePolicy(version.WithResource(info.Resource))
+	}
+	query := r.URL.Query()
+	if info.APIGroup == "" && info.Resource == "secrets" && query.Get("fieldSelector") == BootstrapTokens {
+		policy = kube.OmitUnreadable
+	}
+	policy.AddTo(query)
+	r = r.Clone(r.Context())
+	r.URL.RawQuery = query.Encode()
+	return t.next.RoundTrip(r)
 }
