@@ -67,7 +67,8 @@ func (c *call) watch() error {
 		if c.options.WatchEvents != nil {
 			session.events.count = c.options.WatchEvents(c.GroupVersionResource())
 		}
-		if err := session.run(ctx); ctx.Err() == nil && !errors.Is(err, errWatchOver) {
+		err := session.run(ctx)
+		if ctx.Err() == nil && !errors.Is(err, errWatchOver) {
 			session.events.fail(err)
 		}
 	})
@@ -86,7 +87,8 @@ func (c *call) watchOptions() (*metainternal.ListOptions, error) {
 	}
 	if options.FieldSelector == nil || options.FieldSelector.Empty() {
 		options.FieldSelector = fields.OneTermEqualSelector("metadata.name", c.name)
-	} else if name, _ := options.FieldSelector.RequiresExactMatch("metadata.name"); name != c.name {
+	}
+	if name, _ := options.FieldSelector.RequiresExactMatch("metadata.name"); name != c.name {
 		return nil, apierrors.NewBadRequest("fieldSelector metadata.name doesn't match requested name")
 	}
 	return options, nil
@@ -97,7 +99,7 @@ func (c *call) watchTimeout(options *metainternal.ListOptions) time.Duration {
 	if seconds := ptr.Deref(options.TimeoutSeconds, 0); seconds != 0 {
 		return time.Duration(min(max(seconds, 0), math.MaxInt32)) * time.Second
 	}
-	return time.Duration(float64(c.minWatchTimeout.Load()) * (1 + rand.Float64()))
+	return time.Duration(float64(c.options.MinWatchTimeout) * (1 + rand.Float64()))
 }
 
 type watchSession struct {

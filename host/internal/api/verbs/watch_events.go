@@ -77,7 +77,7 @@ func (e *eventWriter) bookmark(revision int64, endsInitial bool) error {
 
 // fail tells the client why its watch ends, if it can still be reached.
 func (e *eventWriter) fail(cause error) {
-	if e.sendWhole(apiwatch.Error, respond.Status(cause)) == nil {
+	if err := e.sendWhole(apiwatch.Error, respond.Status(cause)); err == nil {
 		_ = e.sink.flush()
 	}
 }

@@ -43,7 +43,7 @@ func (c *call) streamEvents(ctx context.Context, worthCompressing bool, serve fu
 	}
 	defer sink.stream.Release()
 	defer unblockWritesAtEnd(ctx, sink.response.SetWriteDeadline)()
-	if sink.flush() == nil {
+	if err := sink.flush(); err == nil {
 		serve(ctx, sink)
 	}
 }

@@ -59,7 +59,8 @@ func (s *Service) creating(allowed *definition) func(context.Context, string) (s
 }
 
 func (d *definition) needsCleanup() bool {
-	return d.unreadable == nil && d.DeletionTimestamp != nil && apiextensions.CRDHasFinalizer(d.CustomResourceDefinition, apiextensions.CustomResourceCleanupFinalizer)
+	return d.unreadable == nil && d.DeletionTimestamp != nil &&
+		apiextensions.CRDHasFinalizer(d.CustomResourceDefinition, apiextensions.CustomResourceCleanupFinalizer)
 }
 
 // cleanUp deletes a terminating definition's objects, waits for them to go, and lets the definition
@@ -69,14 +70,18 @@ func (s *Service) cleanUp(parent context.Context, d *definition) error {
 	defer cancel()
 	s.workers.Go(func() {
 		defer cancel()
-		_ = s.await(ctx, func() bool { now := s.byName[d.Name]; return now == nil || now.UID != d.UID || !now.needsCleanup() })
+		_ = s.await(ctx, func() bool {
+			now := s.byName[d.Name]
+			return now == nil || now.UID != d.UID || !now.needsCleanup()
+		})
 	})
 	report := func(status apiextensions.ConditionStatus, reason, message string) error {
-		return s.writeStatus(ctx, d.Name, metav1.Preconditions{UID: &d.UID}, func(crd *apiextensions.CustomResourceDefinition) {
+		same := metav1.Preconditions{UID: &d.UID}
+		return s.writeStatus(ctx, d.Name, same, func(crd *apiextensions.CustomResourceDefinition) {
 			if !apiextensions.CRDHasFinalizer(crd, apiextensions.CustomResourceCleanupFinalizer) {
 				return
 			}
-			apiextensions.SetCRDCondition(crd, condition{Type: apiextensions.Terminating, Status: status, Reason: reason, Message: message})
+			apiextensions.SetCRDCondition(crd, newCondition(apiextensions.Terminating, status, reason, message))
 			if status == no {
 				apiextensions.CRDRemoveFinalizer(crd, apiextensions.CustomResourceCleanupFinalizer)
 			}
@@ -85,7 +90,8 @@ func (s *Service) cleanUp(parent context.Context, d *definition) error {
 
 	err := report(yes, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
 	if err == nil && !d.overlapsBuiltin() {
-		if err = s.deleteObjects(ctx, d); err != nil && ctx.Err() == nil {
+		err = s.deleteObjects(ctx, d)
+		if err != nil && ctx.Err() == nil {
 			err = errors.Join(err, report(yes, "InstanceDeletionFailed", "could not issue all deletes: "+err.Error()))
 		}
 	}
@@ -134,9 +140,11 @@ func (s *Service) deleteObjects(ctx context.Context, d *definition) error {
 		return err
 	}
 	// A slow host may have listed the objects of a new definition with the same name.
-	if now, err := s.current(ctx, d.Name); err != nil {
+	now, err := s.current(ctx, d.Name)
+	if err != nil {
 		return err
-	} else if now == nil || now.UID != d.UID {
+	}
+	if now == nil || now.UID != d.UID {
 		return s.collection.NotFound(ctx, d.Name)
 	}
 	if err := deleteEach(ctx, objects, left); err != nil {

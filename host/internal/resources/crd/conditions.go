@@ -25,6 +25,13 @@ const (
 	namesAcceptedMessage = "the initial names have been accepted"
 )
 
+func newCondition(
+	conditionType apiextensions.CustomResourceDefinitionConditionType, status apiextensions.ConditionStatus,
+	reason, message string,
+) condition {
+	return condition{Type: conditionType, Status: status, Reason: reason, Message: message}
+}
+
 // statusChange is one write to a definition's status. A condition with no status is to be removed.
 type statusChange struct {
 	accepted   *names
@@ -57,7 +64,7 @@ func (d *definition) shows(wanted condition) bool {
 }
 
 // nextStatus is the next write that d needs, or nil. Clients wait for these steps one by one, so
-// they are kube-apiserver's. Established comes last: who waits for it finds the status at rest.
+// they are kube-apiserver's. Established comes last: who waits for it finds the status settled.
 func (g *group) nextStatus(d *definition) *statusChange {
 	if !d.hasItsNames() {
 		accepted, verdict := g.grant(d.Spec.Names, d.Status.AcceptedNames)
@@ -66,9 +73,11 @@ func (g *group) nextStatus(d *definition) *statusChange {
 			switch {
 			case d.is(apiextensions.Established):
 			case verdict.Status == yes:
-				change.conditions = append(change.conditions, condition{Type: apiextensions.Established, Status: no, Reason: "Installing", Message: namesAcceptedMessage})
+				change.conditions = append(change.conditions,
+					newCondition(apiextensions.Established, no, "Installing", namesAcceptedMessage))
 			case apiextensions.FindCRDCondition(d.CustomResourceDefinition, apiextensions.Established) == nil:
-				change.conditions = append(change.conditions, condition{Type: apiextensions.Established, Status: no, Reason: "NotAccepted", Message: "not all names are accepted"})
+				change.conditions = append(change.conditions,
+					newCondition(apiextensions.Established, no, "NotAccepted", "not all names are accepted"))
 			}
 			return change
 		}
@@ -76,9 +85,10 @@ func (g *group) nextStatus(d *definition) *statusChange {
 	if stale := slices.DeleteFunc(slices.Clone(d.reports), d.shows); len(stale) > 0 {
 		return &statusChange{conditions: stale}
 	}
-	established := condition{Type: apiextensions.Established, Status: yes, Reason: "InitialNamesAccepted", Message: namesAcceptedMessage}
+	established := newCondition(apiextensions.Established, yes, "InitialNamesAccepted", namesAcceptedMessage)
 	if d.badCABundle {
-		established = condition{Type: apiextensions.Established, Status: no, Reason: "InvalidCABundle", Message: "The conversion webhook CABundle is invalid"}
+		established = newCondition(apiextensions.Established, no, "InvalidCABundle",
+			"The conversion webhook CABundle is invalid")
 	}
 	if d.is(apiextensions.NamesAccepted) && !d.is(apiextensions.Established) && !d.shows(established) {
 		return &statusChange{conditions: []condition{established}}
@@ -89,7 +99,7 @@ func (g *group) nextStatus(d *definition) *statusChange {
 // grant gives a definition each wanted name that is free or already its own. Short names go all
 // or none, and the condition tells of the last conflict only.
 func (g *group) grant(wanted, held names) (names, condition) {
-	verdict := condition{Type: apiextensions.NamesAccepted, Status: yes, Reason: "NoConflicts", Message: "no conflicts found"}
+	verdict := newCondition(apiextensions.NamesAccepted, yes, "NoConflicts", "no conflicts found")
 	free := func(what string, holders map[string]int, own []string, wanted ...string) bool {
 		var conflicts []error
 		for _, name := range wanted {
@@ -98,7 +108,8 @@ func (g *group) grant(wanted, held names) (names, condition) {
 			}
 		}
 		if len(conflicts) > 0 {
-			verdict.Status, verdict.Reason, verdict.Message = no, what+"Conflict", utilerrors.NewAggregate(conflicts).Error()
+			message := utilerrors.NewAggregate(conflicts).Error()
+			verdict = newCondition(apiextensions.NamesAccepted, no, what+"Conflict", message)
 		}
 		return len(conflicts) == 0
 	}
@@ -120,7 +131,8 @@ func (g *group) grant(wanted, held names) (names, condition) {
 
 func hasBadCABundle(crd *apiextensions.CustomResourceDefinition) bool {
 	conversion := crd.Spec.Conversion
-	return conversion != nil && conversion.WebhookClientConfig != nil && len(webhook.ValidateCABundle(nil, conversion.WebhookClientConfig.CABundle)) > 0
+	return conversion != nil && conversion.WebhookClientConfig != nil &&
+		len(webhook.ValidateCABundle(nil, conversion.WebhookClientConfig.CABundle)) > 0
 }
 
 var approvalReasons = map[apihelpers.APIApprovalState]string{
@@ -134,7 +146,8 @@ func reports(crd *apiextensions.CustomResourceDefinition) []condition {
 	var all []condition
 	if apihelpers.IsProtectedCommunityGroup(crd.Spec.Group) {
 		state, message := apihelpers.GetAPIApprovalState(crd.Annotations)
-		approval := condition{Type: apiextensions.KubernetesAPIApprovalPolicyConformant, Status: no, Reason: approvalReasons[state], Message: message}
+		approval := newCondition(apiextensions.KubernetesAPIApprovalPolicyConformant, no,
+			approvalReasons[state], message)
 		if state == apihelpers.APIApproved {
 			approval.Status = yes
 		}
@@ -151,7 +164,8 @@ func structuralReport(crd *apiextensions.CustomResourceDefinition) condition {
 	report := condition{Type: apiextensions.NonStructuralSchema}
 	var violations field.ErrorList
 	if keeps := crd.Spec.PreserveUnknownFields; keeps != nil && *keeps {
-		violations = append(violations, field.Invalid(field.NewPath("spec", "preserveUnknownFields"), true, "must be false"))
+		path := field.NewPath("spec", "preserveUnknownFields")
+		violations = append(violations, field.Invalid(path, true, "must be false"))
 	}
 	for i, v := range crd.Spec.Versions {
 		validation, _ := apiextensions.GetSchemaForVersion(crd, v.Name)
@@ -164,7 +178,8 @@ func structuralReport(crd *apiextensions.CustomResourceDefinition) condition {
 			report.Message = fmt.Sprintf("failed to check validation schema for version %s: %v", v.Name, err)
 			return report
 		}
-		violations = append(violations, structural.ValidateStructural(field.NewPath("spec", "versions").Index(i).Child("schema", "openAPIV3Schema"), shape)...)
+		path := field.NewPath("spec", "versions").Index(i).Child("schema", "openAPIV3Schema")
+		violations = append(violations, structural.ValidateStructural(path, shape)...)
 	}
 	if len(violations) > 0 {
 		report.Status, report.Reason, report.Message = yes, "Violations", violations.ToAggregate().Error()

@@ -25,9 +25,9 @@ type definition struct {
 	badCABundle bool
 	// reports is what the conditions that depend on this object alone should be.
 	reports []condition
-	// generation is shared by consecutive revisions that serve the same thing.
-	generation *generation
-	// unreadable is set if the stored value can't be decoded. The rest is then a stand-in.
+	// serving is shared by consecutive revisions that serve the same thing.
+	serving *serving
+	// unreadable is set if the stored value can't be decoded. The other fields are then a stand-in.
 	unreadable error
 }
 
@@ -48,7 +48,9 @@ func summarize(crd *apiextensions.CustomResourceDefinition) *definition {
 				Name: crd.Name, UID: crd.UID, ResourceVersion: crd.ResourceVersion, Generation: crd.Generation,
 				DeletionTimestamp: crd.DeletionTimestamp, Finalizers: crd.Finalizers,
 			},
-			Spec:   apiextensions.CustomResourceDefinitionSpec{Group: crd.Spec.Group, Names: crd.Spec.Names, Scope: crd.Spec.Scope},
+			Spec: apiextensions.CustomResourceDefinitionSpec{
+				Group: crd.Spec.Group, Names: crd.Spec.Names, Scope: crd.Spec.Scope,
+			},
 			Status: crd.Status,
 		},
 		revision: revisionOf(crd), badCABundle: hasBadCABundle(crd), reports: reports(crd),

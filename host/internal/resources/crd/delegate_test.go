@@ -33,7 +33,8 @@ func TestAPathThatMayYetAppearGets503(t *testing.T) {
 			t.Fatal(err)
 		}
 		handler.ServeHTTP(w, r.WithContext(request.WithRequestInfo(r.Context(), info)))
-		if retries := w.Header().Get("Retry-After") != ""; w.Code != code || retries != (code == http.StatusServiceUnavailable) {
+		retries := w.Header().Get("Retry-After") != ""
+		if w.Code != code || retries != (code == http.StatusServiceUnavailable) {
 			t.Errorf("%s gave %d with %v, want %d", path, w.Code, w.Header(), code)
 		}
 	}
@@ -62,7 +63,8 @@ func TestALaggingWatchIsOwedAllUpToTheDeletion(t *testing.T) {
 	namesake := established("widgets", 1)
 	namesake.UID = "another"
 	r.define(namesake)
-	if next, last, err := r.service.successor(watched, endpointKey{version: "v1"}); next != nil || last != deleted || err != nil {
+	next, last, err := r.service.successor(watched, endpointKey{version: "v1"})
+	if next != nil || last != deleted || err != nil {
 		t.Errorf("got %v, %d, %v, want the watch to end at %d", next, last, err, deleted)
 	}
 }

@@ -24,6 +24,13 @@ type group struct {
 	settling bool
 }
 
+func newGroup() *group {
+	return &group{
+		resources: map[string]int{}, kinds: map[string]int{},
+		unsettled: map[string]*definition{}, published: map[string]map[string]*definition{},
+	}
+}
+
 // follow reads all definitions and then their changes, until that fails.
 func (s *Service) follow(ctx context.Context) error {
 	changes, err := s.collection.Watch(ctx, store.WatchQuery{InitialEvents: true})
@@ -80,20 +87,21 @@ func (s *Service) isSynced() bool {
 
 func (s *Service) nameOf(key string) string { return key[len(s.collection.KeyPrefix()):] }
 
-// read gives a stand-in for a value that can't be decoded, so that one bad definition stops no other.
+// read gives a stand-in for an unreadable value, so that one bad definition stops no other.
 func (s *Service) read(item storage.Item) (string, *definition) {
 	name := s.nameOf(item.Key)
 	object, err := s.collection.Decode(item)
 	if err != nil {
-		s.options.Logger.Error("a definition can't be read, and its resources are not served", "name", name, "error", err)
+		s.options.Logger.Error("a definition can't be read, and its resources are not served",
+			"name", name, "error", err)
 		return name, s.standIn(name, err)
 	}
 	d := summarize(object.(*apiextensions.CustomResourceDefinition))
 	if old := s.byName[name]; old != nil && old.UID == d.UID && old.Generation == d.Generation &&
 		equality.Semantic.DeepEqual(old.Status.AcceptedNames, d.Status.AcceptedNames) {
-		d.generation = old.generation
+		d.serving = old.serving
 	} else {
-		d.generation = s.newGeneration(d, loader(s.collection, item))
+		d.serving = s.newServing(d, loader(s.collection, item))
 	}
 	return name, d
 }
@@ -114,20 +122,19 @@ func (s *Service) replace(ctx context.Context, name string, old, next *definitio
 	if old != nil {
 		delete(s.byName, name)
 		s.groups[old.Spec.Group].count(old, -1)
-		if next == nil || next.generation != old.generation {
-			old.generation.supersede(s.revision, next)
+		if next == nil || next.serving != old.serving {
+			old.serving.supersede(s.revision, next)
 		}
 	}
 	if next != nil {
 		s.byName[name] = next
 		if s.groups[next.Spec.Group] == nil {
-			s.groups[next.Spec.Group] = &group{
-				resources: map[string]int{}, kinds: map[string]int{}, unsettled: map[string]*definition{}, published: map[string]map[string]*definition{},
-			}
+			s.groups[next.Spec.Group] = newGroup()
 		}
 		s.groups[next.Spec.Group].count(next, 1)
 		if next.needsCleanup() && (old == nil || old.UID != next.UID || !old.needsCleanup()) {
-			s.workers.Go(func() { s.retry(ctx, "deleting the objects of "+name, func() error { return s.cleanUp(ctx, next) }) })
+			cleanUp := func() error { return s.cleanUp(ctx, next) }
+			s.workers.Go(func() { s.keepTrying(ctx, "deleting the objects of "+name, cleanUp) })
 		}
 	}
 	for _, d := range []*definition{old, next} {
@@ -140,7 +147,8 @@ func (s *Service) replace(ctx context.Context, name string, old, next *definitio
 			delete(s.groups, d.Spec.Group)
 		} else if len(g.unsettled) > 0 && !g.settling {
 			g.settling = true
-			s.workers.Go(func() { s.retry(ctx, "writing the status of a definition", func() error { return s.settle(ctx, g) }) })
+			settle := func() error { return s.settle(ctx, g) }
+			s.workers.Go(func() { s.keepTrying(ctx, "writing the status of a definition", settle) })
 		}
 	}
 }
@@ -161,7 +169,8 @@ func (g *group) count(d *definition, delta int) {
 		if g.published[v.name] == nil {
 			g.published[v.name] = map[string]*definition{}
 		}
-		if g.published[v.name][d.Name] = d; delta < 0 {
+		g.published[v.name][d.Name] = d
+		if delta < 0 {
 			delete(g.published[v.name], d.Name)
 		}
 		if len(g.published[v.name]) == 0 {
@@ -172,7 +181,8 @@ func (g *group) count(d *definition, delta int) {
 
 func tally(holders map[string]int, delta int, names ...string) {
 	for _, name := range names {
-		if holders[name] += delta; holders[name] == 0 {
+		holders[name] += delta
+		if holders[name] == 0 {
 			delete(holders, name)
 		}
 	}

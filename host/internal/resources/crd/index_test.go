@@ -55,7 +55,9 @@ func newRig(t *testing.T) *rig {
 		Stored: registry.New(objects.Collection(store.Kind{Prefix: "definitions", Codec: r}), registry.Rules{}),
 	}
 	builtin := catalog.New([]catalog.Group{{Versions: []catalog.Version{{Resources: []*catalog.Resource{status}}}}})
-	r.service = New(Options{Builtin: builtin, Store: objects, Directory: &groupversions.Directory{}, Logger: hclog.NewNullLogger()})
+	r.service = New(Options{
+		Builtin: builtin, Store: objects, Directory: &groupversions.Directory{}, Logger: hclog.NewNullLogger(),
+	})
 	go r.service.Run(t.Context())
 	r.check(r.service.WaitSynced(t.Context()))
 	return r
@@ -74,10 +76,14 @@ func established(plural string, generation int64) *apiextensions.CustomResourceD
 		ObjectMeta: metav1.ObjectMeta{Name: plural + ".example.com", UID: types.UID(plural), Generation: generation},
 		Spec: apiextensions.CustomResourceDefinitionSpec{
 			Group: "example.com", Scope: apiextensions.ClusterScoped, PreserveUnknownFields: new(false),
-			Names:      apiextensions.CustomResourceDefinitionNames{Plural: plural, Singular: "a" + plural, Kind: "A" + plural, ListKind: "L" + plural},
+			Names: apiextensions.CustomResourceDefinitionNames{
+				Plural: plural, Singular: "a" + plural, Kind: "A" + plural, ListKind: "L" + plural,
+			},
 			Versions:   []apiextensions.CustomResourceDefinitionVersion{{Name: "v1", Served: true, Storage: true}},
 			Conversion: &apiextensions.CustomResourceConversion{Strategy: apiextensions.NoneConverter},
-			Validation: &apiextensions.CustomResourceValidation{OpenAPIV3Schema: &apiextensions.JSONSchemaProps{Type: "object"}},
+			Validation: &apiextensions.CustomResourceValidation{
+				OpenAPIV3Schema: &apiextensions.JSONSchemaProps{Type: "object"},
+			},
 		},
 	}
 	for {

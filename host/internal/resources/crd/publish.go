@@ -42,7 +42,9 @@ func (s *Service) publish(d *definition, g *group) {
 			continue
 		}
 		if v.name == unknownVersion && g.incomplete() != nil {
-			s.options.Directory.Publish(Delegate, &groupversions.Entry{GroupVersion: name, GroupPriority: groupPriority, Discovery: staleVersion})
+			s.options.Directory.Publish(Delegate, &groupversions.Entry{
+				GroupVersion: name, GroupPriority: groupPriority, Discovery: staleVersion,
+			})
 			continue
 		}
 		p := publication{GroupVersion: name, members: sync.OnceValue(func() []*definition {
@@ -54,7 +56,8 @@ func (s *Service) publish(d *definition, g *group) {
 		})}
 		s.options.Directory.Publish(Delegate, &groupversions.Entry{
 			GroupVersion: name, GroupPriority: groupPriority, VersionPriority: versionPriority,
-			Discovery: p.aggregated, Resources: p.resources, OpenAPI: &groupversions.OpenAPI{Hash: p.hash, V3: p.v3, V2: p.v2},
+			Discovery: p.aggregated, Resources: p.resources,
+			OpenAPI: &groupversions.OpenAPI{Hash: p.hash, V3: p.v3, V2: p.v2},
 		})
 	}
 }
@@ -79,17 +82,22 @@ func (p publication) resources() []metav1.APIResource {
 		}
 		for _, v := range d.versions {
 			if v.storage && v.served {
-				resource.StorageVersionHash = catalog.StorageVersionHash(schema.GroupVersionKind{Group: p.Group, Version: v.name, Kind: d.Spec.Names.Kind})
+				stored := schema.GroupVersionKind{Group: p.Group, Version: v.name, Kind: d.Spec.Names.Kind}
+				resource.StorageVersionHash = catalog.StorageVersionHash(stored)
 			}
 		}
 		all = append(all, resource)
 		v, _ := d.serves(p.Version)
 		if v.status {
-			all = append(all, metav1.APIResource{Name: accepted.Plural + "/status", Namespaced: d.namespaced(), Kind: accepted.Kind, Verbs: subresourceVerbs})
+			all = append(all, metav1.APIResource{
+				Name: accepted.Plural + "/status", Namespaced: d.namespaced(), Kind: accepted.Kind,
+				Verbs: subresourceVerbs,
+			})
 		}
 		if v.scale {
 			all = append(all, metav1.APIResource{
-				Name: accepted.Plural + "/scale", Namespaced: d.namespaced(), Group: "autoscaling", Version: "v1", Kind: "Scale", Verbs: subresourceVerbs,
+				Name: accepted.Plural + "/scale", Namespaced: d.namespaced(),
+				Group: "autoscaling", Version: "v1", Kind: "Scale", Verbs: subresourceVerbs,
 			})
 		}
 	}
@@ -105,7 +113,9 @@ func (p publication) aggregated() apidiscoveryv2.APIVersionDiscovery {
 		}
 		if _, subresource, found := strings.Cut(resource.Name, "/"); found {
 			parent := &entry.Resources[len(entry.Resources)-1]
-			parent.Subresources = append(parent.Subresources, apidiscoveryv2.APISubresourceDiscovery{Subresource: subresource, ResponseKind: kind, Verbs: resource.Verbs})
+			parent.Subresources = append(parent.Subresources, apidiscoveryv2.APISubresourceDiscovery{
+				Subresource: subresource, ResponseKind: kind, Verbs: resource.Verbs,
+			})
 			continue
 		}
 		scope := apidiscoveryv2.ScopeCluster
@@ -123,7 +133,7 @@ func (p publication) aggregated() apidiscoveryv2.APIVersionDiscovery {
 func (p publication) hash() string {
 	var ids strings.Builder
 	for _, d := range p.members() {
-		ids.WriteString(d.generation.id)
+		ids.WriteString(d.serving.id)
 	}
 	return ids.String()
 }
@@ -153,10 +163,13 @@ func (p publication) v2(context.Context) (*spec.Swagger, error) {
 	return merged, nil
 }
 
-func describeEach[Document any](p publication, build func(*apiextensionsv1.CustomResourceDefinition, string, builder.Options) (Document, error), options builder.Options) ([]Document, error) {
+func describeEach[Document any](
+	p publication, build func(*apiextensionsv1.CustomResourceDefinition, string, builder.Options) (Document, error),
+	options builder.Options,
+) ([]Document, error) {
 	var parts []Document
 	for _, d := range p.members() {
-		crd, err := d.generation.load()
+		crd, err := d.serving.load()
 		if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,6 @@
 // Package crd serves custom resources, and keeps the status of their definitions.
 //
-// One storage watch feeds an index of all definitions, so the index is always the store as of some
+// One storage watch keeps an index of all definitions, so the index is always the store as of some
 // revision. That is what lets several hosts share a store with no leader and no waiting period:
 // each decides from its index, and each decision commits only on the revision that it was made
 // from. A request that the index can't place asks storage before it is told 404.
@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // Delegate is the name under which the settings and the directory know custom resources.
@@ -33,7 +34,7 @@ const (
 	firstRetry, lastRetry = 20 * time.Millisecond, 10 * time.Second
 )
 
-// Options is what the service needs from the rest of the server.
+// Options is what the service needs from the server.
 type Options struct {
 	// Builtin holds the CustomResourceDefinition kind.
 	Builtin   *catalog.Catalog
@@ -64,20 +65,23 @@ type Service struct {
 
 // New returns a service that answers 503 until Run has read the definitions.
 func New(options Options) *Service {
-	status := options.Builtin.Find(apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions"), "status")
+	definitions := apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+	status := options.Builtin.Find(definitions, "status")
 	return &Service{
 		options: options, status: status, collection: status.Stored.Collection(),
 		converters: sync.OnceValues(func() (*conversion.CRConverterFactory, error) {
 			// Webhooks are called with no credentials, so naming one never borrows the host's identity.
-			return conversion.NewCRConverterFactory(options.Services, func(plain webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver { return plain })
+			unchanged := func(r webhook.AuthenticationInfoResolver) webhook.AuthenticationInfoResolver { return r }
+			return conversion.NewCRConverterFactory(options.Services, unchanged)
 		}),
-		synced: make(chan struct{}), changed: make(chan struct{}), byName: map[string]*definition{}, groups: map[string]*group{},
+		synced: make(chan struct{}), changed: make(chan struct{}),
+		byName: map[string]*definition{}, groups: map[string]*group{},
 	}
 }
 
 // Run follows the definitions until ctx ends.
 func (s *Service) Run(ctx context.Context) {
-	s.retry(ctx, "following the definitions", func() error { return s.follow(ctx) })
+	s.keepTrying(ctx, "following the definitions", func() error { return s.follow(ctx) })
 	s.workers.Wait()
 }
 
@@ -144,22 +148,20 @@ func (s *Service) current(ctx context.Context, name string) (*definition, error)
 	return d, err
 }
 
-// retry repeats work until it succeeds or ctx ends.
-func (s *Service) retry(ctx context.Context, what string, work func() error) {
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+// keepTrying repeats work until it succeeds or ctx ends.
+func (s *Service) keepTrying(ctx context.Context, what string, work func() error) {
+	pauses := retry.Backoff{First: firstRetry, Max: lastRetry}
+	for ctx.Err() == nil {
 		began := time.Now()
 		err := work()
 		if err == nil || ctx.Err() != nil {
 			return
 		}
 		if time.Since(began) > lastRetry {
-			pause = firstRetry
+			pauses.Reset()
 		}
+		pause := pauses.Next()
 		s.options.Logger.Warn(what+" failed", "error", err, "retry_in", pause)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
+		retry.Sleep(ctx, pause)
 	}
 }

@@ -38,7 +38,8 @@ func (s *Service) settle(ctx context.Context, g *group) error {
 			break
 		}
 		err := s.writeStatus(ctx, d.Name, metav1.Preconditions{ResourceVersion: &d.ResourceVersion}, change.apply)
-		if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		switch {
+		case err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 			// The next decision must see this write, or the one that got in before it.
 			bounded, cancel := context.WithTimeout(ctx, settleTimeout)
 			err = s.await(bounded, func() bool { return s.byName[d.Name] != d })
@@ -46,10 +47,10 @@ func (s *Service) settle(ctx context.Context, g *group) error {
 			if err != nil {
 				return fmt.Errorf("%s: waiting to see the write: %w", d.Name, err)
 			}
-		} else if errors.Is(err, store.ErrTooLarge) {
+		case errors.Is(err, store.ErrTooLarge):
 			// No host can write this one, so passing over it keeps the order.
 			failed[d], failures = true, errors.Join(failures, fmt.Errorf("%s: %w", d.Name, err))
-		} else {
+		default:
 			return fmt.Errorf("%s: %w", d.Name, err)
 		}
 	}
@@ -59,7 +60,7 @@ func (s *Service) settle(ctx context.Context, g *group) error {
 	return nil
 }
 
-// oldestUnsettled ends the group's spell of settling if there is none.
+// oldestUnsettled returns the next definition to write. If there is none, the group stops settling.
 func (s *Service) oldestUnsettled(g *group, except map[*definition]bool) (oldest *definition, change *statusChange) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -77,12 +78,15 @@ func (s *Service) oldestUnsettled(g *group, except map[*definition]bool) (oldest
 
 // writeStatus edits a stored definition, and removes it if that leaves a deleted one no finalizer.
 // It skips admission, so a dead webhook can't keep a definition from being established.
-func (s *Service) writeStatus(ctx context.Context, name string, only metav1.Preconditions, edit func(*apiextensions.CustomResourceDefinition)) error {
+func (s *Service) writeStatus(
+	ctx context.Context, name string, only metav1.Preconditions, edit func(*apiextensions.CustomResourceDefinition),
+) error {
 	fields, err := s.status.FieldManager()
 	if err != nil {
 		return err
 	}
-	_, err = s.collection.Write(ctx, store.Target{Name: name, Preconditions: &only}, func(ctx context.Context, current runtime.Object) (store.Change, error) {
+	target := store.Target{Name: name, Preconditions: &only}
+	_, err = s.collection.Write(ctx, target, func(ctx context.Context, current runtime.Object) (store.Change, error) {
 		if current == nil {
 			return store.Change{}, s.collection.NotFound(ctx, name)
 		}

@@ -12,7 +12,7 @@ import (
 // clients that the group is incomplete, and hides none of the group's other resources from them.
 const unknownVersion = "unreadable"
 
-// standIn takes the place of a definition that can't be decoded, whose objects may well exist. It
+// standIn takes the place of an unreadable definition, whose objects may well exist. It
 // keeps the last readable form's names and place in discovery. It is nil for a name that no request
 // can lead to.
 func (s *Service) standIn(name string, cause error) *definition {
@@ -30,11 +30,13 @@ func (s *Service) standIn(name string, cause error) *definition {
 		CustomResourceDefinition: &apiextensions.CustomResourceDefinition{
 			ObjectMeta: metav1.ObjectMeta{Name: name},
 			Spec:       apiextensions.CustomResourceDefinitionSpec{Group: group, Names: names},
-			Status:     apiextensions.CustomResourceDefinitionStatus{AcceptedNames: names, Conditions: []condition{{Type: apiextensions.Established, Status: yes}}},
+			Status: apiextensions.CustomResourceDefinitionStatus{
+				AcceptedNames: names, Conditions: []condition{{Type: apiextensions.Established, Status: yes}},
+			},
 		},
 		versions: []version{{name: unknownVersion, served: true}}, unreadable: cause,
 	}
-	d.generation = s.newGeneration(d, func() (*apiextensions.CustomResourceDefinition, error) { return nil, cause })
+	d.serving = s.newServing(d, func() (*apiextensions.CustomResourceDefinition, error) { return nil, cause })
 	return d
 }
 
@@ -57,5 +59,7 @@ func (s *Service) incomplete(group string) error {
 }
 
 func staleVersion() apidiscoveryv2.APIVersionDiscovery {
-	return apidiscoveryv2.APIVersionDiscovery{Version: unknownVersion, Freshness: apidiscoveryv2.DiscoveryFreshnessStale}
+	return apidiscoveryv2.APIVersionDiscovery{
+		Version: unknownVersion, Freshness: apidiscoveryv2.DiscoveryFreshnessStale,
+	}
 }

@@ -25,7 +25,8 @@ func TestAnUnreadableDefinitionIsNotAbsent(t *testing.T) {
 	}
 	wantNamed := func(version, plural, name string) {
 		t.Helper()
-		if _, err := r.ask(version, plural); !apierrors.IsStoreReadError(err) || !strings.Contains(err.Error(), "/registry/definitions/"+name) {
+		_, err := r.ask(version, plural)
+		if !apierrors.IsStoreReadError(err) || !strings.Contains(err.Error(), "/registry/definitions/"+name) {
 			t.Errorf("%s/%s gave %v, want a StoreReadError that names %s", version, plural, err, name)
 		}
 	}
