@@ -13,7 +13,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
-	"github.com/bulkhead-project/bulkhead/test/internal/transcript"
 )
 
 // To list component statuses kube-apiserver dials the fixed ports of a scheduler and a controller
@@ -53,7 +52,7 @@ func successfulRequests(t *testing.T) sets.Set[string] {
 	found := sets.New[string]()
 	for _, script := range loadScripts(t) {
 		for _, step := range script.Steps {
-			if step.Waiting() || len(step.Recorded) == 0 || !strings.HasPrefix(step.Recorded[0], "2") {
+			if len(step.Recorded) == 0 || !strings.HasPrefix(step.Recorded[0], "2") {
 				continue
 			}
 			target, err := url.Parse(variable.ReplaceAllString(step.Target, "1"))
@@ -83,8 +82,8 @@ func TestDifferencesAreDeclared(t *testing.T) {
 	for _, script := range loadScripts(t) {
 		for _, step := range script.Steps {
 			for _, mark := range step.Marks {
-				if mark.Kind == transcript.Differs && !anchors.Has(mark.Name) {
-					t.Errorf("%s:%d: %s has no heading with the anchor #%s", script.Path, step.Line, page, mark.Name)
+				if !anchors.Has(mark.Anchor) {
+					t.Errorf("%s:%d: %s has no heading with the anchor #%s", script.Path, step.Line, page, mark.Anchor)
 				}
 			}
 		}

@@ -87,9 +87,6 @@ func checkReference(step *transcript.Step, answer []string, err error) error {
 }
 
 func checkBulkhead(step *transcript.Step, answer []string, err error) error {
-	if step.Waiting() {
-		err = nil // such as a value to save that the answer lacks
-	}
 	return errors.Join(err, step.Check(answer))
 }
 

@@ -12,30 +12,19 @@ import (
 
 const shownDiffLines = 40
 
-// MarkKind is the reason why Bulkhead's answer is not the recorded one.
-type MarkKind string
-
-const (
-	// Waits is for an answer that needs a feature which Bulkhead lacks.
-	Waits MarkKind = "waits"
-	// Differs is for a deliberate difference, which docs/compatibility.md declares.
-	Differs MarkKind = "differs"
-)
-
-// Mark exempts an answer, or some of its lines, from matching the recording.
+// Mark says that an answer, or some of its lines, differs from the recording on purpose.
 type Mark struct {
-	Kind MarkKind
-	// Name is the feature, or the anchor of the heading in docs/compatibility.md.
-	Name string
+	// Anchor is that of the heading which declares the difference in the page on compatibility.
+	Anchor string
 	// Lines picks the lines that the mark covers. If it is nil the mark covers them all.
 	Lines *regexp.Regexp
 }
 
-func parseMark(kind MarkKind, argument string) (Mark, error) {
-	name, pattern, partial := strings.Cut(argument, " for ")
-	mark := Mark{Kind: kind, Name: name}
-	if strings.Contains(name, " ") {
-		return mark, fmt.Errorf("write %q, or %q", kind+" NAME", kind+" NAME for REGEXP")
+func parseMark(argument string) (Mark, error) {
+	anchor, pattern, partial := strings.Cut(argument, " for ")
+	mark := Mark{Anchor: anchor}
+	if strings.Contains(anchor, " ") {
+		return mark, errors.New(`write "differs ANCHOR", or "differs ANCHOR for REGEXP"`)
 	}
 	var err error
 	if partial {
@@ -44,21 +33,16 @@ func parseMark(kind MarkKind, argument string) (Mark, error) {
 	return mark, err
 }
 
-// split separates the lines that the mark covers from the rest.
-func (m Mark) split(lines []string) (covered, rest []string) {
+// split separates the lines that the mark covers from the others.
+func (m Mark) split(lines []string) (covered, others []string) {
 	for _, line := range lines {
 		if m.Lines == nil || m.Lines.MatchString(line) {
 			covered = append(covered, line)
 		} else {
-			rest = append(rest, line)
+			others = append(others, line)
 		}
 	}
-	return covered, rest
-}
-
-// Waiting reports whether the whole answer waits for a feature.
-func (s *Step) Waiting() bool {
-	return slices.ContainsFunc(s.Marks, func(m Mark) bool { return m.Kind == Waits && m.Lines == nil })
+	return covered, others
 }
 
 // CheckReference compares kube-apiserver's answer with the recording. Marks play no part.
@@ -80,8 +64,8 @@ func (s *Step) Check(answer []string) error {
 		want, recorded = mark.split(recorded)
 		got, answer = mark.split(answer)
 		if slices.Equal(want, got) {
-			problems = append(problems, fmt.Errorf("the answer matches the recording: remove the mark \"%s %s\" and run make record", mark.Kind, mark.Name))
-		} else if mark.Kind == Differs {
+			problems = append(problems, fmt.Errorf("the answer matches the recording: remove the mark \"differs %s\" and run make record", mark.Anchor))
+		} else {
 			differing = append(differing, got...)
 		}
 	}

@@ -23,12 +23,10 @@ func TestCheck(t *testing.T) {
 		{"an extra line", recording, "200 pods widgets more", "+ more"},
 		{"another order", recording, "200 widgets pods", "not the recorded one"},
 		{"no recording", "", "", "run make record"},
-		{"waiting", "waits crds\n" + recording, "404", ""},
-		{"waiting, but right", "waits crds\n" + recording, "200 pods widgets", `remove the mark "waits crds"`},
-		{"a line waits", "waits crds for ^wid\n" + recording, "200 pods", ""},
-		{"a line waits, another is wrong", "waits crds for ^wid\n" + recording, "200", "- pods"},
-		{"a line waits, but is there", "waits crds for ^wid\n" + recording, "200 pods widgets", "remove the mark"},
-		{"a mark covers nothing", "waits crds for ^none\n" + recording, "200 pods widgets", "remove the mark"},
+		{"a line is missing", "differs crds for ^wid\n" + recording, "200 pods", ""},
+		{"a line is missing, another is wrong", "differs crds for ^wid\n" + recording, "200", "- pods"},
+		{"a line is said to differ, but is there", "differs crds for ^wid\n" + recording, "200 pods widgets", `remove the mark "differs crds"`},
+		{"a mark covers nothing", "differs crds for ^none\n" + recording, "200 pods widgets", "remove the mark"},
 		{"differing as declared", "differs gone\n" + recording + "! 410", "410", ""},
 		{"differing otherwise", "differs gone\n" + recording + "! 410", "500", "- 410\n+ 500"},
 		{"differing, with no answer declared", "differs gone\n" + recording, "410", "not the declared one"},
@@ -48,7 +46,7 @@ func TestCheck(t *testing.T) {
 }
 
 func TestMarksDoNotExcuseTheReference(t *testing.T) {
-	step := mustParse(t, "GET /\nwaits crds\n< 200").Steps[0]
+	step := mustParse(t, "GET /\ndiffers crds\n< 200\n! 404").Steps[0]
 	if step.CheckReference([]string{"404"}) == nil {
 		t.Error("a wrong answer passed")
 	}

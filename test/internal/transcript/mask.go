@@ -37,7 +37,7 @@ var (
 
 // masker replaces what is random in one script's answers. A UID or an object's resourceVersion
 // becomes the object's name and a number that counts its distinct values, so equal values stay
-// equal, different ones stay different, and a fault in one object does not renumber the others.
+// equal, different ones stay different, and a mismatch in one object does not renumber the others.
 type masker struct {
 	address      string
 	placeholders map[string]string // by kind and value

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
@@ -57,7 +57,7 @@ var (
 
 // Load reads the script at path.
 func Load(path string) (*Script, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func Load(path string) (*Script, error) {
 // Parse reads a script from its text.
 func Parse(path, text string) (*Script, error) {
 	script := &Script{Path: path, Name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))}
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	text = strings.ReplaceAll(text, "\r\n", "\n")
 	var step *Step
 	var pending []string
 	for i, line := range strings.Split(strings.TrimRight(text, "\n"), "\n") {
@@ -102,13 +102,13 @@ func Parse(path, text string) (*Script, error) {
 }
 
 func (s *Step) parseLine(line string) error {
-	word, rest, _ := strings.Cut(line, " ")
+	word, argument, _ := strings.Cut(line, " ")
 	switch word {
 	case "<":
-		s.Recorded = append(s.Recorded, rest)
+		s.Recorded = append(s.Recorded, argument)
 		return nil
 	case "!":
-		s.own = append(s.own, rest)
+		s.own = append(s.own, argument)
 		return nil
 	}
 	s.source = append(s.source, line)
@@ -117,13 +117,13 @@ func (s *Step) parseLine(line string) error {
 		return nil
 	}
 	if word == ">" {
-		s.body = append(s.body, rest)
+		s.body = append(s.body, argument)
 		return nil
 	}
-	if rest == "" {
+	if argument == "" {
 		return fmt.Errorf("%q is not a directive with its argument", line)
 	}
-	return s.parseDirective(word, rest)
+	return s.parseDirective(word, argument)
 }
 
 func (s *Step) parseDirective(word, argument string) error {
@@ -157,8 +157,8 @@ func (s *Step) parseDirective(word, argument string) error {
 		s.saves[name] = path
 	case "show", "sort", "mask", "only":
 		return s.view.parse(word, argument)
-	case string(Waits), string(Differs):
-		mark, err := parseMark(MarkKind(word), argument)
+	case "differs":
+		mark, err := parseMark(argument)
 		s.Marks = append(s.Marks, mark)
 		return err
 	default:

@@ -30,7 +30,7 @@ func playOn(t *testing.T, script string, handler http.HandlerFunc) string {
 	defer server.Close()
 	session := NewSession(harness.Endpoint{URL: server.URL}, "space")
 	defer session.Close()
-	if strings.Contains(script, "# impatient") {
+	if strings.Contains(script, "# short timeout") {
 		session.timeout = 50 * time.Millisecond
 	}
 	var lines []string
@@ -143,13 +143,13 @@ func TestPlay(t *testing.T) {
 		{"a body that is not JSON", "GET /", inTurn("{broken"), "{broken"},
 		{"a value never saved", "GET /\nsave a .b\nGET /$(a)", inTurn("{}"), "has no .b to save\nerror: no earlier answer gave a value for \"a\""},
 		{"until", "GET /\nuntil ready", inTurn(`{"a":"no"}`, `{"a":"no"}`, `{"a":"ready"}`), "a: ready"},
-		{"until, in vain", "# impatient\nGET /\nuntil not 200", inTurn("{}"), `no answer met "until not 200" within 50ms`},
+		{"until, in vain", "# short timeout\nGET /\nuntil not 200", inTurn("{}"), `no answer met "until not 200" within 50ms`},
 		{"paths", "GET /\nshow .a.*.b\nsort .a", inTurn(`{"a":[{"b":2},{"b":1}],"c":3}`), ".a.*.b: [1, 2]"},
 		{"a mask", "GET /\nmask port (\\d+)", inTurn(`{"a":"port 80 of 2"}`), `a: "port <masked> of 2"`},
 		{"entries", "GET /\nshow entries", inTurn(`{"a":1,"b":[{"name":"c","d":[{"e":2}]}]}`), "/ {a: 1}\n/c {name: c}\n/c/d {e: 2}"},
 		{"digests", "GET /\nshow digests", inTurn(`{"paths":{"/a":{"c":1,"b":2}}}`), "paths /a " + digest(`{"b":2,"c":1}`)},
 		{"a watch that ends early", "GET /\nopen w\nREAD w 3", inTurn("{\"a\":1}\n{\"a\":2}"), "- a: 1\n- a: 2\n(end)"},
-		{"a silent watch", "# impatient\nGET /\nopen w\nREAD w end", silent, "error: neither an event nor the end came in time"},
+		{"a silent watch", "# short timeout\nGET /\nopen w\nREAD w end", silent, "error: neither an event nor the end came in time"},
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
