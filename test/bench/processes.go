@@ -81,8 +81,8 @@ func (p process) read(file string) (string, error) {
 }
 
 func numberAfter(text, label string) (value float64, err error) {
-	_, rest, _ := strings.Cut(text, label)
-	if _, err := fmt.Sscan(rest, &value); err != nil {
+	_, after, _ := strings.Cut(text, label)
+	if _, err := fmt.Sscan(after, &value); err != nil {
 		return 0, fmt.Errorf("read the number after %q: %w", label, err)
 	}
 	return value, nil

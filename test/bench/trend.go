@@ -10,7 +10,7 @@ var (
 )
 
 // trend compares the median of the first third of some readings with that of the last third.
-// Medians see through the collector's sawtooth and a passing burst, but not through a steady rise.
+// Medians see through the GC's sawtooth and a passing burst, but not through a steady rise.
 type trend struct{ early, late float64 }
 
 func trendOf(readings []float64) trend {

@@ -98,10 +98,10 @@ func (o object) resource() dynamic.ResourceInterface {
 }
 
 // create takes further metadata and the rest of the object as the insides of YAML flow maps.
-func (c cluster) create(apiVersion, kind, name, metadata, rest string) object {
+func (c cluster) create(apiVersion, kind, name, metadata, fields string) object {
 	c.t.Helper()
 	o, content := c.object(apiVersion, kind, name), &unstructured.Unstructured{}
-	c.check(yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: %q, %s}, %s}", apiVersion, kind, name, metadata, rest), content))
+	c.check(yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: %q, %s}, %s}", apiVersion, kind, name, metadata, fields), content))
 	created, err := o.resource().Create(c.t.Context(), content, metav1.CreateOptions{})
 	c.check(err)
 	o.uid = created.GetUID()

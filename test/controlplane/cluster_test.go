@@ -36,7 +36,7 @@ type cluster struct {
 	namespace string
 }
 
-// setting is one option of the server, in Bulkhead's spelling and in kube-apiserver's.
+// setting is one option of the server, as Bulkhead's key and as kube-apiserver's flag.
 type setting struct{ key, flag, value string }
 
 func startCluster(t *testing.T, settings ...setting) cluster {

@@ -156,12 +156,12 @@ func TestSnapshotsAndStaleGetsComeFromMemory(t *testing.T) {
 	check(t, err)
 	check(t, s.configMaps.Delete(s.ctx, "b", metav1.DeleteOptions{}))
 	readPast := func() {
-		rest, err := s.configMaps.List(s.ctx, metav1.ListOptions{Continue: page.Continue})
+		next, err := s.configMaps.List(s.ctx, metav1.ListOptions{Continue: page.Continue})
 		check(t, err)
 		exact, err := s.configMaps.List(s.ctx, metav1.ListOptions{ResourceVersion: second, ResourceVersionMatch: metav1.ResourceVersionMatchExact})
 		check(t, err)
-		if len(rest.Items) != 1 || len(exact.Items) != 2 {
-			t.Fatalf("the second page has %d items and the exact list %d, want 1 and 2", len(rest.Items), len(exact.Items))
+		if len(next.Items) != 1 || len(exact.Items) != 2 {
+			t.Fatalf("the second page has %d items and the exact list %d, want 1 and 2", len(next.Items), len(exact.Items))
 		}
 		_, err = s.configMaps.Get(s.ctx, "a", metav1.GetOptions{ResourceVersion: "0"})
 		check(t, err)

@@ -44,8 +44,8 @@ func TestSeatsCarryOverAReloadAndAChangeOfPolicy(t *testing.T) {
 }
 
 func TestQueuedRequestsCarryOverInOrder(t *testing.T) {
-	const patient = "requestTimeout: 4m\n" // The queue's wait is a quarter of it.
-	r := startReloadable(t, patient)
+	const longTimeout = "requestTimeout: 4m\n" // The queue's wait is a quarter of it.
+	r := startReloadable(t, longTimeout)
 	f := flowServer{r.Endpoint, t}
 	f.confine(0, oneQueue)
 	var writes []*slowWrite
@@ -53,7 +53,7 @@ func TestQueuedRequestsCarryOverInOrder(t *testing.T) {
 		writes = append(writes, f.begin(harness.Alice, ""))
 		f.awaitTight(1, float64(queued))
 	}
-	wantContains(t, r.reload(patient+"plugins: {flowcontrol: {config: {maxRequestsInFlight: 300}}}"), "replaced plugin flowcontrol")
+	wantContains(t, r.reload(longTimeout+"plugins: {flowcontrol: {config: {maxRequestsInFlight: 300}}}"), "replaced plugin flowcontrol")
 	f.awaitTight(1, 3)
 	f.wantFinish(writes[0], http.StatusCreated)
 	kill(t, r.plugins()["flowcontrol"].PID)

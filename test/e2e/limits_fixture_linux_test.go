@@ -84,7 +84,7 @@ func badKeys(count int) string {
 	for i := range keys {
 		keys[i] = fmt.Sprintf(`"!%d":""`, i)
 	}
-	return `{"metadata":{"name":"faulty"},"data":{` + strings.Join(keys, ",") + `}}`
+	return `{"metadata":{"name":"invalid"},"data":{` + strings.Join(keys, ",") + `}}`
 }
 
 // inFields puts content in protobuf fields, the outermost first.

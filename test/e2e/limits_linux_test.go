@@ -92,7 +92,7 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		}
 	})
 
-	s.run(t, "objects and faults", func(t *testing.T) {
+	s.run(t, "objects and field errors", func(t *testing.T) {
 		const refusal = "limited to 100000 nested objects"
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(99_998, "{}")), 201, "")
 		s.want(t, "POST", blobs+dry, asJSON, blob("dry", listOf(99_999, "{}")), 413, refusal)
@@ -109,9 +109,9 @@ func TestLimitsUnderAMemoryCap(t *testing.T) {
 		const pods = "/api/v1/namespaces/default/pods"
 		s.want(t, "POST", pods, asJSON, `{"spec":{"containers":`+listOf(1_000_000, "{}")+"}}", 413, refusal)
 		s.want(t, "POST", pods, asProtobuf, "k8s\x00"+inFields(strings.Repeat(inFields("", 2), 1_500_000), 2, 2), 413, refusal)
-		for _, faults := range []int{1000, 20_000} {
-			if told := strings.Count(s.want(t, "POST", configMaps, asJSON, badKeys(faults), 422, ""), `"field":`); told != 1000 {
-				t.Errorf("%d of %d faults were told", told, faults)
+		for _, invalid := range []int{1000, 20_000} {
+			if told := strings.Count(s.want(t, "POST", configMaps, asJSON, badKeys(invalid), 422, ""), `"field":`); told != 1000 {
+				t.Errorf("%d of %d field errors were told", told, invalid)
 			}
 		}
 	})

@@ -21,13 +21,13 @@ func (r *run) membersBut(left *harness.Etcd) harness.EtcdCluster {
 	return slices.DeleteFunc(slices.Clone(r.cluster.Etcd), func(member *harness.Etcd) bool { return member == left })
 }
 
-// disruptStore runs begin in the middle of a surge, and then rest.
-func (r *run) disruptStore(begin, rest func()) {
+// disruptStore runs begin in the middle of a surge, and finish after it.
+func (r *run) disruptStore(begin, finish func()) {
 	ebb := r.traffic.Surge(r.victim.Index, traffic.Appends)
 	r.disrupt(r.everyHost(), func() {
 		begin()
 		ebb()
-		rest()
+		finish()
 	})
 }
 

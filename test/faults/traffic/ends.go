@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/test/faults/history"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
@@ -33,7 +34,7 @@ func grant(ctx context.Context, hosts []harness.Endpoint) error {
 		for {
 			if _, err = services.List(ctx, metav1.ListOptions{}); err == nil {
 				break
-			} else if !sleep(ctx, poll) {
+			} else if !retry.Sleep(ctx, poll) {
 				return err
 			}
 		}
@@ -56,13 +57,13 @@ func (t *Traffic) Finish(ctx context.Context) error {
 	for resource, mix := range map[string]Mix{history.Accounts: Writes, history.Services: ServiceWrites} {
 		last := mix(client, random)
 		for ; !last.Acknowledged(); last = mix(client, random) {
-			if !sleep(ctx, poll) {
+			if !retry.Sleep(ctx, poll) {
 				return fmt.Errorf("no last write of %s succeeded: %s", resource, last.Error)
 			}
 		}
 		for _, follower := range t.followers {
 			for follower.scope == resource && follower.position.Load() < last.Revision {
-				if !sleep(ctx, poll) {
+				if !retry.Sleep(ctx, poll) {
 					return fmt.Errorf("a watch of %s stays at revision %d, short of %d", resource, follower.position.Load(), last.Revision)
 				}
 			}

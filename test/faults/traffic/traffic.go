@@ -10,19 +10,20 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/test/faults/history"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
 const (
 	// Every client takes a step on the same beat, so that their requests overlap though they are few.
-	beat        = 80 * time.Millisecond
-	longestRest = time.Second
+	beat         = 80 * time.Millisecond
+	longestPause = time.Second
 	// These are divided among the hosts.
 	writers, serviceWriters, readers = 6, 4, 4
 
 	// A client waits longer than the server's own timeout, unless it is hurried.
-	patient, hurried = 70 * time.Second, time.Second
+	usualTimeout, hurriedTimeout = 70 * time.Second, time.Second
 	// surgeClients take no pauses, so each stops after surgeSteps.
 	surgeClients, surgeSteps = 8, 100
 )
@@ -54,7 +55,7 @@ func Start(ctx context.Context, hosts []harness.Endpoint, recorder *history.Reco
 	t.ctx, t.end = context.WithCancel(ctx)
 	t.working, t.stopWorking = context.WithCancel(t.ctx)
 	for host := range hosts {
-		t.timeout[host].Store(int64(patient))
+		t.timeout[host].Store(int64(usualTimeout))
 	}
 	first := t.Client(0).CreateAccount(history.Accounts+"/first", 0)
 	if !first.Acknowledged() {
@@ -80,14 +81,14 @@ func (t *Traffic) work(mix Mix, count int, yields bool) {
 	for i := range count {
 		client, random := t.Client(i%len(t.hosts)), t.fork()
 		t.workers.Go(func() {
-			var took, rest time.Duration
-			for sleep(t.working, rest) && sleep(t.working, beat-t.recorder.Now()%beat) {
+			var took, pause time.Duration
+			for retry.Sleep(t.working, pause) && retry.Sleep(t.working, beat-t.recorder.Now()%beat) {
 				began, before := time.Now(), took
 				t.step(mix, client, random)
 				// Two slow steps in a row mean a crowded machine, where more load only slows the run.
-				took, rest = time.Since(began), 0
+				took, pause = time.Since(began), 0
 				if slow := min(took, before); yields && slow > beat {
-					rest = min(4*slow, longestRest)
+					pause = min(4*slow, longestPause)
 				}
 			}
 		})
@@ -144,8 +145,8 @@ func (t *Traffic) Hurry(hosts ...int) (relax func()) {
 			t.timeout[host].Store(int64(timeout))
 		}
 	}
-	set(hurried)
-	return func() { set(patient) }
+	set(hurriedTimeout)
+	return func() { set(usualTimeout) }
 }
 
 // Stall adds a watcher of accounts that reads nothing until the result is called.
@@ -160,13 +161,4 @@ func (t *Traffic) Close() {
 	t.end()
 	t.workers.Wait()
 	t.watchers.Wait()
-}
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

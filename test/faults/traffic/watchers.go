@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/test/faults/history"
 )
 
@@ -81,7 +82,7 @@ func (w *watcher) watch(ctx context.Context, c *Client) {
 	case history.Expired:
 		w.position.Store(max(w.position.Load(), c.List(history.ResourceOf(w.scope)).Revision))
 	default:
-		sleep(ctx, beat)
+		retry.Sleep(ctx, beat)
 	}
 }
 
