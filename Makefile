@@ -17,13 +17,32 @@ BUF_VERSION := v1.75.0
 # A lazier collector makes the compiler and the linker faster, and so does leaving out DWARF (-w).
 # Stack traces and profiles need none.
 GO_BUILD := GOGC=300 go build
-# `make vet` runs the whole of go vet, so the tests skip their part of it.
+# `make lint` runs the whole of go vet, so the tests skip their part of it.
 GO_TEST := go test -vet=off -timeout 15m
-# The concurrent packages. None links k8s.io/kubernetes, which takes minutes to build for the detector.
-RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
-	$(addprefix ./host/internal/,api/chain api/encode api/flowstage objects/cachefallback objects/store objects/watch pluginhost/... resources/delegated)
 
-.PHONY: build run install tools test test-unit test-race test-e2e fuzz record test-reference bench bench-kine bench-scale soak lint vet proto
+# A test is slow if its name ends in _Slow or its package is listed here. `make test-all` runs the
+# slow tests and `make test` all others, so each runs in exactly one of them.
+SLOW_NAMES := _Slow$$
+SLOW_PACKAGES := $(addprefix ./test/,backends bench controlplane dropin faults sdk sdk/%) \
+	./host/internal/cli ./plugins/storage-postgres/%
+
+# The packages that have a test file with the text $(1). test/dropin runs the example operator's suite.
+packages_with = $(sort $(shell grep -rl --include='*_test.go' --exclude-dir=testdata '$(1)' \
+	$(addprefix ./,$(filter-out examples/operator,$(MODULES))) | sed 's|/[^/]*$$||'))
+TEST_PACKAGES = $(call packages_with,package)
+QUICK_PACKAGES = $(filter-out $(SLOW_PACKAGES),$(TEST_PACKAGES))
+# The harness refuses a reference tool to these tests.
+QUICK_TEST := TEST_TIER=quick $(GO_TEST) -skip '$(SLOW_NAMES)'
+# The test cache can't see the executables that end-to-end tests start. Much of their time is waiting.
+END_TO_END := -count=1 -parallel 3
+
+# The concurrent packages.
+RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
+	$(addprefix ./host/internal/,access/auth/... api/chain api/encode api/flowstage api/verbs objects/cachefallback \
+		objects/store objects/watch pluginhost/... resources/crd/... resources/delegated server/...)
+
+.PHONY: build run install tools test test-unit test-e2e test-all test-race fuzz record test-reference
+.PHONY: bench bench-kine bench-scale soak lint vet check-modules proto
 
 build:
 	$(GO_BUILD) -ldflags -w -o bin/bulkhead ./host/cmd/bulkhead
@@ -51,20 +70,26 @@ tools:
 	$(GO_BUILD) -ldflags '-s -w -X helm.sh/helm/v3/internal/version.version=$(HELM_VERSION)' -o bin/tools/ helm.sh/helm/v3/cmd/helm
 	$(GO_BUILD) -ldflags '-s -w' -o bin/tools/etcd go.etcd.io/etcd/server/v3
 
-# go test does not show its skips.
 test: test-unit test-e2e
+
+test-unit:
+	$(QUICK_TEST) $(filter-out ./test/%,$(QUICK_PACKAGES))
+
+test-e2e: build
+	$(QUICK_TEST) $(END_TO_END) $(filter ./test/%,$(QUICK_PACKAGES))
+
+# What `make test` leaves out. The last line is there because go test does not show its skips.
+test-all: build tools
+	$(GO_TEST) $(END_TO_END) -run '$(SLOW_NAMES)' $(filter $(call packages_with,_Slow),$(QUICK_PACKAGES))
+	$(GO_TEST) -count=1 $(filter $(SLOW_PACKAGES),$(TEST_PACKAGES))
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || \
 		echo "SKIPPED every PostgreSQL test: install Debian's postgresql package, or put initdb, postgres and psql on PATH"
 
-test-unit:
-	$(GO_TEST) ./sdk/... ./host/... ./examples/ratelimit/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...)
-
-test-race:
+# The concurrent packages' tests, and then the quick end-to-end tests on a host built with the detector.
+test-race: build
+	CGO_ENABLED=1 $(GO_BUILD) -race -ldflags -w -o bin/race-bulkhead ./host/cmd/bulkhead
 	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)
-
-# The test cache can't see the executables that these start.
-test-e2e: build tools
-	$(GO_TEST) -count=1 -p 1 ./test/...
+	TEST_HOST=race-bulkhead $(QUICK_TEST) -count=1 -p 1 ./test/e2e ./test/transcripts
 
 # Every fuzz target in turn, or those whose names match FUZZ. `make test` runs only their seeds.
 # A failing input is written to the package's testdata/fuzz, where it becomes one.
@@ -108,8 +133,13 @@ lint:
 	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	bin/tools/golangci-lint run $(foreach module,$(MODULES),./$(module)/...)
 
-vet:
-	set -e; for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && go mod tidy -diff); done
+# `make lint` covers this too.
+vet: check-modules
+	go vet $(foreach module,$(MODULES),./$(module)/...)
+
+# Every module compiles, and its go.mod and go.sum are tidy.
+check-modules:
+	set -e; for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go mod tidy -diff); done
 
 proto:
 	cd sdk/proto && go run github.com/bufbuild/buf/cmd/buf@$(BUF_VERSION) generate

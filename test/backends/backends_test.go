@@ -75,6 +75,7 @@ func killPlugin(t *testing.T, server *harness.Bulkhead, plugin string) {
 }
 
 func TestSQLBackendsOutliveKills(t *testing.T) {
+	t.Parallel()
 	for _, backend := range []string{"storage-sqlite", "storage-postgres"} {
 		t.Run(backend, func(t *testing.T) {
 			// Without the cacher, the watch is the backend's own.
@@ -99,6 +100,7 @@ func TestSQLBackendsOutliveKills(t *testing.T) {
 }
 
 func TestHostExitsWhenMemoryIsLost(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{Set: harness.UseStorage(t, "storage-memory")})
 	create(t, server, "lost")
 	follow(t, server)
@@ -116,6 +118,7 @@ func TestHostExitsWhenMemoryIsLost(t *testing.T) {
 }
 
 func TestReloadOfStorage(t *testing.T) {
+	t.Parallel()
 	for backend, want := range map[string]string{
 		"storage-sqlite":   "replaced plugin storage",
 		"storage-postgres": "replaced plugin storage",
@@ -145,6 +148,7 @@ func TestReloadOfStorage(t *testing.T) {
 }
 
 func TestMigrationThroughPostgres(t *testing.T) {
+	t.Parallel()
 	const sqlite = "plugins.storage={use: storage-sqlite}"
 	postgres := harness.UseStorage(t, "storage-postgres")[0]
 	server := harness.StartBulkhead(t, harness.Options{})

@@ -51,6 +51,7 @@ func kubectl(t *testing.T, server *harness.Bulkhead, input string, args ...strin
 }
 
 func TestSmallestExample(t *testing.T) {
+	t.Parallel()
 	server := boot(t, "smallest.yaml")
 	wantPlugins(t, server, "storage-etcd")
 	expect := follow(t, server)
@@ -63,6 +64,7 @@ const widgets = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefin
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`
 
 func TestCRDsOnSQLiteExample(t *testing.T) {
+	t.Parallel()
 	server := boot(t, "crds-on-sqlite.yaml")
 	wantPlugins(t, server, "cacher", "controllers", "flowcontrol", "storage-sqlite")
 	kubectl(t, server, "---\n"+widgets, "create", "--validate=false", "-f", "-")
@@ -82,6 +84,7 @@ func TestCRDsOnSQLiteExample(t *testing.T) {
 }
 
 func TestTwoHostsOnPostgresExample(t *testing.T) {
+	t.Parallel()
 	database := postgrestest.Start(t)
 	dsn, err := database.NewDatabase()
 	check(t, err)

@@ -30,6 +30,7 @@ func isFull(err error) bool {
 }
 
 func TestFullStoreRecoversAfterDeletes(t *testing.T) {
+	t.Parallel()
 	const fillers = 16 // of 256 KiB
 	for _, backend := range []string{"storage-etcd", "storage-sqlite"} {
 		t.Run(backend, func(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestGarbageCollection(t *testing.T) {
+	t.Parallel()
 	runAll(t, map[string]func(cluster){
 		"background cascades": func(c cluster) {
 			owner := c.create("rbac.authorization.k8s.io/v1", "ClusterRole", c.namespace, "", "")

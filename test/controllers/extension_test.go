@@ -126,7 +126,7 @@ func startDepot(c cluster) *depot {
 	return d
 }
 
-func TestWithAnExtensionServer(t *testing.T) {
+func TestWithAnExtensionServer_Slow(t *testing.T) {
 	t.Parallel()
 	c := start(t)
 	d := startDepot(c)

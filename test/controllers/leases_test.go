@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/standin"
 )
 
-func TestOneOfTwoHostsLeads(t *testing.T) {
+func TestOneOfTwoHostsLeads_Slow(t *testing.T) {
 	t.Parallel()
 	settings := []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", harness.StartEtcd(t).URL), "plugins.controllers.config.leaseDuration=4s"}
 	first := start(t, settings...)
@@ -28,6 +28,7 @@ func TestOneOfTwoHostsLeads(t *testing.T) {
 }
 
 func TestARestartDoesNotWaitForTheLease(t *testing.T) {
+	t.Parallel()
 	c := start(t, "plugins.controllers.config.leaseDuration=1h")
 	owner := c.configMap("owner")
 	child := c.configMap("child", ownedBy(owner))
@@ -52,6 +53,7 @@ func TestARestartDoesNotWaitForTheLease(t *testing.T) {
 
 // Under the name kube-apiserver, every start has a new identity.
 func TestACleanStopGivesUpTheLease(t *testing.T) {
+	t.Parallel()
 	c := start(t, "plugins.controllers.config.leaseDuration=1h")
 	c.settle()
 	c.check(c.Stop())
@@ -60,7 +62,7 @@ func TestACleanStopGivesUpTheLease(t *testing.T) {
 	c.settle()
 }
 
-func TestBesideTheControllerManager(t *testing.T) {
+func TestBesideTheControllerManager_Slow(t *testing.T) {
 	t.Parallel()
 	before := start(t, "plugins.controllers.config.leaseDuration=3s")
 	before.awaitBundle(before.CA)

@@ -38,6 +38,7 @@ func (c cluster) pod(name, metadata, spec string) object {
 }
 
 func TestNamespaces(t *testing.T) {
+	t.Parallel()
 	runAll(t, map[string]func(cluster){
 		"is furnished, and again": func(c cluster) {
 			for range 2 {
@@ -125,6 +126,7 @@ func TestNamespaces(t *testing.T) {
 }
 
 func TestRolesAndVolumes(t *testing.T) {
+	t.Parallel()
 	runAll(t, map[string]func(cluster){
 		"admin follows the roles that aggregate to view": func(c cluster) {
 			c.create("rbac.authorization.k8s.io/v1", "RoleBinding", "alice", "",
@@ -194,6 +196,7 @@ func TestANewCertificateReplacesOnlyThePluginsOwnBundles(t *testing.T) {
 }
 
 func TestEachControllerCanBeSwitchedOff(t *testing.T) {
+	t.Parallel()
 	// Each gives its controller work, and returns whether that has been done.
 	jobs := map[string]func(c cluster) func() bool{
 		"garbageCollection": func(c cluster) func() bool {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestControlPlane(t *testing.T) {
+	t.Parallel()
 	c := startCluster(t)
 	startNodes(t, c.client, map[string]string{"one": "general", "two": "general", "old": "drained", "new": "drained"})
 

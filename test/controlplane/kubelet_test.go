@@ -21,6 +21,7 @@ import (
 )
 
 func TestKubeletCalls(t *testing.T) {
+	t.Parallel()
 	own := standin.NewIdentity(t, "api-server")
 	kubelet := standin.StartKubelet(t, &own)
 	c := startCluster(t,

@@ -25,6 +25,7 @@ import (
 )
 
 func TestEveryFlagOfKubeAPIServerIsKnown(t *testing.T) {
+	t.Parallel()
 	program := filepath.Join(assets(t), "kube-apiserver")
 	theirs, _ := run(t, tool(t, "tools/kube-apiserver"), "--help")
 	ours, code := run(t, program, "--help")
@@ -52,6 +53,7 @@ func TestEveryFlagOfKubeAPIServerIsKnown(t *testing.T) {
 }
 
 func TestStartIsRefused(t *testing.T) {
+	t.Parallel()
 	etcd := harness.StartEtcd(t)
 	raw, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}})
 	check(t, err)
@@ -84,6 +86,7 @@ func TestStartIsRefused(t *testing.T) {
 }
 
 func TestFlagsTakeEffect(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	chain, key, err := cert.GenerateSelfSignedCertKey("proxy", nil, nil)
 	check(t, err)
@@ -138,6 +141,7 @@ func TestFlagsTakeEffect(t *testing.T) {
 
 // Whoever can read the private folder must not thereby become an administrator.
 func TestOnlyTheNamedClientCAIsTrusted(t *testing.T) {
+	t.Parallel()
 	data := t.TempDir()
 	server := standIn(t, harness.ReferenceOptions{Env: []string{"BULKHEAD_DATA_DIR=" + data}})
 	if _, err := os.Stat(filepath.Join(data, "admin.kubeconfig")); err == nil {
@@ -167,6 +171,7 @@ func TestOnlyTheNamedClientCAIsTrusted(t *testing.T) {
 }
 
 func TestControllersPublishTheCertificateInCertDir(t *testing.T) {
+	t.Parallel()
 	server := standIn(t, harness.ReferenceOptions{Env: []string{"BULKHEAD_PLUGINS__CONTROLLERS__ENABLED=true"}})
 	eventually(t, func() error {
 		published, err := server.Client(harness.Admin).CoreV1().ConfigMaps("default").Get(bounded(t), "kube-root-ca.crt", metav1.GetOptions{})

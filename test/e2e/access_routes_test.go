@@ -47,7 +47,7 @@ func overHTTP1(server harness.Endpoint, user harness.User) *rest.Config {
 	return config
 }
 
-func TestEveryRouteAnswersStrangersAsKubeAPIServerDoes(t *testing.T) {
+func TestEveryRouteAnswersStrangersAsKubeAPIServerDoes_Slow(t *testing.T) {
 	t.Parallel()
 	reference, server := harness.StartReference(t, harness.ReferenceOptions{}), harness.StartBulkhead(t, harness.Options{})
 	own := []route{

@@ -209,7 +209,7 @@ func TestBadAccessFilesAreRefusedByName(t *testing.T) {
 	}
 }
 
-func TestKubectlTellsWhoAndWhat(t *testing.T) {
+func TestKubectlTellsWhoAndWhat_Slow(t *testing.T) {
 	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	run := func(args ...string) string {

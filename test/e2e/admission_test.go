@@ -14,6 +14,7 @@ import (
 )
 
 func TestAdmissionFileHoldsUntilARestart(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "admission.yaml")
 	setLevel := func(level string) {
 		check(t, os.WriteFile(file, []byte(`apiVersion: apiserver.config.k8s.io/v1
@@ -60,6 +61,7 @@ plugins:
 }
 
 func TestPoliciesFromFiles(t *testing.T) {
+	t.Parallel()
 	folder, file := t.TempDir(), filepath.Join(t.TempDir(), "admission.yaml")
 	check(t, os.WriteFile(filepath.Join(folder, "policy.yaml"), []byte(`apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -89,6 +91,7 @@ plugins:
 }
 
 func TestBadKubeletSettingsStopTheStart(t *testing.T) {
+	t.Parallel()
 	file := filepath.Join(t.TempDir(), "kubelet.pem")
 	check(t, os.WriteFile(file, []byte("not PEM"), 0o600))
 	for setting, want := range map[string]string{

@@ -87,8 +87,10 @@ func (s shop) aggregatorPID(t *testing.T) int {
 	return pid
 }
 
+// The extension server logs through klog, whose logger may not be set while tests run.
+func init() { klog.SetLogger(logr.Discard()) }
+
 func openShop(t *testing.T) shop {
-	klog.SetLogger(logr.Discard())
 	settings := filepath.Join(t.TempDir(), "config.yaml")
 	check(t, os.WriteFile(settings, nil, 0o600))
 	s := shop{Bulkhead: harness.StartBulkhead(t, harness.Options{Args: []string{"--config", settings}})}
@@ -130,7 +132,8 @@ func widget(name string) string {
 	return `{"apiVersion": "shop.example.com/v1", "kind": "Widget", "metadata": {"name": "` + name + `"}, "colour": "red"}`
 }
 
-func TestExtensionServer(t *testing.T) {
+func TestExtensionServer_Slow(t *testing.T) {
+	t.Parallel()
 	s := openShop(t)
 	s.expect(t, widget("first"), "create --validate=false --as=alice --as-group=developers -f -", `^widget.shop.example.com/first created\n$`)
 	for _, part := range []struct {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestHooksHaveRunOnceReady(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	client := harness.StartBulkhead(t, harness.Options{}).Client(harness.Admin)
 	report, err := client.Discovery().RESTClient().Get().AbsPath("/readyz").Param("verbose", "").DoRaw(ctx)
@@ -26,7 +27,7 @@ func TestHooksHaveRunOnceReady(t *testing.T) {
 	check(t, errors.Join(roleErr, classErr))
 }
 
-func TestADeletedSystemNamespaceComesBack(t *testing.T) {
+func TestADeletedSystemNamespaceComesBack_Slow(t *testing.T) {
 	ctx := bounded(t)
 	namespaces := harness.StartBulkhead(t, harness.Options{}).Client(harness.Admin).CoreV1().Namespaces()
 	// Admission refuses to delete the other system namespaces.

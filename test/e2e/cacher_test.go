@@ -120,6 +120,7 @@ func (s *cachedServer) servedFromMemory(resource string, read func()) {
 }
 
 func TestEveryStoredResourceButEventsIsListedFromMemory(t *testing.T) {
+	t.Parallel()
 	s := startCached(t, "plugins.cacher.config.resources={deployments.apps: {cached: false}}")
 	lists, err := s.client.Discovery().ServerPreferredResources()
 	check(t, err)
@@ -149,6 +150,7 @@ func TestEveryStoredResourceButEventsIsListedFromMemory(t *testing.T) {
 }
 
 func TestSnapshotsAndStaleGetsComeFromMemory(t *testing.T) {
+	t.Parallel()
 	s := startCached(t, "plugins.cacher.config.resources.configmaps.windowBytes=100000")
 	s.create("a", 1)
 	second := s.create("b", 1)
@@ -182,6 +184,7 @@ func TestSnapshotsAndStaleGetsComeFromMemory(t *testing.T) {
 
 // A Job is stored with no labels, and gets its template's whenever it is read.
 func TestSelectorsSeeLabelsThatDecodingAdds(t *testing.T) {
+	t.Parallel()
 	s := startCached(t)
 	jobs := s.client.BatchV1().Jobs(namespace)
 	spec := corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: "image"}}}
@@ -196,6 +199,7 @@ func TestSelectorsSeeLabelsThatDecodingAdds(t *testing.T) {
 }
 
 func TestFrozenCacherHoldsUpNeitherListsNorWatches(t *testing.T) {
+	t.Parallel()
 	s := startCached(t)
 	watcher := s.watch(metav1.ListOptions{})
 	frozen := s.pluginPID("cacher")

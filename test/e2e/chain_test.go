@@ -18,7 +18,7 @@ import (
 )
 
 // CORS needs a flag on the reference, which the transcripts' one server does not have.
-func TestCORSAndCacheControlMatchTheReference(t *testing.T) {
+func TestCORSAndCacheControlMatchTheReference_Slow(t *testing.T) {
 	t.Parallel()
 	const allowed = `//example\.test$`
 	server := harness.StartBulkhead(t, harness.Options{Set: []string{"cors.allowedOrigins=['" + allowed + "']"}})
@@ -48,6 +48,7 @@ func TestCORSAndCacheControlMatchTheReference(t *testing.T) {
 }
 
 func TestARequestThatOutlastsItsTimeoutGets504(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	pid := storagePID(t, server)
 	check(t, syscall.Kill(pid, syscall.SIGSTOP))
@@ -69,6 +70,7 @@ func TestARequestThatOutlastsItsTimeoutGets504(t *testing.T) {
 }
 
 func TestAStopEndsWatchesCleanlyAndLeavesNoPlugin(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	plugins, err := server.PluginPIDs()
 	check(t, err)

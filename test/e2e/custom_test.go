@@ -75,7 +75,8 @@ func nextCustomEvent(t *testing.T, events watch.Interface, want watch.EventType)
 	return event.Object.(*unstructured.Unstructured)
 }
 
-func TestTheDocumentedCRDWorksWithKubectl(t *testing.T) {
+func TestTheDocumentedCRDWorksWithKubectl_Slow(t *testing.T) {
+	t.Parallel()
 	page, err := os.ReadFile("../../docs/extending.md")
 	check(t, err)
 	example := regexp.MustCompile("(?s)```yaml\n(apiVersion: apiextensions.*?)```").FindSubmatch(page)
@@ -115,6 +116,7 @@ func TestTheDocumentedCRDWorksWithKubectl(t *testing.T) {
 }
 
 func TestEditingACRDKeepsItsWatchesWhole(t *testing.T) {
+	t.Parallel()
 	ctx, server := bounded(t), harness.StartBulkhead(t, harness.Options{}).Endpoint
 	mustCreate(t, crdsOf(server), plainCRD("widgets", "Widget"))
 	widgets := customOf(server, "v1", "widgets")
@@ -155,7 +157,8 @@ func TestEditingACRDKeepsItsWatchesWhole(t *testing.T) {
 	}
 }
 
-func TestHostsThatShareAStoreAgreeOnCRDs(t *testing.T) {
+func TestHostsThatShareAStoreAgreeOnCRDs_Slow(t *testing.T) {
+	t.Parallel()
 	etcd := harness.StartEtcd(t)
 	hosts := []harness.Endpoint{startOnEtcd(t, etcd).Endpoint, startOnEtcd(t, etcd).Endpoint}
 	raw, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}})
@@ -218,6 +221,7 @@ func createUntilRefused(ctx context.Context, widgets dynamic.ResourceInterface, 
 }
 
 func TestAdmissionPoliciesSeeCustomResources(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{}).Endpoint
 	mustCreate(t, crdsOf(server), plainCRD("limits", "Limit"))
 	mustCreate(t, customOf(server, "v1", "limits"), plainObject("Limit", "forbidden"))

@@ -1,4 +1,6 @@
 // Package e2e drives a real Bulkhead, with its plugin processes, through real clients.
+//
+// Each test has a server of its own and runs in parallel, but for those that keep every core busy.
 package e2e
 
 import (

@@ -21,7 +21,8 @@ func startOnEtcd(t *testing.T, etcd *harness.Etcd) *harness.Bulkhead {
 	return harness.StartBulkhead(t, harness.Options{Set: []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", etcd.URL)}})
 }
 
-func TestExternalEtcdHoldsTheState(t *testing.T) {
+func TestExternalEtcdHoldsTheState_Slow(t *testing.T) {
+	t.Parallel()
 	ctx := bounded(t)
 	etcd := harness.StartEtcd(t)
 	first := startOnEtcd(t, etcd)
@@ -53,7 +54,8 @@ type storedObject struct {
 
 // Each server skips a write whose encoding equals the stored bytes. So if one server's empty patch
 // of the other's object makes no revision, both write the same bytes under the same key.
-func TestEitherServerOpensTheOthersEtcd(t *testing.T) {
+func TestEitherServerOpensTheOthersEtcd_Slow(t *testing.T) {
+	t.Parallel()
 	file, err := os.ReadFile("testdata/stored.yaml")
 	check(t, err)
 	var objects []storedObject

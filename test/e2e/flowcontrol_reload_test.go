@@ -17,6 +17,7 @@ func (f flowServer) awaitWrites(count float64) {
 }
 
 func TestSeatsCarryOverAReloadAndAChangeOfPolicy(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	f := flowServer{r.Endpoint, t}
 	first, second := f.begin(harness.Alice, ""), f.begin(harness.Alice, "")
@@ -44,6 +45,7 @@ func TestSeatsCarryOverAReloadAndAChangeOfPolicy(t *testing.T) {
 }
 
 func TestQueuedRequestsCarryOverInOrder(t *testing.T) {
+	t.Parallel()
 	const longTimeout = "requestTimeout: 4m\n" // The queue's wait is a quarter of it.
 	r := startReloadable(t, longTimeout)
 	f := flowServer{r.Endpoint, t}
@@ -66,7 +68,8 @@ func TestQueuedRequestsCarryOverInOrder(t *testing.T) {
 	f.wantFinish(writes[2], http.StatusCreated)
 }
 
-func TestTheExamplePluginJoinsTheChain(t *testing.T) {
+func TestTheExamplePluginJoinsTheChain_Slow(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	build := exec.CommandContext(t.Context(), "go", "build", "-o", r.path("bulkhead-ratelimit"))
 	build.Dir = "../../examples/ratelimit"

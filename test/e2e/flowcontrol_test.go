@@ -22,7 +22,8 @@ import (
 var oneQueue = &flowcontrolv1.QueuingConfiguration{Queues: 1, HandSize: 1, QueueLengthLimit: 5}
 
 // A transcript can't keep one request running while it sends another, so this asks both servers.
-func TestARefusalIsTheReferences(t *testing.T) {
+func TestARefusalIsTheReferences_Slow(t *testing.T) {
+	t.Parallel()
 	refusal := func(server harness.Endpoint) string {
 		f := flowServer{server, t}
 		f.confine(0, nil)
@@ -42,7 +43,7 @@ func TestARefusalIsTheReferences(t *testing.T) {
 	}
 }
 
-func TestOneUsersFloodLeavesAnotherServed(t *testing.T) {
+func TestOneUsersFloodLeavesAnotherServed_Slow(t *testing.T) {
 	f := flowServer{harness.StartBulkhead(t, harness.Options{}).Endpoint, t}
 	f.confine(1, &flowcontrolv1.QueuingConfiguration{Queues: 64, HandSize: 4, QueueLengthLimit: 10})
 	var flood []*slowWrite
@@ -92,6 +93,7 @@ func TestOneUsersFloodLeavesAnotherServed(t *testing.T) {
 }
 
 func TestSeatsComeBackOnEveryPath(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	f, ctx, admin := flowServer{server.Endpoint, t}, bounded(t), server.Client(harness.Admin)
 	_, err := admin.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
@@ -144,6 +146,7 @@ func TestSeatsComeBackOnEveryPath(t *testing.T) {
 }
 
 func TestAFrozenFlowControlDegradesTheServer(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, twoWrites)
 	f, pid := flowServer{r.Endpoint, t}, r.plugins()["flowcontrol"].PID
 	check(t, syscall.Kill(pid, syscall.SIGSTOP))
@@ -174,6 +177,7 @@ func TestAFrozenFlowControlDegradesTheServer(t *testing.T) {
 }
 
 func TestTheBuiltInObjectsAreKept(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	ctx, schemas := bounded(t), r.Client(harness.Admin).FlowcontrolV1().FlowSchemas()
 	versions := func() (all []string) {

@@ -68,7 +68,8 @@ func manifestsBelow(t *testing.T, folder, prefix string) []manifest {
 	return found
 }
 
-func TestGatewayAPIIsJudgedAsKubeAPIServerJudgesIt(t *testing.T) {
+func TestGatewayAPIIsJudgedAsKubeAPIServerJudgesIt_Slow(t *testing.T) {
+	t.Parallel()
 	root := gatewayFiles(t)
 	definitions := manifestsBelow(t, filepath.Join(root, "config/crd/experimental"), "apiextensions.k8s.io/")
 	valid := manifestsBelow(t, filepath.Join(root, "examples"), "gateway.networking.")

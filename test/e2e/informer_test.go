@@ -30,6 +30,7 @@ const (
 )
 
 func TestInformerStaysInStep(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		name                  string
 		streamed, killStorage bool

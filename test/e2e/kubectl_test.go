@@ -122,7 +122,8 @@ var kubectlSessions = map[string][]kubectl{
 	},
 }
 
-func TestKubectl(t *testing.T) {
+func TestKubectl_Slow(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	for name, session := range kubectlSessions {
 		t.Run(name, func(t *testing.T) {

@@ -38,7 +38,7 @@ func yamlBlob(name, spec string) string { return "# Not JSON.\n" + blob(name, sp
 
 // Each limit of docs/operations.md is tried at its value, just past it and, where a body can be far
 // worse than that, at its worst. The waits of 10 s and more are timed in host/internal/server.
-func TestLimitsUnderAMemoryCap(t *testing.T) {
+func TestLimitsUnderAMemoryCap_Slow(t *testing.T) {
 	t.Parallel()
 	s := startCapped(t)
 	s.want(t, "POST", crdsPath, asJSON, blobDefinition, 201, "")

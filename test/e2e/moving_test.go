@@ -144,7 +144,7 @@ func TestMigrateThereAndBack(t *testing.T) {
 	m.serve(onEmbedded, m.secret.ResourceVersion)
 }
 
-func TestMigrateAndRestoreWithPostgres(t *testing.T) {
+func TestMigrateAndRestoreWithPostgres_Slow(t *testing.T) {
 	t.Parallel()
 	database := postgrestest.Start(t)
 	newDatabase := func() string {
@@ -168,7 +168,7 @@ func TestMigrateAndRestoreWithPostgres(t *testing.T) {
 	m.serve(onEmbedded, m.secret.ResourceVersion)
 }
 
-func TestMigrateToExternalEtcd(t *testing.T) {
+func TestMigrateToExternalEtcd_Slow(t *testing.T) {
 	t.Parallel()
 	ctx, etcd := bounded(t), harness.StartEtcd(t)
 	raw, external := rawClient(t, etcd), onExternal(etcd)

@@ -133,6 +133,7 @@ func storedTimer(name string) *unstructured.Unstructured {
 }
 
 func TestAnOperatorRunsThroughAConversionWebhook(t *testing.T) {
+	t.Parallel()
 	s := startTimers(t)
 	operator, err := manager.New(s.Config(harness.Admin), manager.Options{
 		Scheme: s.scheme, Metrics: metricsserver.Options{BindAddress: "0"}, Controller: config.Controller{SkipNameValidation: new(true)},
@@ -181,6 +182,7 @@ func (r timerReconciler) Reconcile(ctx context.Context, timer *timerV2) (reconci
 }
 
 func TestAConversionWebhookIsCalledOnlyWhenNeeded(t *testing.T) {
+	t.Parallel()
 	ctx, s := bounded(t), startTimers(t)
 	v1, v2 := customOf(s.Endpoint, "v1", "timers"), customOf(s.Endpoint, "v2", "timers")
 	const count = 30

@@ -64,7 +64,7 @@ func (r *reloadable) reloadByRoute() (map[string]int, error) {
 	return pids, err
 }
 
-func TestFiftyReplacementsUnderLoad(t *testing.T) {
+func TestFiftyReplacementsUnderLoad_Slow(t *testing.T) {
 	r := startReloadable(t, "")
 	plugins := r.plugins()
 	names := slices.Sorted(maps.Keys(plugins))
@@ -122,6 +122,7 @@ func TestFiftyReplacementsUnderLoad(t *testing.T) {
 }
 
 func TestAFailedSuccessorOfTheEmbeddedEtcdIsRolledBack(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "plugins: {echo: {use: echo}}")
 	startSteadyTraffic(r)
 	before := r.plugins()
@@ -136,7 +137,8 @@ func TestAFailedSuccessorOfTheEmbeddedEtcdIsRolledBack(t *testing.T) {
 	wantContains(t, r.reload("plugins: {echo: {use: echo}}"), "no setting or plugin has changed")
 }
 
-func TestReloadKeepsToTheSameEtcdCluster(t *testing.T) {
+func TestReloadKeepsToTheSameEtcdCluster_Slow(t *testing.T) {
+	t.Parallel()
 	etcd, another := harness.StartEtcd(t), harness.StartEtcd(t)
 	on := func(endpoint string) string { return "plugins: {storage: {config: {endpoints: ['" + endpoint + "']}}}" }
 	r := startReloadable(t, on(etcd.URL))
@@ -151,6 +153,7 @@ func TestReloadKeepsToTheSameEtcdCluster(t *testing.T) {
 }
 
 func TestEveryOptionalPluginIsDisabledAndEnabledUnderLoad(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	plugins := r.plugins()
 	traffic := startTraffic(r, false) // Services can't be made while the allocator is away.

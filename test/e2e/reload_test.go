@@ -48,6 +48,7 @@ func (r *reloadable) wantCode(user harness.User, method, path string, want int) 
 }
 
 func TestReloadStartsReplacesAndStopsAPlugin(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "plugins: {echo: {use: echo, enabled: false}}", "BULKHEAD_PLUGINS__ECHO__CONFIG__SERVICE_CIDRS=from-a-variable")
 	before := r.plugins()
 	if version := before["storage"].Version; version == "devel" {
@@ -79,6 +80,7 @@ func TestReloadStartsReplacesAndStopsAPlugin(t *testing.T) {
 }
 
 func TestARejectedReloadChangesNothing(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "plugins: {echo: {use: echo}}")
 	startSteadyTraffic(r)
 	before := r.plugins()
@@ -123,6 +125,7 @@ func TestARejectedReloadChangesNothing(t *testing.T) {
 }
 
 func TestReloadAppliesTheHostsSettings(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	before := r.plugins()
 	tokenFile := filepath.Join(filepath.Dir(r.DataDir), "tokens.csv")
@@ -159,6 +162,7 @@ minWatchTimeout: 10ms
 }
 
 func TestAServingCertificateIsPickedUpWhenItsFilesChange(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	issue := func() (certificate, key string, accepted func() bool) {
 		certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
@@ -195,6 +199,7 @@ func TestAServingCertificateIsPickedUpWhenItsFilesChange(t *testing.T) {
 }
 
 func TestConcurrentReloadsAndAStop(t *testing.T) {
+	t.Parallel()
 	r := startReloadable(t, "")
 	r.upgrade("storage-etcd")
 	var replacements atomic.Int32

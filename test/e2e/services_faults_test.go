@@ -16,7 +16,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-func TestTwoHostsNeverGiveAnAddressTwice(t *testing.T) {
+func TestTwoHostsNeverGiveAnAddressTwice_Slow(t *testing.T) {
 	t.Parallel()
 	const clients, capacity, mostRounds = 64, 125, 2000
 	ctx := bounded(t)

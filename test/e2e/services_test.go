@@ -126,7 +126,7 @@ func TestDualStackServicesInTinyAndHugeRanges(t *testing.T) {
 	}
 }
 
-func TestRepairFollowsTheConfigAndRebuildsBitmaps(t *testing.T) {
+func TestRepairFollowsTheConfigAndRebuildsBitmaps_Slow(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
 	etcd := harness.StartEtcd(t)
@@ -195,7 +195,7 @@ func TestRepairFollowsTheConfigAndRebuildsBitmaps(t *testing.T) {
 	})
 }
 
-func TestEitherServerKnowsTheOthersNodePorts(t *testing.T) {
+func TestEitherServerKnowsTheOthersNodePorts_Slow(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
 	etcd := harness.StartEtcd(t)

@@ -71,7 +71,7 @@ func wantServing(t *testing.T, host, home string, flags []string, plugins ...str
 }
 
 // The checkout is a copy with the executables that are already built, since a build in another folder takes minutes.
-func TestInstallAndDistRunWithoutTheCheckout(t *testing.T) {
+func TestInstallAndDistRunWithoutTheCheckout_Slow(t *testing.T) {
 	t.Parallel()
 	root, err := harness.Root()
 	check(t, err)

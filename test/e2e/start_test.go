@@ -15,12 +15,16 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
 func TestAFailedStartNamesItsCause(t *testing.T) {
+	t.Parallel()
 	running := harness.StartBulkhead(t, harness.Options{})
 	busy := strings.TrimPrefix(running.URL, "https://")
 	file := func(content string) string {
@@ -57,12 +61,15 @@ func TestAFailedStartNamesItsCause(t *testing.T) {
 		})
 	}
 	// The refused starts left the running server and its files alone.
-	if result, err := running.Kubectl("create", "configmap", "unharmed").Run(); err != nil || result.ExitCode != 0 {
-		t.Errorf("kubectl gave %+v: %v", result, err)
-	}
+	config, err := running.AdminConfig()
+	check(t, err)
+	client := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(namespace)
+	_, err = client.Create(bounded(t), &corev1.ConfigMap{ObjectMeta: named("unharmed")}, metav1.CreateOptions{})
+	check(t, err)
 }
 
 func TestFirstStartWritesTheKubeconfigBeforeItIsReady(t *testing.T) {
+	t.Parallel()
 	// A start on a known port, with no files, lets the probe run from before the process does.
 	server := harness.StartBulkhead(t, harness.Options{})
 	check(t, server.Stop())
@@ -100,6 +107,7 @@ func answersOK(client *http.Client, url string) bool {
 }
 
 func TestOnlyTheAPIListensOnTCP(t *testing.T) {
+	t.Parallel()
 	server := harness.StartBulkhead(t, harness.Options{})
 	_, port, err := net.SplitHostPort(strings.TrimPrefix(server.URL, "https://"))
 	check(t, err)

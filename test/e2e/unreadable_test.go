@@ -13,7 +13,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-func TestUndecodableValuesAreNamedContainedAndRemovable(t *testing.T) {
+func TestUndecodableValuesAreNamedContainedAndRemovable_Slow(t *testing.T) {
+	t.Parallel()
 	const (
 		pod     = "/registry/pods/default/damaged"
 		quota   = "/registry/resourcequotas/kube-public/damaged"
@@ -79,7 +80,8 @@ func TestUndecodableValuesAreNamedContainedAndRemovable(t *testing.T) {
 	eventually(t, "the damaged binding does not", func() bool { return apierrors.IsForbidden(asAlice()) })
 }
 
-func TestPluginsGoOnPastUndecodableValues(t *testing.T) {
+func TestPluginsGoOnPastUndecodableValues_Slow(t *testing.T) {
+	t.Parallel()
 	const definition = "/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com"
 	etcd := harness.StartEtcd(t)
 	raw := rawClient(t, etcd)

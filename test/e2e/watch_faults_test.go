@@ -26,6 +26,7 @@ func rawClient(t *testing.T, etcd *harness.Etcd) *clientv3.Client {
 
 // client-go's watcher never reconnects, so every event here comes over the watch's one connection.
 func TestStalledClientDelaysNoOtherAndMissesNothing(t *testing.T) {
+	t.Parallel()
 	const count = 60
 	// The window takes a third, so the stalled client needs storage's history as well.
 	s := startCached(t, "plugins.cacher.config.windowBytes=20000000")
@@ -45,7 +46,8 @@ func TestStalledClientDelaysNoOtherAndMissesNothing(t *testing.T) {
 }
 
 // The objects outweigh all buffers on their way, so each kill finds a stream half sent.
-func TestKillsDuringInitialEventsAndInsideARevision(t *testing.T) {
+func TestKillsDuringInitialEventsAndInsideARevision_Slow(t *testing.T) {
+	t.Parallel()
 	const count, size = 100, 300_000
 	etcd := harness.StartEtcd(t)
 	s := startCached(t, onEtcd(etcd))
@@ -81,7 +83,8 @@ func TestKillsDuringInitialEventsAndInsideARevision(t *testing.T) {
 	wantEvent(t, replayed, watch.Added, "last")
 }
 
-func TestRestartRefillsOnceAndOnlyCompactionExpires(t *testing.T) {
+func TestRestartRefillsOnceAndOnlyCompactionExpires_Slow(t *testing.T) {
+	t.Parallel()
 	const count, compacted = 30, 10
 	etcd := harness.StartEtcd(t)
 	s := startCached(t, onEtcd(etcd))

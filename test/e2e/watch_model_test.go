@@ -132,6 +132,7 @@ func (h *podHistory) verify(o *podObserver) (events int) {
 }
 
 func TestListPlusWatchEqualsTheModel(t *testing.T) {
+	t.Parallel()
 	for seed, setting := range []string{"plugins.cacher.config={}", "plugins.cacher.config.windowBytes=20000"} {
 		t.Run(setting, func(t *testing.T) {
 			h := &podHistory{cachedServer: startCached(t, setting), random: rand.New(rand.NewPCG(uint64(seed), 0)), versions: []string{""}, states: []map[string]*corev1.Pod{{}}}

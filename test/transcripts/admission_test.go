@@ -10,7 +10,10 @@ import (
 )
 
 // TestOptionalAdmission plays the scripts that need other admission plugins than the default ones.
-func TestOptionalAdmission(t *testing.T) { onEachBackend(t, playOptionalAdmission) }
+func TestOptionalAdmission(t *testing.T) {
+	t.Parallel()
+	playOptionalAdmission(t, nil)
+}
 
 func playOptionalAdmission(t *testing.T, storage []string) {
 	const (

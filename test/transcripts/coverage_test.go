@@ -24,9 +24,7 @@ const unrecordable = "list v1/componentstatuses"
 var connection = regexp.MustCompile(`/(attach|exec|portforward|proxy)$`)
 
 func TestEveryServedVerbHasATranscript(t *testing.T) {
-	if *record || *reference {
-		t.Skip("this test is about Bulkhead")
-	}
+	onlyOnBulkhead(t)
 	exercised := successfulRequests(t)
 	server := harness.StartBulkhead(t, harness.Options{})
 	_, lists, err := server.Client(harness.Admin).Discovery().ServerGroupsAndResources()

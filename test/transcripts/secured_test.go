@@ -23,7 +23,10 @@ const (
 )
 
 // TestSecuredTranscripts plays the scripts that need a server with every way in switched on.
-func TestSecuredTranscripts(t *testing.T) { onEachBackend(t, playSecured) }
+func TestSecuredTranscripts(t *testing.T) {
+	t.Parallel()
+	playSecured(t, nil)
+}
 
 func playSecured(t *testing.T, storage []string) {
 	outside := providers.Start(t)

@@ -20,61 +20,56 @@ var (
 	reference = flag.Bool("reference", false, "check the recorded answers against kube-apiserver")
 )
 
-// Every transcript must pass on each of these.
-var configurations = []struct {
-	name    string
-	options func(*testing.T) harness.Options
-}{
-	{"default", func(*testing.T) harness.Options { return harness.Options{Set: []string{"allowPrivileged=true"}} }},
-	{"no-cacher", func(*testing.T) harness.Options {
-		return harness.Options{Set: []string{"allowPrivileged=true", "plugins.cacher.enabled=false"}}
-	}},
-	{"sqlite", onBackend("storage-sqlite")},
-	{"postgres", onBackend("storage-postgres")},
-	{"memory", onBackend("storage-memory")},
-}
-
-func onBackend(backend string) func(*testing.T) harness.Options {
-	return func(t *testing.T) harness.Options {
-		return harness.Options{Set: append(harness.UseStorage(t, backend), "allowPrivileged=true")}
-	}
-}
-
-// onEachBackend is for transcripts that need a server of their own. The reference is run only once.
-func onEachBackend(t *testing.T, test func(t *testing.T, storage []string)) {
-	if *record || *reference {
-		test(t, nil)
-		return
-	}
-	for _, backend := range harness.Backends {
-		t.Run(backend, func(t *testing.T) {
-			t.Parallel()
-			test(t, harness.UseStorage(t, backend))
-		})
-	}
-}
+const defaultBackend = "storage-etcd"
 
 // judge decides about one step, given its answer and whatever went wrong in getting it.
 type judge func(step *transcript.Step, answer []string, err error) error
 
 func TestTranscripts(t *testing.T) {
+	t.Parallel()
+	switch {
+	case *record:
+		playAll(t, harness.StartReference(t, harness.ReferenceOptions{}).Endpoint, keepAnswer)
+	case *reference:
+		playAll(t, harness.StartReference(t, harness.ReferenceOptions{}).Endpoint, checkReference)
+	default:
+		playOnBulkhead(t, nil)
+	}
+}
+
+func TestOtherBackends_Slow(t *testing.T) {
+	onlyOnBulkhead(t)
+	t.Parallel()
+	for _, backend := range harness.Backends {
+		if backend == defaultBackend {
+			continue
+		}
+		for name, test := range map[string]func(*testing.T, []string){
+			"transcripts": playOnBulkhead, "secured": playSecured, "optional-admission": playOptionalAdmission,
+		} {
+			t.Run(backend+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				test(t, harness.UseStorage(t, backend))
+			})
+		}
+	}
+}
+
+func TestNoCacher_Slow(t *testing.T) {
+	onlyOnBulkhead(t)
+	t.Parallel()
+	playOnBulkhead(t, []string{"plugins.cacher.enabled=false"})
+}
+
+func onlyOnBulkhead(t *testing.T) {
 	if *record || *reference {
-		t.Run("reference", func(t *testing.T) {
-			server := harness.StartReference(t, harness.ReferenceOptions{})
-			if *record {
-				playAll(t, server.Endpoint, keepAnswer)
-			} else {
-				playAll(t, server.Endpoint, checkReference)
-			}
-		})
-		return
+		t.Skip("this test is about Bulkhead")
 	}
-	for _, configuration := range configurations {
-		t.Run(configuration.name, func(t *testing.T) {
-			t.Parallel()
-			playAll(t, harness.StartBulkhead(t, configuration.options(t)).Endpoint, checkBulkhead)
-		})
-	}
+}
+
+func playOnBulkhead(t *testing.T, settings []string) {
+	server := harness.StartBulkhead(t, harness.Options{Set: append(settings, "allowPrivileged=true")})
+	playAll(t, server.Endpoint, checkBulkhead)
 }
 
 func keepAnswer(step *transcript.Step, answer []string, err error) error {

@@ -1,7 +1,9 @@
 package harness
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -73,7 +75,7 @@ func (b *Bulkhead) Start() error {
 	if b.process != nil && b.process.running() {
 		return errors.New("bulkhead is running: call Stop or Kill first")
 	}
-	path, err := Executable("bulkhead")
+	path, err := Executable(cmp.Or(os.Getenv(hostVariable), "bulkhead"))
 	if err != nil {
 		return err
 	}
@@ -171,19 +173,30 @@ func (b *Bulkhead) Log() string { return readLog(b.logPath()) }
 
 func (b *Bulkhead) logPath() string { return filepath.Join(b.dir, "bulkhead.log") }
 
-// Close stops the server if it runs, and deletes its files.
+// Close stops the server if it runs, and deletes its files. It fails if the race detector has reported.
 func (b *Bulkhead) Close() error {
 	var stopErr error
 	if b.process != nil && b.process.running() {
 		stopErr = b.Stop()
 	}
+	raceErr := reportedRace(b.Log())
 	// The plugins of a killed host may still be writing their last files.
 	deadline := time.Now().Add(stopTimeout)
 	for {
 		err := os.RemoveAll(b.dir)
 		if err == nil || time.Now().After(deadline) {
-			return errors.Join(stopErr, err)
+			return errors.Join(stopErr, raceErr, err)
 		}
 		time.Sleep(pollInterval)
 	}
+}
+
+// reportedRace returns the first report in a log. The exit status would miss that of a killed host.
+func reportedRace(log string) error {
+	_, report, found := strings.Cut(log, "WARNING: DATA RACE\n")
+	if !found {
+		return nil
+	}
+	report, _, _ = strings.Cut(report, "\n==================")
+	return fmt.Errorf("the race detector reported:\n%s", report)
 }

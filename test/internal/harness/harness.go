@@ -12,7 +12,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+)
+
+// The Makefile sets these.
+const (
+	// tierVariable is "quick" where tests must do without the reference tools, even if they are built.
+	tierVariable = "TEST_TIER"
+	// hostVariable names a build of the host, relative to bin, that serves in the place of bin/bulkhead.
+	hostVariable = "TEST_HOST"
 )
 
 // Root returns the repository's top folder, found by walking up from the working directory.
@@ -35,6 +44,9 @@ func Root() (string, error) {
 
 // Executable returns the path of a built program, named relative to bin: "bulkhead", "tools/kubectl".
 func Executable(name string) (string, error) {
+	if strings.HasPrefix(name, "tools/") && os.Getenv(tierVariable) == "quick" {
+		return "", fmt.Errorf("make test does not build bin/%s: end the test's name in _Slow, for make test-all", name)
+	}
 	root, err := Root()
 	if err != nil {
 		return "", err
