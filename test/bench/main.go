@@ -1,6 +1,6 @@
 // Command bench runs the same workloads on Bulkhead and on kube-apiserver with etcd, in turn, and
 // prints the medians and their ratios. With -growth or -soak it holds Bulkhead to bounds of its own.
-// docs/performance.md gives the method.
+// docs/design/performance.md gives the method.
 package main
 
 import (

@@ -77,7 +77,7 @@ func nextCustomEvent(t *testing.T, events watch.Interface, want watch.EventType)
 
 func TestTheDocumentedCRDWorksWithKubectl_Slow(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/extending.md")
+	page, err := os.ReadFile("../../docs/operate/custom-resources.md")
 	check(t, err)
 	example := regexp.MustCompile("(?s)```yaml\n(apiVersion: apiextensions.*?)```").FindSubmatch(page)
 	server := harness.StartBulkhead(t, harness.Options{})

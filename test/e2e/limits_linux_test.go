@@ -36,7 +36,7 @@ func blob(name, spec string) string {
 
 func yamlBlob(name, spec string) string { return "# Not JSON.\n" + blob(name, spec) }
 
-// Each limit of docs/operations.md is tried at its value, just past it and, where a body can be far
+// Each limit of docs/reference/limits.md is tried at its value, just past it and, where a body can be far
 // worse than that, at its worst. The waits of 10 s and more are timed in host/internal/server.
 func TestLimitsUnderAMemoryCap_Slow(t *testing.T) {
 	t.Parallel()

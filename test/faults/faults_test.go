@@ -1,5 +1,5 @@
 // Package faults strikes real deployments while clients record what they see, and checks the record
-// against the promises of docs/guarantees.md.
+// against the promises of docs/design/guarantees.md.
 package faults
 
 import (
@@ -81,7 +81,7 @@ func TestFaults(t *testing.T) {
 	}
 	t.Cleanup(func() {
 		if *all && len(table.byFault) == 0 && !t.Failed() {
-			t.Error("no run was made: the names of the set-ups and faults are in docs/guarantees.md")
+			t.Error("no run was made: the names of the set-ups and faults are in test/faults/README.md")
 		}
 	})
 }

@@ -87,7 +87,7 @@ func (r *run) createFiller(ctx context.Context, size int) error {
 	return err
 }
 
-// makeRoom takes the steps of docs/storage.md.
+// makeRoom takes the steps of docs/operate/storage.md.
 func (r *run) makeRoom() {
 	if r.cluster.Store == setups.Postgres {
 		_, err := r.cluster.Postgres.SQLIn(r.cluster.DSN, freeDiskSQL)

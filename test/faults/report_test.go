@@ -47,7 +47,7 @@ func (t *figureTable) add(fault string, figures history.Figures) {
 	t.byFault[fault] = t.byFault[fault].Plus(figures)
 }
 
-// print writes the table of docs/guarantees.md.
+// print writes the table of test/faults/README.md.
 func (t *figureTable) print(seed uint64) {
 	row := func(name string, f history.Figures) {
 		fmt.Printf("| %s | %d | %d | %d | %d | %d (%d) | %.1f | %.1f | %.1f |\n", name, f.Runs, f.Operations, f.Events,

@@ -67,7 +67,7 @@ func successfulRequests(t *testing.T) sets.Set[string] {
 }
 
 func TestDifferencesAreDeclared(t *testing.T) {
-	const page = "../../docs/compatibility.md"
+	const page = "../../docs/reference/compatibility.md"
 	text, err := os.ReadFile(page)
 	if err != nil {
 		t.Fatal(err)

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 )
 
-// copyKeys takes the step that docs/operations.md gives for a further host.
+// copyKeys takes the step that docs/operate/several-hosts.md gives for a further host.
 func copyKeys(fromDataDir, toDataDir string) error {
 	if err := os.MkdirAll(filepath.Join(toDataDir, "pki"), 0o700); err != nil {
 		return err
