@@ -1,17 +1,16 @@
 package backend
 
 import (
-	"bytes"
+	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // event is an Event of events.k8s.io/v1.
@@ -83,7 +82,10 @@ func (r *reporter) createEvent(finding repair.Finding) error {
 	}
 	// The name follows from the finding, so that all passes on all hosts make one Event of it.
 	digest := sha256.Sum256([]byte(service.UID + note))
-	body, err := json.Marshal(event{
+	ctx, cancel := context.WithTimeout(context.Background(), eventTimeout)
+	defer cancel()
+	path := "/apis/events.k8s.io/v1/namespaces/" + url.PathEscape(service.Namespace) + "/events"
+	err := r.client.Create(ctx, path, event{
 		Metadata: reference{Namespace: service.Namespace, Name: fmt.Sprintf("%s.%x", service.Name, digest[:8])},
 		Regarding: reference{
 			APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID,
@@ -92,26 +94,8 @@ func (r *reporter) createEvent(finding repair.Finding) error {
 		Type:      "Warning", Reason: reason, Action: action, Note: note,
 		ReportingController: controller, ReportingInstance: r.env.Host.ID,
 	})
-	if err != nil {
-		return err
-	}
-	address := "http://localhost/apis/events.k8s.io/v1/namespaces/" + url.PathEscape(service.Namespace) + "/events"
-	request, err := http.NewRequest(http.MethodPost, address, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	request.Header = http.Header{
-		"Authorization": {"Bearer " + r.env.API.Token}, "Content-Type": {"application/json"},
-		"User-Agent": {"allocator-bitmap"},
-	}
-	response, err := r.client.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	answer, err := io.ReadAll(response.Body)
-	if err == nil && response.StatusCode != http.StatusCreated && response.StatusCode != http.StatusConflict {
-		return fmt.Errorf("%s: %s", response.Status, answer)
+	if kube.StatusOf(err).Code == http.StatusConflict {
+		return nil
 	}
 	return err
 }

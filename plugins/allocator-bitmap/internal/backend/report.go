@@ -1,15 +1,13 @@
 package backend
 
 import (
-	"context"
-	"net"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -22,7 +20,7 @@ const (
 // reporter tells of findings. Events go out in the background, so that a dead webhook can't hold up a pass.
 type reporter struct {
 	env      plugin.Env
-	client   *http.Client
+	client   *kube.Client
 	findings *prometheus.CounterVec
 
 	mu sync.Mutex
@@ -31,14 +29,9 @@ type reporter struct {
 }
 
 func newReporter(env plugin.Env) *reporter {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", env.API.Socket)
-	}
 	return &reporter{
-		env: env,
-		client: &http.Client{
-			Transport: &http.Transport{DialContext: dial, IdleConnTimeout: time.Second}, Timeout: eventTimeout,
-		},
+		env:    env,
+		client: kube.NewClient(env.API, "allocator-bitmap"),
 		findings: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "bulkhead_allocator_repair_findings_total", Help: "Problems that repair passes have found.",
 		}, []string{"range", "type"}),
