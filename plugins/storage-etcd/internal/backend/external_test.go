@@ -22,7 +22,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage/storagetest"
 )
 
-func TestExternalKeepsTheContract(t *testing.T) {
+func TestExternalKeepsTheContract_Slow(t *testing.T) {
 	storagetest.Run(t, func(t *testing.T) storage.Store { return start(t, "", startCluster(t, 0).settings).Service })
 }
 

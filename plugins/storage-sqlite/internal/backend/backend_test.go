@@ -65,7 +65,7 @@ func TestShared(t *testing.T) {
 	sqltest.Run(t, func(t *testing.T) sqlstore.Database { return openDatabase(t, t.TempDir()) })
 }
 
-func TestFileAndLogLevelOff(t *testing.T) {
+func TestFileAndLogLevelOff_Slow(t *testing.T) {
 	dir := t.TempDir()
 	d := openDatabase(t, dir)
 	sqltest.LevelsOff(t, serve(t, d), d, func(round int) {
@@ -78,7 +78,7 @@ func TestFileAndLogLevelOff(t *testing.T) {
 }
 
 // With SQLite's own checkpoints off, the log stands as it would under reads that always overlap.
-func TestLogIsEmptiedByForce(t *testing.T) {
+func TestLogIsEmptiedByForce_Slow(t *testing.T) {
 	dir := t.TempDir()
 	d := openDatabase(t, dir)
 	sqltest.Must(t, d.writer.run(sqlstore.Exec("PRAGMA wal_autocheckpoint = 0")))
