@@ -10,7 +10,9 @@ import (
 
 func TestContract(t *testing.T) {
 	flowcontroltest.Run(t, flowcontroltest.Subject{
-		New:     func(*testing.T) flowcontrol.Controller { return newLimiter(config{PerSecond: 1, Burst: 2}, time.Now) },
+		New: func(*testing.T) flowcontrol.Controller {
+			return newLimiter(config{PerSecond: 1, Burst: 2}, time.Now)
+		},
 		Request: flowcontrol.Request{User: "alice", Verb: "get", Path: "/version"},
 	})
 }

@@ -79,7 +79,7 @@ type Request struct {
 
 // Grant is a fulfilled Request.
 type Grant struct {
-	// Values are in the request's order. Those asked for by name are spelled as they were.
+	// Values are in the request's order. Those asked for by name are written as they were.
 	Values []Value
 	// Fence must guard the write that stores the values. Its Revision is the epoch.
 	Fence storage.Guard

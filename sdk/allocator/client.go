@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -33,12 +31,7 @@ func Dial(socketPath string) (*Client, error) {
 		return nil, errors.New("the path of the allocator plugin's socket is empty")
 	}
 	l := link.New(socketPath)
-	return &Client{link: l, calls: calls.NewClient(l, calls.Protocol[*pb.AllocatorCall, *pb.AllocatorAnswer]{
-		Open: openExchange,
-		Stamp: func(call *pb.AllocatorCall, id uint64, timeout time.Duration) {
-			call.Id, call.TimeoutNanos = id, int64(timeout)
-		},
-	})}, nil
+	return &Client{link: l, calls: calls.NewClient(l, calls.Allocator)}, nil
 }
 
 // Close ends all calls, and fails later ones.
@@ -51,8 +44,8 @@ func (c *Client) Close() error {
 func (c *Client) Ranges(ctx context.Context) ([]Range, error) {
 	answer, err := c.call(ctx, &pb.AllocatorCall{Method: pb.AllocatorCall_METHOD_RANGES}, true)
 	var ranges []Range
-	for _, wire := range answer.GetRanges() {
-		ranges = append(ranges, Range{Name: wire.GetName(), Extent: wire.GetExtent()})
+	for _, r := range answer.GetRanges() {
+		ranges = append(ranges, Range{Name: r.GetName(), Extent: r.GetExtent()})
 	}
 	return ranges, err
 }
@@ -60,7 +53,9 @@ func (c *Client) Ranges(ctx context.Context) ([]Range, error) {
 // Allocate implements Allocator.
 func (c *Client) Allocate(ctx context.Context, request Request) (Grant, error) {
 	named := slices.ContainsFunc(request.Values, func(value Value) bool { return value.Text != "" })
-	call := &pb.AllocatorCall{Method: pb.AllocatorCall_METHOD_ALLOCATE, Values: valuesToWire(request.Values), DryRun: request.DryRun}
+	call := &pb.AllocatorCall{
+		Method: pb.AllocatorCall_METHOD_ALLOCATE, Values: wire.FromValues(request.Values), DryRun: request.DryRun,
+	}
 	answer, err := c.call(ctx, call, request.DryRun || !named)
 	if err != nil {
 		return Grant{}, err
@@ -68,7 +63,7 @@ func (c *Client) Allocate(ctx context.Context, request Request) (Grant, error) {
 	if got := len(answer.GetValues()); got != len(request.Values) {
 		return Grant{}, fmt.Errorf("the allocator was asked for %d values and gave %d", len(request.Values), got)
 	}
-	return Grant{Values: valuesFromWire(answer.GetValues()), Fence: fenceOf(answer)}, nil
+	return Grant{Values: wire.ToValues[Value](answer.GetValues()), Fence: fenceOf(answer)}, nil
 }
 
 // Fence implements Allocator.
@@ -79,13 +74,16 @@ func (c *Client) Fence(ctx context.Context) (storage.Guard, error) {
 
 // Release implements Allocator.
 func (c *Client) Release(ctx context.Context, epoch int64, values []Value) error {
-	_, err := c.call(ctx, &pb.AllocatorCall{Method: pb.AllocatorCall_METHOD_RELEASE, Epoch: epoch, Values: valuesToWire(values)}, false)
+	call := &pb.AllocatorCall{Method: pb.AllocatorCall_METHOD_RELEASE, Epoch: epoch, Values: wire.FromValues(values)}
+	_, err := c.call(ctx, call, false)
 	return err
 }
 
 func (c *Client) call(ctx context.Context, call *pb.AllocatorCall, repeatable bool) (*pb.AllocatorAnswer, error) {
 	count := len(call.GetValues())
-	answer, err := c.calls.Do(ctx, calls.Call[*pb.AllocatorCall]{Message: call, Size: count * valueBytes, Repeatable: repeatable})
+	answer, err := c.calls.Do(ctx, calls.Call[*pb.AllocatorCall]{
+		Message: call, Size: count * wire.ValueBytes, Repeatable: repeatable,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -94,22 +92,4 @@ func (c *Client) call(ctx context.Context, call *pb.AllocatorCall, repeatable bo
 
 func fenceOf(answer *pb.AllocatorAnswer) storage.Guard {
 	return storage.Guard{Key: string(answer.GetFenceKey()), Revision: answer.GetEpoch()}
-}
-
-type exchangeClient struct {
-	pb.AllocatorService_ExchangeClient
-}
-
-func openExchange(ctx context.Context, conn grpc.ClientConnInterface) (calls.ClientStream[*pb.AllocatorCall, *pb.AllocatorAnswer], error) {
-	stream, err := pb.NewAllocatorServiceClient(conn).Exchange(ctx)
-	return exchangeClient{stream}, err
-}
-
-func (e exchangeClient) Send(batch []*pb.AllocatorCall, cancel []uint64) error {
-	return e.SendMsg(&pb.AllocatorServiceExchangeRequest{Calls: batch, Cancel: cancel})
-}
-
-func (e exchangeClient) Recv() ([]*pb.AllocatorAnswer, bool, error) {
-	response, err := e.AllocatorService_ExchangeClient.Recv()
-	return response.GetAnswers(), response.GetDraining(), err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
@@ -18,8 +19,8 @@ const Contract = "allocator"
 
 var contract = pluginruntime.Contract[Allocator]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Allocator]) {
-		pb.RegisterAllocatorServiceServer(registrar, &server{slot: slot})
+	Register: func(registrar grpc.ServiceRegistrar, gate *pluginruntime.Gate[Allocator]) {
+		pb.RegisterAllocatorServiceServer(registrar, &server{gate: gate})
 	},
 }
 
@@ -29,35 +30,32 @@ func Serve[Config any](definition plugin.Definition[Config, Allocator]) {
 	pluginruntime.Serve(definition, contract)
 }
 
-// ServeListener serves an allocator to Dial's clients from this process, as a test may want to. When
-// ctx ends it breaks off their calls, as a killed plugin does, closes the listener and returns.
+// ServeListener serves an allocator from this process, as a test may want to. When ctx ends it
+// drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, allocator Allocator) error {
-	server, _ := pluginruntime.NewTestServer(contract, allocator)
-	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return pluginruntime.ServeListener(ctx, listener, contract, allocator)
 }
 
 type server struct {
 	pb.UnimplementedAllocatorServiceServer
-	slot *pluginruntime.Slot[Allocator]
+	gate *pluginruntime.Gate[Allocator]
 }
 
 func (s *server) Exchange(stream pb.AllocatorService_ExchangeServer) error {
-	return calls.Serve(s.slot.Draining(), exchangeServer{stream}, func(ctx context.Context, call *pb.AllocatorCall) (*pb.AllocatorAnswer, int) {
-		answer, err := s.answer(ctx, call)
-		if err != nil {
-			answer = &pb.AllocatorAnswer{Error: errorToWire(err)}
-		}
-		answer.Id = call.GetId()
-		return answer, len(answer.GetValues())*valueBytes + len(answer.GetError().GetMessage())
-	})
+	return calls.Allocator.Serve(stream, s.gate.Draining(), s.handle)
+}
+
+func (s *server) handle(ctx context.Context, call *pb.AllocatorCall) (*pb.AllocatorAnswer, int) {
+	answer, err := s.answer(ctx, call)
+	if err != nil {
+		answer = &pb.AllocatorAnswer{Error: errorToWire(err)}
+	}
+	answer.Id = call.GetId()
+	return answer, len(answer.GetValues())*wire.ValueBytes + len(answer.GetError().GetMessage())
 }
 
 func (s *server) answer(ctx context.Context, call *pb.AllocatorCall) (*pb.AllocatorAnswer, error) {
-	allocator := s.slot.Service()
+	allocator := s.gate.Service()
 	switch call.GetMethod() {
 	case pb.AllocatorCall_METHOD_RANGES:
 		ranges, err := allocator.Ranges(ctx)
@@ -70,27 +68,18 @@ func (s *server) answer(ctx context.Context, call *pb.AllocatorCall) (*pb.Alloca
 		if len(call.GetValues()) == 0 {
 			return nil, errors.New("an allocation must ask for at least one value")
 		}
-		grant, err := allocator.Allocate(ctx, Request{Values: valuesFromWire(call.GetValues()), DryRun: call.GetDryRun()})
-		return &pb.AllocatorAnswer{Values: valuesToWire(grant.Values), FenceKey: []byte(grant.Fence.Key), Epoch: grant.Fence.Revision}, err
+		grant, err := allocator.Allocate(ctx, Request{
+			Values: wire.ToValues[Value](call.GetValues()), DryRun: call.GetDryRun(),
+		})
+		return &pb.AllocatorAnswer{
+			Values: wire.FromValues(grant.Values), FenceKey: []byte(grant.Fence.Key), Epoch: grant.Fence.Revision,
+		}, err
 	case pb.AllocatorCall_METHOD_FENCE:
 		fence, err := allocator.Fence(ctx)
 		return &pb.AllocatorAnswer{FenceKey: []byte(fence.Key), Epoch: fence.Revision}, err
 	case pb.AllocatorCall_METHOD_RELEASE:
-		return &pb.AllocatorAnswer{}, allocator.Release(ctx, call.GetEpoch(), valuesFromWire(call.GetValues()))
+		return &pb.AllocatorAnswer{}, allocator.Release(ctx, call.GetEpoch(), wire.ToValues[Value](call.GetValues()))
 	default:
 		return nil, errors.New("the allocator plugin does not know this call; upgrade it")
 	}
-}
-
-type exchangeServer struct {
-	pb.AllocatorService_ExchangeServer
-}
-
-func (e exchangeServer) Recv() ([]*pb.AllocatorCall, []uint64, error) {
-	request, err := e.AllocatorService_ExchangeServer.Recv()
-	return request.GetCalls(), request.GetCancel(), err
-}
-
-func (e exchangeServer) Send(answers []*pb.AllocatorAnswer, draining bool) error {
-	return e.SendMsg(&pb.AllocatorServiceExchangeResponse{Answers: answers, Draining: draining})
 }

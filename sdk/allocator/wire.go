@@ -3,12 +3,9 @@ package allocator
 import (
 	"errors"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
-
-// valueBytes is roughly the size of a Value on the wire.
-const valueBytes = 48
 
 var reasons = map[pb.AllocatorError_Code]error{
 	pb.AllocatorError_CODE_TAKEN:        ErrTaken,
@@ -17,40 +14,25 @@ var reasons = map[pb.AllocatorError_Code]error{
 }
 
 func errorToWire(err error) *pb.AllocatorError {
-	wire := &pb.AllocatorError{Message: pluginruntime.Text(err.Error())}
+	encoded := &pb.AllocatorError{Message: wire.Text(err.Error())}
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		for code, reason := range reasons {
 			if errors.Is(refusal.Reason, reason) {
-				wire.Code, wire.Index = code, int32(refusal.Index)
+				encoded.Code, encoded.Index = code, int32(refusal.Index)
 			}
 		}
 	}
-	return wire
+	return encoded
 }
 
 // errorFromWire passes on a Refusal only if it names one of the values asked for.
-func errorFromWire(wire *pb.AllocatorError, asked int) error {
-	if wire == nil {
+func errorFromWire(encoded *pb.AllocatorError, asked int) error {
+	if encoded == nil {
 		return nil
 	}
-	if reason, index := reasons[wire.GetCode()], int(wire.GetIndex()); reason != nil && index >= 0 && index < asked {
+	reason, index := reasons[encoded.GetCode()], int(encoded.GetIndex())
+	if reason != nil && index >= 0 && index < asked {
 		return &Refusal{Index: index, Reason: reason}
 	}
-	return errors.New(wire.GetMessage())
-}
-
-func valuesToWire(values []Value) []*pb.AllocatorValue {
-	wire := make([]*pb.AllocatorValue, len(values))
-	for i, value := range values {
-		wire[i] = &pb.AllocatorValue{Range: pluginruntime.Text(value.Range), Text: pluginruntime.Text(value.Text)}
-	}
-	return wire
-}
-
-func valuesFromWire(wire []*pb.AllocatorValue) []Value {
-	values := make([]Value, len(wire))
-	for i, value := range wire {
-		values[i] = Value{Range: value.GetRange(), Text: value.GetText()}
-	}
-	return values
+	return errors.New(encoded.GetMessage())
 }

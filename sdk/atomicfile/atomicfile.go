@@ -26,11 +26,13 @@ func WriteFunc(path string, mode fs.FileMode, fill func(*os.File) error) error {
 		return err
 	}
 	defer func() { _ = folder.Close() }()
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder.Name()), renameio.WithStaticPermissions(mode))
+	pending, err := renameio.NewPendingFile(path,
+		renameio.WithTempDir(folder.Name()), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
-	if err = fill(pending.File); err == nil {
+	err = fill(pending.File)
+	if err == nil {
 		err = pending.CloseAtomicallyReplace()
 	}
 	if err != nil {

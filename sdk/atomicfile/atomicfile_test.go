@@ -10,11 +10,12 @@ import (
 func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
 	folder := t.TempDir()
 	path := filepath.Join(folder, "key")
-	if err := errors.Join(os.WriteFile(path, []byte("first"), 0o644), Write(path, []byte("second"), 0o600)); err != nil {
+	err := errors.Join(os.WriteFile(path, []byte("first"), 0o644), Write(path, []byte("second"), 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	failure := errors.New("the source broke off")
-	err := WriteFunc(path, 0o644, func(file *os.File) error {
+	err = WriteFunc(path, 0o644, func(file *os.File) error {
 		_, _ = file.WriteString("half")
 		return failure
 	})

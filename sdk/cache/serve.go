@@ -16,8 +16,8 @@ const Contract = "cache"
 
 var contract = pluginruntime.Contract[Cache]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Cache]) {
-		pb.RegisterCacheServiceServer(registrar, &server{slot: slot})
+	Register: func(registrar grpc.ServiceRegistrar, gate *pluginruntime.Gate[Cache]) {
+		pb.RegisterCacheServiceServer(registrar, &server{gate: gate})
 	},
 }
 
@@ -27,14 +27,8 @@ func Serve[Config any](definition plugin.Definition[Config, Cache]) {
 	pluginruntime.Serve(definition, contract)
 }
 
-// ServeListener serves a cache to Dial's clients from this process, as a test may want to. When ctx
-// ends it breaks off all calls, closes the listener and returns.
+// ServeListener serves a cache from this process, as a test may want to. When ctx ends it
+// drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, cache Cache) error {
-	server, _ := pluginruntime.NewTestServer(contract, cache)
-	defer server.Stop()
-	defer context.AfterFunc(ctx, server.Stop)()
-	if err := server.Serve(listener); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return pluginruntime.ServeListener(ctx, listener, contract, cache)
 }

@@ -8,8 +8,8 @@ import (
 // documentBudget keeps a push well below the size of message that the host accepts.
 const documentBudget = 48 << 20
 
-// within leaves out documents, the largest first, until the rest fit the budget. A push that the
-// host refused would freeze every route. OpenAPI goes before discovery, which clients can't do without.
+// within leaves out documents, the largest first, until the others fit the budget. A push that
+// the host refused would freeze every route. OpenAPI goes before discovery, which clients can't do without.
 // It also names what it left out.
 func within(budget int, routes []Route) (kept []Route, dropped []string) {
 	for _, route := range routes {
@@ -21,7 +21,8 @@ func within(budget int, routes []Route) (kept []Route, dropped []string) {
 	routes = slices.Clone(routes)
 	shed := func(document string, size func(Route) int, drop func(*Route)) {
 		slices.SortFunc(routes, func(a, b Route) int {
-			return cmp.Or(cmp.Compare(size(b), size(a)), cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
+			return cmp.Or(cmp.Compare(size(b), size(a)),
+				cmp.Compare(a.Group, b.Group), cmp.Compare(a.Version, b.Version))
 		})
 		for i := 0; i < len(routes) && budget < 0 && size(routes[i]) > 0; i++ {
 			dropped = append(dropped, document+" of "+routes[i].Group+"/"+routes[i].Version)
@@ -30,6 +31,8 @@ func within(budget int, routes []Route) (kept []Route, dropped []string) {
 		}
 	}
 	shed("OpenAPI v2", func(r Route) int { return len(r.OpenAPIV2) }, func(r *Route) { r.OpenAPIV2 = nil })
-	shed("discovery", func(r Route) int { return len(r.Resources) }, func(r *Route) { r.Resources, r.Stale = nil, true })
+	shed("discovery", func(r Route) int { return len(r.Resources) }, func(r *Route) {
+		r.Resources, r.Stale = nil, true
+	})
 	return routes, dropped
 }

@@ -20,7 +20,8 @@ func TestLargeDocumentsGiveWayToRoutes(t *testing.T) {
 		var got []string
 		kept, dropped := within(budget, routes)
 		for _, route := range kept {
-			got = append(got, fmt.Sprintf("%s %d %d %v", route.Group, len(route.OpenAPIV2), len(route.Resources), route.Stale))
+			got = append(got, fmt.Sprintf("%s %d %d %v",
+				route.Group, len(route.OpenAPIV2), len(route.Resources), route.Stale))
 		}
 		if slices.Sort(got); fmt.Sprint(got, dropped) != want {
 			t.Errorf("within %d bytes: got %v %v, want %s", budget, got, dropped, want)

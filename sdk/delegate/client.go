@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -39,7 +40,7 @@ func (c *Client) Close() error {
 // Routes calls push with what each process of the plugin pushes, through restarts and replacements.
 // It returns when ctx ends, the client is closed or the plugin's Routes fails.
 func (c *Client) Routes(ctx context.Context, host Host, push func([]Route)) error {
-	request := &pb.RoutesRequest{Builtin: each(host.Builtin, apiToWire), ClientCas: host.ClientCAs}
+	request := &pb.RoutesRequest{Builtin: wire.Each(host.Builtin, wire.FromAPI), ClientCas: host.ClientCAs}
 	return c.link.Do(ctx, func(conn *link.Conn) error {
 		stream, err := pb.NewDelegateServiceClient(conn).Routes(ctx, request)
 		if err != nil {
@@ -51,7 +52,7 @@ func (c *Client) Routes(ctx context.Context, host Host, push func([]Route)) erro
 				return err
 			}
 			conn.Served()
-			push(each(response.GetRoutes(), routeFromWire))
+			push(wire.Each(response.GetRoutes(), routeFromWire))
 		}
 	})
 }
@@ -144,11 +145,11 @@ func (t *tunnel) Read(buffer []byte) (int, error) {
 }
 
 // Write fails only once the tunnel is closed. A stream that ends earlier may still hold the answer
-// of a handler that had no use for the rest of the request.
+// of a handler that had no use for the whole request.
 func (t *tunnel) Write(data []byte) (int, error) {
 	t.sending.Lock()
 	defer t.sending.Unlock()
-	for chunk := range slices.Chunk(data, chunkBytes) {
+	for chunk := range slices.Chunk(data, wire.ChunkBytes) {
 		if t.ctx.Err() != nil {
 			return 0, context.Cause(t.ctx)
 		}

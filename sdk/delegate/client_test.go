@@ -85,12 +85,15 @@ func post(ctx context.Context, body io.Reader) *http.Request {
 }
 
 func TestARequestCrossesWhole(t *testing.T) {
-	user := delegate.User{Name: "a\xffb\r\n", UID: "1", Groups: []string{"", "g"}, Extra: map[string][]string{"k/\xfe": {"x", "y"}}}
+	user := delegate.User{
+		Name: "a\xffb\r\n", UID: "1", Groups: []string{"", "g"}, Extra: map[string][]string{"k/\xfe": {"x", "y"}},
+	}
 	ctx, cancel := context.WithTimeout(delegate.WithUser(t.Context(), user), time.Hour)
 	defer cancel()
 	client := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		_, bounded := r.Context().Deadline()
-		if got := delegate.UserFrom(r.Context()); !reflect.DeepEqual(got, user) || !bounded || r.RequestURI != "/apis/a/v1/b?c=%2F" {
+		got := delegate.UserFrom(r.Context())
+		if !reflect.DeepEqual(got, user) || !bounded || r.RequestURI != "/apis/a/v1/b?c=%2F" {
 			t.Errorf("got %s from %+v, with a deadline: %t", r.RequestURI, got, bounded)
 		}
 		w.WriteHeader(http.StatusCreated)
@@ -125,7 +128,8 @@ func TestBrokenBodiesAreNotTakenForWholeOnes(t *testing.T) {
 	}
 
 	body, sender := io.Pipe()
-	must(client.RoundTrip(post(t.Context(), io.MultiReader(strings.NewReader("half"), body, iotest.ErrReader(errors.New("gone"))))))
+	broken := io.MultiReader(strings.NewReader("half"), body, iotest.ErrReader(errors.New("gone")))
+	must(client.RoundTrip(post(t.Context(), broken)))
 	_ = sender.Close()
 	if <-read == nil {
 		t.Error("the handler took half a request for the whole")
@@ -168,18 +172,23 @@ func TestAClientOutlastsItsProcesses(t *testing.T) {
 	s, pushes := newSlot(t), make(chan []delegate.Route, 2)
 	builtin := delegate.API{Group: "apps", Version: "v1", GroupPriority: 2, VersionPriority: 3}
 	go func() {
-		_ = s.Routes(t.Context(), delegate.Host{Builtin: []delegate.API{builtin}, ClientCAs: []byte("ca")}, func(routes []delegate.Route) { pushes <- routes })
+		host := delegate.Host{Builtin: []delegate.API{builtin}, ClientCAs: []byte("ca")}
+		_ = s.Routes(t.Context(), host, func(routes []delegate.Route) { pushes <- routes })
 	}()
 	var served atomic.Int32
 	for _, version := range []string{"v1", "v2"} {
 		answered := make(chan *http.Response)
 		go func() { answered <- must(s.RoundTrip(post(t.Context(), strings.NewReader("once")))) }()
-		route := delegate.Route{API: delegate.API{Group: "a", Version: version}, Resources: []byte("[]"), Stale: true, OpenAPIV2: []byte("{}")}
+		route := delegate.Route{
+			API:       delegate.API{Group: "a", Version: version},
+			Resources: []byte("[]"), Stale: true, OpenAPIV2: []byte("{}"),
+		}
 		drain := s.serve(t, fixed{func(w http.ResponseWriter, _ *http.Request) {
 			served.Add(1)
 			_, _ = io.WriteString(w, version)
 		}, []delegate.Route{route}})
-		if got, want := <-pushes, []delegate.Route{route, {API: builtin, Local: true, OpenAPIV3Hash: "ca"}}; !reflect.DeepEqual(got, want) {
+		got, want := <-pushes, []delegate.Route{route, {API: builtin, Local: true, OpenAPIV3Hash: "ca"}}
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v", got, want)
 		}
 		if got := must(io.ReadAll((<-answered).Body)); string(got) != version {

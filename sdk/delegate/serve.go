@@ -16,8 +16,8 @@ const Contract = "delegate"
 
 var contract = pluginruntime.Contract[Delegate]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Delegate]) {
-		pb.RegisterDelegateServiceServer(registrar, &server{slot: slot})
+	Register: func(registrar grpc.ServiceRegistrar, gate *pluginruntime.Gate[Delegate]) {
+		pb.RegisterDelegateServiceServer(registrar, &server{gate: gate})
 	},
 }
 
@@ -27,8 +27,8 @@ func Serve[Config any](definition plugin.Definition[Config, Delegate]) {
 	pluginruntime.Serve(definition, contract)
 }
 
-// ServeListener serves a delegate to Dial's clients from this process, as a test may want to. When
-// ctx ends it drains as a plugin does, closes the listener and returns.
+// ServeListener serves a delegate from this process, as a test may want to. When ctx ends it
+// drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, delegate Delegate) error {
 	return pluginruntime.ServeListener(ctx, listener, contract, delegate)
 }

@@ -14,46 +14,32 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-const (
-	chunkBytes = 32 << 10
-	// maxHeaderBytes leaves room for what the host adds to the largest header that it accepts.
-	maxHeaderBytes = 2 << 20
-)
+// maxHeaderBytes leaves room for what the host adds to the largest header that it accepts.
+const maxHeaderBytes = 2 << 20
 
 type server struct {
 	pb.UnimplementedDelegateServiceServer
-	slot *pluginruntime.Slot[Delegate]
-}
-
-// untilDrain returns a context that also ends when the plugin begins to drain.
-func (s *server) untilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		select {
-		case <-s.slot.Draining():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return ctx, cancel
+	gate *pluginruntime.Gate[Delegate]
 }
 
 func (s *server) Routes(request *pb.RoutesRequest, stream grpc.ServerStreamingServer[pb.RoutesResponse]) error {
-	ctx, cancel := s.untilDrain(stream.Context())
+	ctx, cancel := s.gate.UntilDrain(stream.Context())
 	defer cancel()
-	host := Host{Builtin: each(request.GetBuiltin(), apiFromWire), ClientCAs: request.GetClientCas()}
+	host := Host{Builtin: wire.Each(request.GetBuiltin(), wire.ToAPI[API]), ClientCAs: request.GetClientCas()}
 	var reported []string
-	err := s.slot.Service().Routes(ctx, host, func(routes []Route) {
+	err := s.gate.Service().Routes(ctx, host, func(routes []Route) {
 		routes, dropped := within(documentBudget, routes)
 		if len(dropped) > 0 && !slices.Equal(dropped, reported) {
-			s.slot.Logger().Warn("the routes' documents are too large together, so the largest are not published",
+			s.gate.Logger().Warn("the routes' documents are too large together, so the largest are not published",
 				"limit_bytes", documentBudget, "left_out", strings.Join(dropped, ", "))
 		}
 		reported = dropped
-		_ = stream.Send(&pb.RoutesResponse{Routes: each(routes, routeToWire)}) // A failure ends the stream, and ctx with it.
+		// A failure ends the stream, and ctx with it.
+		_ = stream.Send(&pb.RoutesResponse{Routes: wire.Each(routes, routeToWire)})
 	})
 	if err != nil && ctx.Err() == nil {
 		return status.Error(codes.Unknown, err.Error())
@@ -75,7 +61,7 @@ func (s *server) Tunnel(stream grpc.BidiStreamingServer[pb.TunnelRequest, pb.Tun
 	ctx := WithUser(stream.Context(), userFromWire(first.GetUser()))
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
-		ctx, cancel = s.untilDrain(ctx)
+		ctx, cancel = s.gate.UntilDrain(ctx)
 		defer cancel()
 	}
 
@@ -93,10 +79,10 @@ func (s *server) Tunnel(stream grpc.BidiStreamingServer[pb.TunnelRequest, pb.Tun
 			_, _ = near.Write(message.GetData()) // The handler may have answered without reading it all.
 		}
 	}()
-	serveConnection(ctx, far, s.slot.Service())
+	serveConnection(ctx, far, s.gate.Service())
 
 	// Send has encoded a message by the time it returns, so one buffer serves them all.
-	buffer := make([]byte, chunkBytes)
+	buffer := make([]byte, wire.ChunkBytes)
 	for {
 		n, err := near.Read(buffer)
 		if err != nil {

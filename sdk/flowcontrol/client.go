@@ -10,7 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -214,7 +214,8 @@ func (c *Client) onBeat() {
 	if c.closed || s == nil && c.degraded || s != nil && c.waiting == 0 && !s.owed {
 		return
 	}
-	if c.silence++; c.silence < silentBeats {
+	c.silence++
+	if c.silence < silentBeats {
 		if s != nil {
 			s.probe, s.owed = true, true
 			s.hurry()
@@ -234,7 +235,9 @@ func (c *Client) onBeat() {
 // Dump returns the plugin's page of that name, if it has one.
 func (c *Client) Dump(ctx context.Context, name string, query url.Values) (text []byte, found bool, err error) {
 	err = c.link.Do(ctx, func(conn *link.Conn) error {
-		page, err := pb.NewFlowControlServiceClient(conn).Dump(ctx, &pb.DumpRequest{Name: pluginruntime.Text(name), Query: query.Encode()})
+		page, err := pb.NewFlowControlServiceClient(conn).Dump(ctx, &pb.DumpRequest{
+			Name: wire.Text(name), Query: query.Encode(),
+		})
 		if status.Code(err) == codes.NotFound {
 			return nil
 		}

@@ -147,7 +147,9 @@ func (s *slot) ask(user string) <-chan *flowcontrol.Ticket {
 }
 
 func TestTheSuitePassesAPlainQueue(t *testing.T) {
-	flowcontroltest.Run(t, flowcontroltest.Subject{Seats: 3, New: func(*testing.T) flowcontrol.Controller { return &line{seats: 3} }})
+	flowcontroltest.Run(t, flowcontroltest.Subject{
+		Seats: 3, New: func(*testing.T) flowcontrol.Controller { return &line{seats: 3} },
+	})
 }
 
 func TestASuccessorIsToldTheRunningAndThenTheWaitingInOrder(t *testing.T) {
@@ -235,7 +237,8 @@ func TestAFreezeIsToldFromALongWait(t *testing.T) {
 	<-s.ask("a")
 	ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 	defer cancel()
-	if _, err := s.Admit(ctx, flowcontrol.Request{}); !errors.Is(err, context.DeadlineExceeded) || s.changes.Load() != 0 {
+	_, err := s.Admit(ctx, flowcontrol.Request{})
+	if !errors.Is(err, context.DeadlineExceeded) || s.changes.Load() != 0 {
 		t.Fatalf("a long wait ended with %v, after %d changes", err, s.changes.Load())
 	}
 	policy.await(t, 1, 0)

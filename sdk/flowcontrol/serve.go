@@ -16,8 +16,8 @@ const Contract = "flowcontrol"
 
 var contract = pluginruntime.Contract[Controller]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Controller]) {
-		pb.RegisterFlowControlServiceServer(registrar, &server{slot: slot})
+	Register: func(registrar grpc.ServiceRegistrar, gate *pluginruntime.Gate[Controller]) {
+		pb.RegisterFlowControlServiceServer(registrar, &server{gate: gate})
 	},
 }
 
@@ -27,17 +27,8 @@ func Serve[Config any](definition plugin.Definition[Config, Controller]) {
 	pluginruntime.Serve(definition, contract)
 }
 
-// ServeListener serves a controller to Dial's client from this process, as a test may want to. When
-// ctx ends it drains as a plugin does, closes the listener and returns.
+// ServeListener serves a controller from this process, as a test may want to. When ctx ends it
+// drains as a plugin does, closes the listener and returns.
 func ServeListener(ctx context.Context, listener net.Listener, controller Controller) error {
-	server, drain := pluginruntime.NewTestServer(contract, controller)
-	defer server.Stop()
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		return drain(context.WithoutCancel(ctx))
-	}
+	return pluginruntime.ServeListener(ctx, listener, contract, controller)
 }

@@ -16,7 +16,7 @@ var errSuperseded = status.Error(codes.Aborted, "the host has opened a newer str
 
 type server struct {
 	pb.UnimplementedFlowControlServiceServer
-	slot *pluginruntime.Slot[Controller]
+	gate *pluginruntime.Gate[Controller]
 
 	// mu is held across calls to the Controller.
 	mu      sync.Mutex
@@ -67,7 +67,7 @@ func (s *server) Govern(stream pb.FlowControlService_GovernServer) error {
 			}
 		case err := <-failed:
 			return err
-		case <-s.slot.Draining():
+		case <-s.gate.Draining():
 			return pluginruntime.ErrDraining
 		}
 	}
@@ -96,7 +96,7 @@ func (s *server) take(g *governed, reports []*pb.FlowReport) error {
 	}
 	g.setTaking(true)
 	defer g.setTaking(false)
-	controller := s.slot.Service()
+	controller := s.gate.Service()
 	for _, report := range reports {
 		id := report.GetId()
 		var end func()
@@ -169,7 +169,7 @@ func signal(wake chan<- struct{}) {
 }
 
 func (s *server) Dump(_ context.Context, request *pb.DumpRequest) (*pb.DumpResponse, error) {
-	if dumper, ok := s.slot.Service().(Dumper); ok {
+	if dumper, ok := s.gate.Service().(Dumper); ok {
 		query, _ := url.ParseQuery(request.GetQuery()) // Like net/http, keep the pairs that parse.
 		if text, found := dumper.Dump(request.GetName(), query); found {
 			return &pb.DumpResponse{Text: text}, nil

@@ -46,6 +46,7 @@ func TestAGreetingIsNoAnswer(t *testing.T) {
 	before := plugin.streams.Load()
 	eventually(t, "it has greeted again", func() bool { return plugin.streams.Load() > before+2 })
 	if !ticket.Decision.Admit || !s.Degraded() || s.changes.Load() != 1 {
-		t.Errorf("got %+v, degraded %t after %d changes; want it admitted, and degraded once", ticket.Decision, s.Degraded(), s.changes.Load())
+		t.Errorf("got %+v, degraded %t after %d changes; want it admitted, and degraded once",
+			ticket.Decision, s.Degraded(), s.changes.Load())
 	}
 }

@@ -5,22 +5,19 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 func requestToWire(r *Request) *pb.FlowRequest {
 	groups := r.Groups
 	if slices.ContainsFunc(groups, func(group string) bool { return !utf8.ValidString(group) }) {
-		groups = make([]string, len(r.Groups))
-		for i, group := range r.Groups {
-			groups[i] = pluginruntime.Text(group)
-		}
+		groups = wire.Each(groups, wire.Text)
 	}
 	return &pb.FlowRequest{
-		User: pluginruntime.Text(r.User), Groups: groups, Verb: pluginruntime.Text(r.Verb), Path: pluginruntime.Text(r.Path),
-		ApiGroup: pluginruntime.Text(r.APIGroup), ApiVersion: pluginruntime.Text(r.APIVersion), Resource: pluginruntime.Text(r.Resource),
-		Subresource: pluginruntime.Text(r.Subresource), Namespace: pluginruntime.Text(r.Namespace), Name: pluginruntime.Text(r.Name),
+		User: wire.Text(r.User), Groups: groups, Verb: wire.Text(r.Verb), Path: wire.Text(r.Path),
+		ApiGroup: wire.Text(r.APIGroup), ApiVersion: wire.Text(r.APIVersion), Resource: wire.Text(r.Resource),
+		Subresource: wire.Text(r.Subresource), Namespace: wire.Text(r.Namespace), Name: wire.Text(r.Name),
 		LongRunning: r.LongRunning, ExpectedBytes: r.ExpectedBytes,
 		AgeNanos: int64(time.Since(r.Received)), TimeoutNanos: int64(r.Timeout),
 	}
@@ -37,17 +34,24 @@ func requestFromWire(r *pb.FlowRequest) Request {
 }
 
 func decisionToWire(id uint64, d Decision) *pb.FlowDecision {
-	wire := &pb.FlowDecision{Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: pluginruntime.Text(d.Message)}
-	for _, header := range d.Headers {
-		wire.Headers = append(wire.Headers, &pb.FlowHeader{Name: pluginruntime.Text(header.Name), Value: pluginruntime.Text(header.Value)})
+	encoded := &pb.FlowDecision{
+		Id: id, Admit: d.Admit, RetryAfterNanos: int64(d.RetryAfter), Message: wire.Text(d.Message),
 	}
-	return wire
+	for _, header := range d.Headers {
+		encoded.Headers = append(encoded.Headers, &pb.FlowHeader{
+			Name: wire.Text(header.Name), Value: wire.Text(header.Value),
+		})
+	}
+	return encoded
 }
 
-func decisionFromWire(wire *pb.FlowDecision) Decision {
-	d := Decision{Admit: wire.GetAdmit(), RetryAfter: time.Duration(wire.GetRetryAfterNanos()), Message: wire.GetMessage()}
-	d.Headers = slices.Grow(d.Headers, len(wire.GetHeaders()))
-	for _, header := range wire.GetHeaders() {
+func decisionFromWire(encoded *pb.FlowDecision) Decision {
+	d := Decision{
+		Admit: encoded.GetAdmit(), RetryAfter: time.Duration(encoded.GetRetryAfterNanos()),
+		Message: encoded.GetMessage(),
+	}
+	d.Headers = slices.Grow(d.Headers, len(encoded.GetHeaders()))
+	for _, header := range encoded.GetHeaders() {
 		d.Headers = append(d.Headers, Header{Name: header.GetName(), Value: header.GetValue()})
 	}
 	return d

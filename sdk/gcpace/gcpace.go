@@ -1,4 +1,4 @@
-// Package gcpace fits the garbage collector to a server's load. The host uses it, and so does every
+// Package gcpace fits Go's GC to a server's load. The host uses it, and so does every
 // plugin without being asked.
 //
 // Go's default lets a heap grow by its own size between collections. That is too little for a small
@@ -25,7 +25,7 @@ const (
 	smallHeap = 4 << 20
 )
 
-// Start paces the collector until the process ends, allowing a busy heap up to headroom bytes of
+// Start paces the GC until the process ends, allowing a busy heap up to headroom bytes of
 // garbage. Call it once. It does nothing if the operator has set GOGC.
 func Start(headroom uint64) {
 	if os.Getenv("GOGC") == "" {
@@ -46,7 +46,8 @@ func pace(headroom uint64) {
 				current = next
 				debug.SetGCPercent(next)
 			}
-			if before = now; current > leastPercent {
+			before = now
+			if current > leastPercent {
 				idle.Reset(quiet)
 			}
 		case <-idle.C:

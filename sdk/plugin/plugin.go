@@ -100,7 +100,8 @@ type Loop struct {
 // plugin's gating hooks, and ctx ends when the process is retired. If Run returns before that, with
 // or without an error, it is run again with back-off, and `bulkhead status` counts a restart.
 //
-// A plugin that has tasks refuses to start under a host that is too old to run them.
+// A replacement's task may begin while that of the old process is still returning. A plugin that has
+// tasks refuses to start under a host that is too old to run them.
 type Task struct {
 	Name string
 	Run  func(ctx context.Context) error
@@ -152,8 +153,8 @@ type Resource struct {
 	KeyPrefix string
 }
 
-// API is how a plugin reaches the Kubernetes API. It is served by the time hooks and loops run, and
-// perhaps not yet during Start.
+// API is how a plugin reaches the Kubernetes API. It is served by the time hooks, loops and tasks run,
+// and perhaps not yet during Start.
 type API struct {
 	// Socket is the path of a Unix socket that speaks plain HTTP.
 	Socket string
@@ -169,6 +170,6 @@ type Host struct {
 	// Address is the HOST:PORT at which clients reach this host.
 	Address string
 	// CAFile is the path of the PEM bundle that verifies the certificate served there. It exists by
-	// the time hooks and loops run, and is replaced when another bundle is needed.
+	// the time hooks, loops and tasks run, and is replaced when another bundle is needed.
 	CAFile string
 }

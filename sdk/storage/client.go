@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/grpc"
-
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
@@ -37,12 +35,7 @@ func Dial(socketPath string) (*Client, error) {
 		return nil, errors.New("the path of the storage plugin's socket is empty")
 	}
 	l := link.New(socketPath)
-	return &Client{link: l, calls: calls.NewClient(l, calls.Protocol[*pb.StorageCall, *pb.StorageAnswer]{
-		Open: openExchange,
-		Stamp: func(call *pb.StorageCall, id uint64, timeout time.Duration) {
-			call.Id, call.TimeoutNanos = id, int64(timeout)
-		},
-	})}, nil
+	return &Client{link: l, calls: calls.NewClient(l, calls.Storage)}, nil
 }
 
 // Close ends all calls and watches, and fails later ones.
@@ -79,7 +72,9 @@ func (c *Client) Commit(ctx context.Context, write Write) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	outcome := Outcome{Committed: answer.GetCommitted(), Revision: answer.GetRevision(), GuardFailed: answer.GetGuardFailed()}
+	outcome := Outcome{
+		Committed: answer.GetCommitted(), Revision: answer.GetRevision(), GuardFailed: answer.GetGuardFailed(),
+	}
 	if !outcome.Committed {
 		outcome.Current = Item{Key: write.Key, Value: answer.GetValue(), Revision: answer.GetValueRevision()}
 	}
@@ -90,7 +85,9 @@ func (c *Client) call(ctx context.Context, call *pb.StorageCall, size int) (*pb.
 	if size > maxCallBytes {
 		return nil, fmt.Errorf("%w: %d bytes, and no storage takes more than %d", ErrTooLarge, size, maxCallBytes)
 	}
-	answer, err := c.calls.Do(ctx, calls.Call[*pb.StorageCall]{Message: call, Size: size, Repeatable: call.GetCommit() == nil})
+	answer, err := c.calls.Do(ctx, calls.Call[*pb.StorageCall]{
+		Message: call, Size: size, Repeatable: call.GetCommit() == nil,
+	})
 	if err != nil {
 		return nil, transportError(err)
 	}
@@ -111,28 +108,11 @@ func (c *Client) Compact(ctx context.Context, revision int64) error {
 // RaiseRevision implements Store.
 func (c *Client) RaiseRevision(ctx context.Context, revision int64) error {
 	return transportError(c.link.Do(ctx, func(conn *link.Conn) error {
-		response, err := pb.NewStorageServiceClient(conn).RaiseRevision(ctx, &pb.RaiseRevisionRequest{Revision: revision})
+		request := &pb.RaiseRevisionRequest{Revision: revision}
+		response, err := pb.NewStorageServiceClient(conn).RaiseRevision(ctx, request)
 		if err != nil {
 			return err
 		}
 		return errorFromWire(response.GetError())
 	}))
-}
-
-type exchangeClient struct {
-	pb.StorageService_ExchangeClient
-}
-
-func openExchange(ctx context.Context, conn grpc.ClientConnInterface) (calls.ClientStream[*pb.StorageCall, *pb.StorageAnswer], error) {
-	stream, err := pb.NewStorageServiceClient(conn).Exchange(ctx)
-	return exchangeClient{stream}, err
-}
-
-func (e exchangeClient) Send(batch []*pb.StorageCall, cancel []uint64) error {
-	return e.SendMsg(&pb.ExchangeRequest{Calls: batch, Cancel: cancel})
-}
-
-func (e exchangeClient) Recv() ([]*pb.StorageAnswer, bool, error) {
-	response, err := e.StorageService_ExchangeClient.Recv()
-	return response.GetAnswers(), response.GetDraining(), err
 }

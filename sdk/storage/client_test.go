@@ -174,13 +174,14 @@ func (s *site) commitInBackground(ctx context.Context, key string) <-chan error 
 
 func TestCallsWaitForThePlugin(t *testing.T) {
 	s := newSite(t)
-	waiting := s.commitInBackground(s.ctx, "patient")
+	waiting := s.commitInBackground(s.ctx, "waits")
 
 	short, cancel := context.WithTimeout(s.ctx, 20*time.Millisecond)
 	defer cancel()
 	_, watchErr := s.client.Watch(short, storage.WatchRequest{After: 1})
-	for _, err := range []error{watchErr, <-s.commitInBackground(short, "impatient"), s.client.Compact(short, 1)} {
-		if !errors.Is(err, storage.ErrUnavailable) || !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, storage.ErrOutcomeUnknown) {
+	for _, err := range []error{watchErr, <-s.commitInBackground(short, "gives up"), s.client.Compact(short, 1)} {
+		if !errors.Is(err, storage.ErrUnavailable) || !errors.Is(err, context.DeadlineExceeded) ||
+			errors.Is(err, storage.ErrOutcomeUnknown) {
 			t.Errorf("with no plugin: %v", err)
 		}
 	}
@@ -188,7 +189,7 @@ func TestCallsWaitForThePlugin(t *testing.T) {
 	s.launch(naivestore.New(1))
 	must(t, <-waiting)
 	if revision, err := s.client.Revision(s.ctx); revision != 2 {
-		t.Fatalf("revision %d, %v; want the patient commit alone", revision, err)
+		t.Fatalf("revision %d, %v; want only the commit that waited", revision, err)
 	}
 }
 
@@ -231,7 +232,8 @@ func TestDeath(t *testing.T) {
 
 func TestRangeContinuesOnTheNextProcess(t *testing.T) {
 	const count, limit = 400, 390
-	for name, end := range map[string]func(*process){"death": (*process).kill, "drain": func(p *process) { _ = p.drain() }} {
+	ends := map[string]func(*process){"death": (*process).kill, "drain": func(p *process) { _ = p.drain() }}
+	for name, end := range ends {
 		t.Run(name, func(t *testing.T) {
 			s, data := newSite(t), naivestore.New(1)
 			for i := range count {
@@ -353,7 +355,8 @@ func TestContextReachesThePlugin(t *testing.T) {
 	if err := <-commit; !errors.Is(err, storage.ErrOutcomeUnknown) || errors.Is(err, context.Canceled) {
 		t.Errorf("a commit cancelled after sending: %v", err)
 	}
-	if <-remote.Done(); !errors.Is(remote.Err(), context.Canceled) {
+	<-remote.Done()
+	if !errors.Is(remote.Err(), context.Canceled) {
 		t.Errorf("the plugin's context ended with %v", remote.Err())
 	}
 }
@@ -367,7 +370,8 @@ func TestFrozenPluginKeepsNoCallerPastItsDeadline(t *testing.T) {
 	for i := range 12 {
 		ctx, cancel := context.WithTimeout(s.ctx, 20*time.Millisecond)
 		key := fmt.Sprint(i)
-		if _, err := s.client.Commit(ctx, storage.Write{Key: key, Value: make([]byte, 1<<20)}); !errors.Is(err, storage.ErrOutcomeUnknown) {
+		_, err := s.client.Commit(ctx, storage.Write{Key: key, Value: make([]byte, 1<<20)})
+		if !errors.Is(err, storage.ErrOutcomeUnknown) {
 			unsent = append(unsent, key)
 		}
 		cancel()
@@ -387,16 +391,22 @@ func TestFrozenPluginKeepsNoCallerPastItsDeadline(t *testing.T) {
 
 func TestErrorsKeepKindAndText(t *testing.T) {
 	kinds := []error{
-		storage.ErrCompacted, storage.ErrFutureRevision, storage.ErrTooLarge, storage.ErrFull, storage.ErrOutcomeUnknown,
-		storage.ErrUnavailable, storage.ErrInvalid, storage.ErrUnsupported, context.Canceled, context.DeadlineExceeded,
+		storage.ErrCompacted, storage.ErrFutureRevision, storage.ErrTooLarge, storage.ErrFull,
+		storage.ErrOutcomeUnknown, storage.ErrUnavailable, storage.ErrInvalid, storage.ErrUnsupported,
+		context.Canceled, context.DeadlineExceeded,
 	}
-	sent := map[string]error{"both": errors.Join(context.Canceled, storage.ErrOutcomeUnknown), "plain": errors.New("plain")}
+	sent := map[string]error{
+		"both": errors.Join(context.Canceled, storage.ErrOutcomeUnknown), "plain": errors.New("plain"),
+	}
 	want := map[string]error{"both": storage.ErrOutcomeUnknown, "plain": nil}
 	for _, kind := range kinds {
 		sent[kind.Error()], want[kind.Error()] = kind, kind
 	}
 	s := newSite(t)
-	s.launch(intercepted{naivestore.New(1), func(_ context.Context, key string) error { return fmt.Errorf("detail \xff: %w", sent[key]) }})
+	s.launch(intercepted{
+		naivestore.New(1),
+		func(_ context.Context, key string) error { return fmt.Errorf("detail \xff: %w", sent[key]) },
+	})
 	for key, wanted := range want {
 		err := <-s.commitInBackground(s.ctx, key)
 		if err == nil || !strings.HasPrefix(err.Error(), "detail") {

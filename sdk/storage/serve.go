@@ -16,8 +16,8 @@ const Contract = "storage"
 
 var contract = pluginruntime.Contract[Store]{
 	Name: Contract,
-	Register: func(registrar grpc.ServiceRegistrar, slot *pluginruntime.Slot[Store]) {
-		pb.RegisterStorageServiceServer(registrar, &server{slot: slot})
+	Register: func(registrar grpc.ServiceRegistrar, gate *pluginruntime.Gate[Store]) {
+		pb.RegisterStorageServiceServer(registrar, &server{gate: gate})
 	},
 }
 

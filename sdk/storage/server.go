@@ -7,26 +7,29 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/streams"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // server puts a Store on the wire.
 type server struct {
 	pb.UnimplementedStorageServiceServer
-	slot *pluginruntime.Slot[Store]
+	gate *pluginruntime.Gate[Store]
 }
 
-func (s *server) store() checked { return checked{s.slot.Service()} }
+func (s *server) store() checked { return checked{s.gate.Service()} }
 
 func (s *server) Exchange(stream pb.StorageService_ExchangeServer) error {
-	return calls.Serve(s.slot.Draining(), exchangeServer{stream}, func(ctx context.Context, call *pb.StorageCall) (*pb.StorageAnswer, int) {
-		answer, err := s.answer(ctx, call)
-		if err != nil {
-			answer = &pb.StorageAnswer{Error: errorToWire(err)}
-		}
-		answer.Id = call.GetId()
-		return answer, len(answer.GetValue()) + len(answer.GetError().GetMessage())
-	})
+	return calls.Storage.Serve(stream, s.gate.Draining(), s.handle)
+}
+
+func (s *server) handle(ctx context.Context, call *pb.StorageCall) (*pb.StorageAnswer, int) {
+	answer, err := s.answer(ctx, call)
+	if err != nil {
+		answer = &pb.StorageAnswer{Error: errorToWire(err)}
+	}
+	answer.Id = call.GetId()
+	return answer, len(answer.GetValue()) + len(answer.GetError().GetMessage())
 }
 
 func (s *server) answer(ctx context.Context, call *pb.StorageCall) (*pb.StorageAnswer, error) {
@@ -51,12 +54,14 @@ func (s *server) answer(ctx context.Context, call *pb.StorageCall) (*pb.StorageA
 }
 
 func (s *server) Range(request *pb.RangeRequest, stream pb.StorageService_RangeServer) error {
-	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
+	return streams.Serve(stream.Context(), s.gate.Draining(), func(ctx context.Context) error {
 		var latest Page
 		pager := streams.Pager[Item]{Size: itemSize, Send: func(items []Item) error {
 			return stream.Send(&pb.RangeResponse{Revision: latest.Revision, Items: itemsToWire(items)})
 		}}
-		read := RangeRequest{Span: spanFromWire(request.GetSpan()), Revision: request.GetRevision(), Limit: request.GetLimit()}
+		read := RangeRequest{
+			Span: wire.ToSpan(request.GetSpan()), Revision: request.GetRevision(), Limit: request.GetLimit(),
+		}
 		err := s.store().Range(ctx, read, func(page Page) error {
 			latest = page
 			return pager.Add(page.Items)
@@ -64,39 +69,26 @@ func (s *server) Range(request *pb.RangeRequest, stream pb.StorageService_RangeS
 		if err != nil {
 			return stream.Send(&pb.RangeResponse{Error: errorToWire(err)})
 		}
-		return stream.Send(&pb.RangeResponse{Revision: latest.Revision, Items: itemsToWire(pager.Last()), Last: true, Remaining: latest.Remaining})
+		return stream.Send(&pb.RangeResponse{
+			Revision: latest.Revision, Items: itemsToWire(pager.Last()), Last: true, Remaining: latest.Remaining,
+		})
 	})
 }
 
 func (s *server) Watch(stream pb.StorageService_WatchServer) error {
-	return streams.Serve(stream.Context(), s.slot.Draining(), func(ctx context.Context) error {
-		request, err := stream.Recv()
+	return streams.Serve(stream.Context(), s.gate.Draining(), func(ctx context.Context) error {
+		first, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		err = s.watch(ctx, WatchRequest{Span: spanFromWire(request.GetSpan()), After: request.GetAfter()}, stream)
+		watcher, err := s.store().Watch(ctx, WatchRequest{Span: wire.ToSpan(first.GetSpan()), After: first.GetAfter()})
+		if err == nil {
+			defer watcher.Close()
+			err = streams.Relay(watcher, stream.Recv, func(piece streams.Piece) error {
+				return stream.Send(&pb.WatchResponse{Events: piece.Events, Revision: piece.Revision})
+			})
+		}
 		return stream.Send(&pb.WatchResponse{Error: errorToWire(err)})
-	})
-}
-
-// watch returns the reason why the watch ended.
-func (s *server) watch(ctx context.Context, request WatchRequest, stream pb.StorageService_WatchServer) error {
-	watcher, err := s.store().Watch(ctx, request)
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	return streams.Relay(streams.Source[Event]{
-		Next: func() ([]Event, int64, error) {
-			batch, err := watcher.Next()
-			return batch.Events, batch.Revision, err
-		},
-		RequestProgress: watcher.RequestProgress,
-	}, func() ([]int64, error) {
-		request, err := stream.Recv()
-		return request.GetProgress(), err
-	}, func(events []*pb.StorageEvent, revision int64) error {
-		return stream.Send(&pb.WatchResponse{Events: events, Revision: revision})
 	})
 }
 
@@ -104,19 +96,8 @@ func (s *server) Compact(ctx context.Context, request *pb.CompactRequest) (*pb.C
 	return &pb.CompactResponse{Error: errorToWire(s.store().Compact(ctx, request.GetRevision()))}, nil
 }
 
-func (s *server) RaiseRevision(ctx context.Context, request *pb.RaiseRevisionRequest) (*pb.RaiseRevisionResponse, error) {
+func (s *server) RaiseRevision(
+	ctx context.Context, request *pb.RaiseRevisionRequest,
+) (*pb.RaiseRevisionResponse, error) {
 	return &pb.RaiseRevisionResponse{Error: errorToWire(s.store().RaiseRevision(ctx, request.GetRevision()))}, nil
-}
-
-type exchangeServer struct {
-	pb.StorageService_ExchangeServer
-}
-
-func (e exchangeServer) Recv() ([]*pb.StorageCall, []uint64, error) {
-	request, err := e.StorageService_ExchangeServer.Recv()
-	return request.GetCalls(), request.GetCancel(), err
-}
-
-func (e exchangeServer) Send(answers []*pb.StorageAnswer, draining bool) error {
-	return e.SendMsg(&pb.ExchangeResponse{Answers: answers, Draining: draining})
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -34,14 +34,14 @@ func errorToWire(err error) *pb.StorageError {
 		return nil
 	}
 	// The text may quote a key, and invalid UTF-8 would fail the message with all the answers in it.
-	wire := &pb.StorageError{Message: pluginruntime.Text(err.Error())}
+	encoded := &pb.StorageError{Message: wire.Text(err.Error())}
 	for _, known := range errorCodes {
 		if errors.Is(err, known.err) {
-			wire.Code = known.code
+			encoded.Code = known.code
 			break
 		}
 	}
-	return wire
+	return encoded
 }
 
 // remoteError is an error of the plugin's, with its text and its kind.
@@ -53,13 +53,13 @@ type remoteError struct {
 func (e *remoteError) Error() string { return e.text }
 func (e *remoteError) Unwrap() error { return e.kind }
 
-func errorFromWire(wire *pb.StorageError) error {
-	if wire == nil {
+func errorFromWire(encoded *pb.StorageError) error {
+	if encoded == nil {
 		return nil
 	}
-	err := &remoteError{text: wire.GetMessage()}
+	err := &remoteError{text: encoded.GetMessage()}
 	for _, known := range errorCodes {
-		if known.code == wire.GetCode() {
+		if known.code == encoded.GetCode() {
 			err.kind = known.err
 		}
 	}
@@ -75,14 +75,6 @@ func transportError(err error) error {
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	return err
-}
-
-func spanToWire(span Span) *pb.StorageSpan {
-	return &pb.StorageSpan{Start: []byte(span.Start), End: []byte(span.End)}
-}
-
-func spanFromWire(span *pb.StorageSpan) Span {
-	return Span{Start: string(span.GetStart()), End: string(span.GetEnd())}
 }
 
 func writeToWire(w Write) *pb.StorageWrite {
@@ -102,18 +94,18 @@ func writeFromWire(w *pb.StorageWrite) Write {
 func itemSize(item Item) int { return len(item.Key) + len(item.Value) }
 
 func itemsToWire(items []Item) []*pb.StorageItem {
-	block, wire := make([]pb.StorageItem, len(items)), make([]*pb.StorageItem, len(items))
+	block, encoded := make([]pb.StorageItem, len(items)), make([]*pb.StorageItem, len(items))
 	for i, item := range items {
 		w := &block[i]
 		w.Key, w.Value, w.Revision = []byte(item.Key), item.Value, item.Revision
-		wire[i] = w
+		encoded[i] = w
 	}
-	return wire
+	return encoded
 }
 
-func itemsFromWire(wire []*pb.StorageItem) []Item {
-	items := make([]Item, len(wire))
-	for i, w := range wire {
+func itemsFromWire(encoded []*pb.StorageItem) []Item {
+	items := make([]Item, len(encoded))
+	for i, w := range encoded {
 		items[i] = Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()}
 	}
 	return items

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
@@ -24,20 +26,24 @@ var ranges = []allocator.Range{
 	{Name: allocator.NodePort, Extent: "30000-30099"},
 }
 
-// Run checks an allocator against the contract.
+// Run checks an allocator against the contract. Calls cross a real socket.
 func Run(t *testing.T, open Open) {
-	for name, test := range map[string]func(suite){
-		"ranges": suite.ranges, "named values": suite.named, "all or nothing": suite.allOrNothing,
-		"dry run": suite.dryRun, "filling": suite.filling, "fence": suite.fence,
+	for name, test := range map[string]func(session){
+		"ranges": session.ranges, "named values": session.named, "all or nothing": session.allOrNothing,
+		"dry run": session.dryRun, "filling": session.filling, "fence": session.fence,
 	} {
 		t.Run(name, func(t *testing.T) {
 			store := memory.New()
-			test(suite{T: t, store: store, one: open(t, store, ranges), other: open(t, store, ranges)})
+			connect := func() allocator.Allocator {
+				socket, _ := suite.Serve(t, allocator.ServeListener, open(t, store, ranges))
+				return suite.Dial(t, hostside.DialAllocator, socket)
+			}
+			test(session{T: t, store: store, one: connect(), other: connect()})
 		})
 	}
 }
 
-type suite struct {
+type session struct {
 	*testing.T
 	store      storage.Store
 	one, other allocator.Allocator
@@ -47,31 +53,32 @@ func port(text string) allocator.Value { return allocator.Value{Range: allocator
 func ipv4(text string) allocator.Value { return allocator.Value{Range: allocator.IPv4, Text: text} }
 func ipv6(text string) allocator.Value { return allocator.Value{Range: allocator.IPv6, Text: text} }
 
-func (s suite) check(err error) {
+func (s session) check(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s suite) take(from allocator.Allocator, values ...allocator.Value) allocator.Grant {
+func (s session) take(from allocator.Allocator, values ...allocator.Value) allocator.Grant {
 	s.Helper()
 	grant, err := from.Allocate(s.Context(), allocator.Request{Values: values})
 	s.check(err)
 	return grant
 }
 
-func (s suite) refused(from allocator.Allocator, reason error, index int, values ...allocator.Value) {
+func (s session) refused(from allocator.Allocator, reason error, index int, values ...allocator.Value) {
 	s.Helper()
 	for _, dryRun := range []bool{true, false} {
 		_, err := from.Allocate(s.Context(), allocator.Request{Values: values, DryRun: dryRun})
-		if refusal, ok := errors.AsType[*allocator.Refusal](err); !ok || !errors.Is(err, reason) || refusal.Index != index {
+		refusal, ok := errors.AsType[*allocator.Refusal](err)
+		if !ok || !errors.Is(err, reason) || refusal.Index != index {
 			s.Fatalf("asking for %v (dry run: %t) gave %#v, want %q for value %d", values, dryRun, err, reason, index)
 		}
 	}
 }
 
-func (s suite) ranges() {
+func (s session) ranges() {
 	got, err := s.one.Ranges(s.Context())
 	s.check(err)
 	if !slices.Equal(got, ranges) {
@@ -79,7 +86,7 @@ func (s suite) ranges() {
 	}
 }
 
-func (s suite) named() {
+func (s session) named() {
 	asked := []allocator.Value{port("30099"), ipv6("fd00:0::7"), port("30000"), ipv4("10.0.0.2")}
 	grant := s.take(s.one, asked...)
 	if !slices.Equal(grant.Values, asked) {
@@ -97,11 +104,12 @@ func (s suite) named() {
 		s.refused(s.one, allocator.ErrOutOfRange, 0, value)
 	}
 	// What one host frees, the other can take at once, whatever it last saw.
-	s.check(s.one.Release(s.Context(), grant.Fence.Revision, slices.Concat(outside, asked, []allocator.Value{port("30050")})))
+	released := slices.Concat(outside, asked, []allocator.Value{port("30050")})
+	s.check(s.one.Release(s.Context(), grant.Fence.Revision, released))
 	s.take(s.other, asked...)
 }
 
-func (s suite) allOrNothing() {
+func (s session) allOrNothing() {
 	s.take(s.one, port("30001"))
 	s.refused(s.one, allocator.ErrTaken, 2, ipv4("10.0.0.1"), port("30002"), port("30001"))
 	s.refused(s.one, allocator.ErrTaken, 1, port("30003"), port("30003"))
@@ -109,13 +117,15 @@ func (s suite) allOrNothing() {
 	s.take(s.other, port("30002"), port("30003"), port("30004"), ipv4(""), ipv4("10.0.0.1"))
 }
 
-func (s suite) dryRun() {
-	grant, err := s.one.Allocate(s.Context(), allocator.Request{Values: []allocator.Value{ipv4(""), ipv4(""), port("30000")}, DryRun: true})
+func (s session) dryRun() {
+	grant, err := s.one.Allocate(s.Context(), allocator.Request{
+		Values: []allocator.Value{ipv4(""), ipv4(""), port("30000")}, DryRun: true,
+	})
 	s.check(err)
 	s.take(s.other, grant.Values...)
 }
 
-func (s suite) filling() {
+func (s session) filling() {
 	want := []allocator.Value{ipv4("10.0.0.1"), ipv4("10.0.0.2")}
 	for address := netip.MustParseAddr("fd00::1"); address.String() != "fd00::8"; address = address.Next() {
 		want = append(want, ipv6(address.String()))
@@ -156,14 +166,16 @@ func (s suite) filling() {
 	}
 }
 
-func (s suite) fence() {
+func (s session) fence() {
 	old := s.take(s.one, port("30000"), ipv4("10.0.0.1"))
 	item, _, err := s.store.Get(s.Context(), old.Fence.Key)
 	s.check(err)
 	if item.Revision != old.Fence.Revision {
 		s.Fatalf("the grant's fence is %v, but its key has revision %d", old.Fence, item.Revision)
 	}
-	raised, err := s.store.Commit(s.Context(), storage.Write{Key: item.Key, IfRevision: item.Revision, Value: item.Value})
+	raised, err := s.store.Commit(s.Context(), storage.Write{
+		Key: item.Key, IfRevision: item.Revision, Value: item.Value,
+	})
 	s.check(err)
 
 	s.check(s.one.Release(s.Context(), old.Fence.Revision, old.Values))

@@ -4,13 +4,12 @@ package cachetest
 import (
 	"context"
 	"errors"
-	"net"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
@@ -49,26 +48,10 @@ func Run(t *testing.T, open func(t *testing.T, store storage.Store) cache.Cache)
 }
 
 // Connect serves a cache on a socket until the test ends, and returns a client of it.
-func Connect(t testing.TB, served cache.Cache) *cache.Client {
+func Connect(t testing.TB, served cache.Cache) *hostside.CacheClient {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "cachetest") // t.TempDir can be too long for a socket
-	must(t, err)
-	path := filepath.Join(dir, "socket")
-	listener, err := net.Listen("unix", path)
-	must(t, err)
-	client, err := cache.Dial(path)
-	must(t, err)
-	ended := make(chan error, 1)
-	go func() { ended <- cache.ServeListener(t.Context(), listener, served) }()
-	t.Cleanup(func() { must(t, errors.Join(client.Close(), <-ended, os.RemoveAll(dir))) })
-	return client
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	socket, _ := suite.Serve(t, cache.ServeListener, served)
+	return suite.Dial(t, hostside.DialCache, socket)
 }
 
 type session struct {
@@ -83,20 +66,23 @@ type session struct {
 // put removes the key if value is nil.
 func (s *session) put(key string, value []byte) {
 	item, _, err := s.store.Get(s.ctx, key)
-	if must(s, err); value != nil || item.Revision != 0 {
-		_, err = s.store.Commit(s.ctx, storage.Write{Key: key, IfRevision: item.Revision, Value: value, Delete: value == nil})
-		must(s, err)
+	suite.Must(s, err)
+	if value != nil || item.Revision != 0 {
+		_, err = s.store.Commit(s.ctx, storage.Write{
+			Key: key, IfRevision: item.Revision, Value: value, Delete: value == nil,
+		})
+		suite.Must(s, err)
 	}
 }
 
 // caughtUp returns storage's revision once the cache no longer declines it.
 func (s *session) caughtUp() int64 {
 	revision, err := s.store.Revision(s.ctx)
-	must(s, err)
+	suite.Must(s, err)
 	for {
 		_, _, err := s.cache.Get(s.ctx, pods, pods+"a/first", revision)
 		if !errors.Is(err, cache.ErrNotHeld) {
-			must(s, err)
+			suite.Must(s, err)
 			return revision
 		}
 		time.Sleep(time.Millisecond)
@@ -106,7 +92,7 @@ func (s *session) caughtUp() int64 {
 // read joins a range's pages.
 func (s *session) read(request cache.RangeRequest) (all cache.Page) {
 	s.Helper()
-	must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
+	suite.Must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
 		all = cache.Page{Revision: page.Revision, Items: append(all.Items, page.Items...), Remaining: page.Remaining}
 		return nil
 	}))
@@ -116,12 +102,12 @@ func (s *session) read(request cache.RangeRequest) (all cache.Page) {
 // until returns a watcher's events up to revision, and closes it.
 func (s *session) until(revision int64, watcher storage.Watcher, err error) (events []storage.Event) {
 	s.Helper()
-	must(s, err)
+	suite.Must(s, err)
 	defer watcher.Close()
 	watcher.RequestProgress(revision)
 	for reached := int64(0); reached < revision; {
 		batch, err := watcher.Next()
-		must(s, err)
+		suite.Must(s, err)
 		if batch.Revision < reached {
 			s.Fatalf("the watch fell from revision %d to %d", reached, batch.Revision)
 		}

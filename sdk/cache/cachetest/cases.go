@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 func undecided(s *session) {
 	wanted := pod{labels: map[string]string{"app": "x"}, node: "n1"}
-	s.put(pods+"a/damaged", []byte("k8s\x00\xff"))
+	s.put(pods+"a/damaged", []byte(stored.Magic+"\xff"))
 	s.put(pods+"a/wanted", wanted.protobuf())
 	s.put(pods+"b/wanted", wanted.json())
 	damaged := s.caughtUp()
@@ -20,9 +22,11 @@ func undecided(s *session) {
 			{Labels: []cache.LabelRequirement{{Key: "app", Values: []string{"x"}}}},
 			{Fields: []cache.FieldRequirement{{Path: nodeName, Value: "n1"}}},
 		} {
-			request.Resource, request.Span, request.Revision, request.Exact, request.Limit = pods, storage.Prefix(pods), damaged, true, 1
+			request.Resource, request.Span = pods, storage.Prefix(pods)
+			request.Revision, request.Exact, request.Limit = damaged, true, 1
 			got := s.read(request)
-			if len(got.Items) != 2 || !got.Items[0].Undecided || got.Items[1].Undecided || got.Items[1].Key != pods+"a/wanted" {
+			if len(got.Items) != 2 || !got.Items[0].Undecided ||
+				got.Items[1].Undecided || got.Items[1].Key != pods+"a/wanted" {
 				s.Errorf("%+v gave %+v, want the damaged value as undecided and then one match", request, got)
 			}
 		}
@@ -46,7 +50,7 @@ func rangeIsASnapshot(s *session) {
 	want := s.fill()
 	request := cache.RangeRequest{Resource: pods, Span: storage.Prefix(pods + "big/"), Revision: s.caughtUp()}
 	got, pages := 0, 0
-	must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
+	suite.Must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
 		got, pages = got+len(page.Items), pages+1
 		s.put(fmt.Sprintf("%sbig/%02d", pods, want-pages), nil)
 		s.caughtUp()
@@ -63,16 +67,19 @@ func rangeIsASnapshot(s *session) {
 
 func quietResource(s *session) {
 	for _, key := range []string{pods + "a/busy", "/outside/the/prefix"} {
-		watcher, err := s.cache.Watch(s.ctx, secrets, storage.WatchRequest{Span: storage.Prefix(secrets), After: s.start})
+		watcher, err := s.cache.Watch(s.ctx, secrets, storage.WatchRequest{
+			Span: storage.Prefix(secrets), After: s.start,
+		})
 		s.put(key, pod{}.json())
 		present, revisionErr := s.store.Revision(s.ctx)
-		must(s, revisionErr)
+		suite.Must(s, revisionErr)
 		if events := s.until(present, watcher, err); len(events) > 0 {
 			s.Errorf("a watch of Secrets got %+v", events)
 		}
 		s.put(key, nil)
 		present = s.caughtUp()
-		if got := s.read(cache.RangeRequest{Resource: secrets, Span: storage.Prefix(secrets), Revision: present}); got.Revision != present || len(got.Items) > 0 {
+		got := s.read(cache.RangeRequest{Resource: secrets, Span: storage.Prefix(secrets), Revision: present})
+		if got.Revision != present || len(got.Items) > 0 {
 			s.Errorf("got %+v, want no Secrets at revision %d", got, present)
 		}
 	}

@@ -7,10 +7,10 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"google.golang.org/protobuf/encoding/protowire"
-
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 var nodeName = cache.Path{Names: []string{"spec", "nodeName"}, Numbers: []int32{2, 10}}
@@ -27,14 +27,13 @@ func (p pod) json() []byte {
 }
 
 func (p pod) protobuf() []byte {
-	field := func(to []byte, number protowire.Number, content []byte) []byte {
-		return protowire.AppendBytes(protowire.AppendTag(to, number, protowire.BytesType), content)
-	}
 	var metadata []byte
 	for key, value := range p.labels {
-		metadata = field(metadata, 11, field(field(nil, 1, []byte(key)), 2, []byte(value)))
+		metadata = stored.AppendEntry(metadata, stored.LabelsField, key, value)
 	}
-	return field([]byte("k8s\x00"), 2, field(field(nil, 1, metadata), 2, field(nil, 10, []byte(p.node))))
+	message := stored.AppendField(nil, stored.MetadataField, metadata)
+	message = stored.AppendField(message, 2, stored.AppendField(nil, 10, []byte(p.node)))
+	return stored.Wrap(stored.Type{APIVersion: "v1", Kind: "Pod"}, message)
 }
 
 func (p pod) meets(request cache.RangeRequest) bool {
@@ -59,7 +58,9 @@ func (m *model) pick(choices ...string) string { return choices[m.random.IntN(le
 func (m *model) key() string { return pods + m.pick("a/", "ab/", "b/") + m.pick("1", "2", "3", "4") }
 
 func (m *model) span() storage.Span {
-	return []storage.Span{storage.Prefix(pods), storage.Prefix(pods + "a/"), storage.Single(m.key()), storage.Prefix(pods).After(m.key())}[m.random.IntN(4)]
+	return []storage.Span{
+		storage.Prefix(pods), storage.Prefix(pods + "a/"), storage.Single(m.key()), storage.Prefix(pods).After(m.key()),
+	}[m.random.IntN(4)]
 }
 
 func (m *model) write() {
@@ -73,10 +74,14 @@ func (m *model) write() {
 }
 
 func (m *model) request(revision int64) cache.RangeRequest {
-	request := cache.RangeRequest{Resource: pods, Span: m.span(), Revision: revision, Exact: m.random.IntN(3) > 0, Limit: m.random.Int64N(4)}
+	request := cache.RangeRequest{
+		Resource: pods, Span: m.span(), Revision: revision, Exact: m.random.IntN(3) > 0, Limit: m.random.Int64N(4),
+	}
 	for range m.random.IntN(3) {
 		values := [][]string{nil, {""}, {"x"}, {"y"}, {"x", "y"}}[m.random.IntN(5)]
-		request.Labels = append(request.Labels, cache.LabelRequirement{Key: m.pick("app", "tier"), Values: values, Negated: m.random.IntN(4) == 0})
+		request.Labels = append(request.Labels, cache.LabelRequirement{
+			Key: m.pick("app", "tier"), Values: values, Negated: m.random.IntN(4) == 0,
+		})
 	}
 	if m.random.IntN(3) == 0 {
 		request.Fields = []cache.FieldRequirement{{Path: nodeName, Value: m.pick("", "n1")}}
@@ -90,7 +95,8 @@ func (m *model) checkRange(request cache.RangeRequest) {
 		m.Fatalf("%+v was read at revision %d", request, got.Revision)
 	}
 	var want cache.Page
-	must(m, m.store.Range(m.ctx, storage.RangeRequest{Span: request.Span, Revision: got.Revision}, func(page storage.Page) error {
+	whole := storage.RangeRequest{Span: request.Span, Revision: got.Revision}
+	suite.Must(m, m.store.Range(m.ctx, whole, func(page storage.Page) error {
 		for _, item := range page.Items {
 			if request.Limit > 0 && int64(len(want.Items)) == request.Limit {
 				want.Remaining++
@@ -112,9 +118,10 @@ func sameItem(a, b storage.Item) bool {
 
 func (m *model) checkGet(key string, present int64) {
 	got, revision, err := m.cache.Get(m.ctx, pods, key, present)
-	must(m, err)
+	suite.Must(m, err)
 	want, _, err := m.store.Get(m.ctx, key)
-	if must(m, err); revision != present || !sameItem(got, want) {
+	suite.Must(m, err)
+	if revision != present || !sameItem(got, want) {
 		m.Fatalf("got %+v at revision %d, want %+v at %d", got, revision, want, present)
 	}
 }

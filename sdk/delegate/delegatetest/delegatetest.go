@@ -6,16 +6,14 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 )
 
 // timeout bounds each check. Only one that fails spends it.
@@ -50,7 +48,7 @@ type session struct {
 	*testing.T
 	Subject
 	ctx    context.Context
-	client *delegate.Client
+	client *hostside.DelegateClient
 	// drain returns when the delegate's calls have all ended.
 	drain func() error
 }
@@ -59,25 +57,9 @@ func open(t *testing.T, subject Subject) *session {
 	ctx, cancel := context.WithTimeout(t.Context(), timeout)
 	t.Cleanup(cancel)
 	s := &session{T: t, Subject: subject, ctx: delegate.WithUser(ctx, delegate.User{Name: "tester"})}
-	dir, err := os.MkdirTemp("", "delegate") // The test's own folder may be too long for a socket.
-	s.must(err)
-	t.Cleanup(func() { s.must(os.RemoveAll(dir)) })
-	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
-	s.must(err)
-
-	serving, stop := context.WithCancel(context.Background())
-	ended := make(chan error, 1)
-	go func() { ended <- delegate.ServeListener(serving, listener, subject.Delegate) }()
-	s.drain = sync.OnceValue(func() error {
-		stop()
-		return <-ended
-	})
-	s.client, err = delegate.Dial(listener.Addr().String())
-	s.must(err)
-	t.Cleanup(func() {
-		s.must(s.client.Close())
-		s.must(s.drain())
-	})
+	var socket string
+	socket, s.drain = suite.Serve(t, delegate.ServeListener, subject.Delegate)
+	s.client = suite.Dial(t, hostside.DialDelegate, socket)
 	return s
 }
 
@@ -113,7 +95,9 @@ func (s *session) follow() func(what string, wanted func([]delegate.Route) bool)
 }
 
 func (s *session) owned(routes []delegate.Route) bool {
-	return slices.ContainsFunc(routes, func(route delegate.Route) bool { return route.API == s.API && !route.Local && !route.Stale })
+	return slices.ContainsFunc(routes, func(route delegate.Route) bool {
+		return route.API == s.API && !route.Local && !route.Stale
+	})
 }
 
 func (s *session) awaitAPI() []delegate.Route { return s.follow()("the API is current", s.owned) }
@@ -149,7 +133,8 @@ func (s *session) routesAreWellFormed() {
 		}
 		type entry struct{ Resource, Scope string }
 		var resources []entry
-		if err := json.Unmarshal(route.Resources, &resources); err != nil || !slices.Contains(resources, entry{s.Resource, "Cluster"}) {
+		err := json.Unmarshal(route.Resources, &resources)
+		if err != nil || !slices.Contains(resources, entry{s.Resource, "Cluster"}) {
 			s.Errorf("the resources of %s lack %s: %s", name, s.Resource, route.Resources)
 		}
 		if route.OpenAPIV3Hash != "" {
@@ -177,7 +162,8 @@ func (s *session) routeIsServed() {
 
 func (s *session) othersAreNotFound() {
 	s.awaitAPI()
-	for _, path := range []string{"/", "/apis/", "/api/v1/pods", "/apis/unowned.example.com/v1", s.root() + "0/" + s.Resource} {
+	paths := []string{"/", "/apis/", "/api/v1/pods", "/apis/unowned.example.com/v1", s.root() + "0/" + s.Resource}
+	for _, path := range paths {
 		s.get(s.ctx, path, http.StatusNotFound)
 	}
 }

@@ -133,7 +133,10 @@ func decidesAnyRequest(h *host) {
 		{User: "a\x00\n\"b", Groups: []string{""}, Verb: "get", Path: "/" + strings.Repeat("é", 1<<16)},
 		{User: "a", Verb: "list", Resource: "pods", ExpectedBytes: 1 << 50, Timeout: time.Minute},
 		{User: "a", Verb: "watch", Resource: "pods", LongRunning: true},
-		{User: "a", Verb: "create", Resource: "pods", Subresource: "exec", Namespace: "n", Name: "p", LongRunning: true},
+		{
+			User: "a", Verb: "create", Resource: "pods", Subresource: "exec",
+			Namespace: "n", Name: "p", LongRunning: true,
+		},
 	} {
 		c := h.ask(request)
 		if decided, _ := c.await(timeout); !decided {
@@ -197,7 +200,8 @@ func leaksNoSeat(h *host) {
 	random := rand.New(rand.NewPCG(1, 2))
 	var ends []func()
 	for range 2000 {
-		switch i := random.IntN(2*h.Seats + 8); {
+		i := random.IntN(2*h.Seats + 8)
+		switch {
 		case i < len(ends):
 			ends[i]()
 			ends = slices.Delete(ends, i, i+1)

@@ -1,5 +1,5 @@
 // Package calls carries many small concurrent calls over one bidirectional stream, which costs a
-// fraction of a gRPC call each. A contract supplies its own messages: Q is a call and A an answer.
+// fraction of a gRPC call each. Each contract has its own messages: Q is a call and A an answer.
 //
 // The server speaks first, so that nothing is sent to a process that is not serving. It answers
 // every call exactly once. When it drains it says so; the client then makes its new calls
@@ -12,9 +12,6 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"google.golang.org/grpc"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 )
@@ -26,24 +23,6 @@ var (
 	errUnsent = errors.New("not sent")
 )
 
-// Answer is a message that names the call it answers.
-type Answer interface{ GetId() uint64 }
-
-// ClientStream is the client's end of a contract's stream.
-type ClientStream[Q any, A Answer] interface {
-	Send(calls []Q, cancel []uint64) error
-	Recv() (answers []A, draining bool, err error)
-	CloseSend() error
-}
-
-// Protocol adapts a contract's messages.
-type Protocol[Q any, A Answer] struct {
-	// Open starts the stream.
-	Open func(context.Context, grpc.ClientConnInterface) (ClientStream[Q, A], error)
-	// Stamp writes the id and the time left, 0 for no limit, into a call.
-	Stamp func(call Q, id uint64, timeout time.Duration)
-}
-
 // Call is one call to make.
 type Call[Q any] struct {
 	Message Q
@@ -54,23 +33,23 @@ type Call[Q any] struct {
 }
 
 // Client makes calls to whichever process serves a link. Closing the link ends it.
-type Client[Q any, A Answer] struct {
+type Client[Q Question, A Answer] struct {
 	link     *link.Link
-	protocol Protocol[Q, A]
+	protocol *Protocol[Q, A]
 
 	mu     sync.Mutex
 	latest atomic.Pointer[opening[Q, A]]
 }
 
 // opening is one try at getting a session. Its fields are set before ready is closed.
-type opening[Q any, A Answer] struct {
+type opening[Q Question, A Answer] struct {
 	ready   chan struct{}
 	session *session[Q, A]
 	err     error
 }
 
 // NewClient returns a client that opens its stream on the first call.
-func NewClient[Q any, A Answer](l *link.Link, protocol Protocol[Q, A]) *Client[Q, A] {
+func NewClient[Q Question, A Answer](l *link.Link, protocol *Protocol[Q, A]) *Client[Q, A] {
 	return &Client[Q, A]{link: l, protocol: protocol}
 }
 

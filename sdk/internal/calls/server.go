@@ -8,34 +8,24 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 )
 
 // maxIdleWorkers bounds the goroutines kept between calls, whose grown stacks are worth reusing.
 const maxIdleWorkers = 64
 
-// Request is a message that carries a call.
-type Request interface {
-	GetId() uint64
-	GetTimeoutNanos() int64
-}
-
-// ServerStream is the server's end of a contract's stream.
-type ServerStream[Q Request, A any] interface {
-	Context() context.Context
-	Recv() (calls []Q, cancel []uint64, err error)
-	Send(answers []A, draining bool) error
-}
-
 // Handler runs one call. It returns the answer, with the call's id in it, and roughly its size.
-type Handler[Q Request, A any] func(ctx context.Context, call Q) (answer A, size int)
+type Handler[Q Question, A Answer] func(ctx context.Context, call Q) (answer A, size int)
 
-type server[Q Request, A any] struct {
-	stream  ServerStream[Q, A]
-	handle  Handler[Q, A]
-	jobs    chan job[Q]
-	idle    atomic.Int32
-	workers sync.WaitGroup
+type server[Q Question, A Answer] struct {
+	protocol *Protocol[Q, A]
+	stream   grpc.ServerStream
+	handle   Handler[Q, A]
+	jobs     chan job[Q]
+	idle     atomic.Int32
+	workers  sync.WaitGroup
 
 	mu       sync.Mutex
 	running  map[uint64]context.CancelFunc
@@ -45,17 +35,19 @@ type server[Q Request, A any] struct {
 	sending  bool
 }
 
-type job[Q Request] struct {
+type job[Q Question] struct {
 	ctx  context.Context
 	call Q
 }
 
 // Serve answers a stream's calls, concurrently, until the client closes its side or goes away.
-func Serve[Q Request, A any](draining <-chan struct{}, stream ServerStream[Q, A], handle Handler[Q, A]) error {
-	if err := stream.Send(nil, false); err != nil {
+func (p *Protocol[Q, A]) Serve(stream grpc.ServerStream, draining <-chan struct{}, handle Handler[Q, A]) error {
+	if err := stream.SendMsg(p.response(nil, false)); err != nil {
 		return err
 	}
-	s := &server[Q, A]{stream: stream, handle: handle, jobs: make(chan job[Q]), running: map[uint64]context.CancelFunc{}}
+	s := &server[Q, A]{
+		protocol: p, stream: stream, handle: handle, jobs: make(chan job[Q]), running: map[uint64]context.CancelFunc{},
+	}
 	ended := make(chan struct{})
 	s.workers.Go(func() {
 		select {
@@ -76,17 +68,18 @@ func Serve[Q Request, A any](draining <-chan struct{}, stream ServerStream[Q, A]
 
 func (s *server[Q, A]) read() error {
 	for {
-		calls, cancels, err := s.stream.Recv()
+		request := s.protocol.request(nil, nil)
+		err := s.stream.RecvMsg(request)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		for _, call := range calls {
+		for _, call := range request.GetCalls() {
 			s.start(call)
 		}
-		for _, id := range cancels {
+		for _, id := range request.GetCancel() {
 			s.mu.Lock()
 			cancel := s.running[id]
 			s.mu.Unlock()
@@ -154,7 +147,7 @@ func (s *server[Q, A]) flushLocked() {
 		s.answers, s.announce = append([]A(nil), s.answers[count:]...), false
 		s.sizes = s.sizes[:copy(s.sizes, s.sizes[count:])]
 		s.mu.Unlock()
-		_ = s.stream.Send(answers, draining) // a broken stream shows in Recv
+		_ = s.stream.SendMsg(s.protocol.response(answers, draining)) // a broken stream shows in Recv
 		s.mu.Lock()
 	}
 	s.sending = false

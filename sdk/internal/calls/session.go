@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
+
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 )
 
@@ -15,10 +17,10 @@ import (
 const callOverhead = 64
 
 // session is one stream to one process.
-type session[Q any, A Answer] struct {
-	stream ClientStream[Q, A]
-	stamp  func(Q, uint64, time.Duration)
-	wake   chan struct{} // tells the writer to look again
+type session[Q Question, A Answer] struct {
+	protocol *Protocol[Q, A]
+	stream   grpc.ClientStream
+	wake     chan struct{} // tells the writer to look again
 
 	mu      sync.Mutex
 	idle    sync.Cond // signals that sending became false
@@ -30,7 +32,7 @@ type session[Q any, A Answer] struct {
 	closed  bool                      // takes no more calls
 }
 
-type pending[Q any, A Answer] struct {
+type pending[Q Question, A Answer] struct {
 	call     Call[Q]
 	id       uint64
 	deadline time.Time
@@ -39,17 +41,19 @@ type pending[Q any, A Answer] struct {
 	err      error
 }
 
-func openSession[Q any, A Answer](conn *link.Conn, protocol Protocol[Q, A]) (*session[Q, A], error) {
+func openSession[Q Question, A Answer](conn *link.Conn, protocol *Protocol[Q, A]) (*session[Q, A], error) {
 	ctx, cancel := context.WithCancel(context.Background())
-	stream, err := protocol.Open(ctx, conn)
+	stream, err := conn.NewStream(ctx, link.BothWays, protocol.method)
 	if err == nil {
-		_, _, err = stream.Recv()
+		err = stream.RecvMsg(protocol.response(nil, false))
 	}
 	if err != nil {
 		cancel()
 		return nil, err
 	}
-	s := &session[Q, A]{stream: stream, stamp: protocol.Stamp, wake: make(chan struct{}, 1), sent: map[uint64]*pending[Q, A]{}}
+	s := &session[Q, A]{
+		protocol: protocol, stream: stream, wake: make(chan struct{}, 1), sent: map[uint64]*pending[Q, A]{},
+	}
 	s.idle.L = &s.mu
 	conn.Hold()
 	go s.write()
@@ -145,7 +149,7 @@ func (s *session[Q, A]) sendLocked() {
 		if !p.deadline.IsZero() {
 			timeout = max(time.Until(p.deadline), 1)
 		}
-		s.stamp(p.call.Message, p.id, timeout)
+		s.protocol.stamp(p.call.Message, p.id, timeout)
 		messages = append(messages, p.call.Message)
 		s.sent[p.id] = p
 	}
@@ -155,7 +159,7 @@ func (s *session[Q, A]) sendLocked() {
 
 	s.sending = true
 	s.mu.Unlock()
-	_ = s.stream.Send(messages, cancels) // a broken stream shows in Recv
+	_ = s.stream.SendMsg(s.protocol.request(messages, cancels)) // a broken stream shows in Recv
 	s.mu.Lock()
 	s.sending = false
 	s.idle.Signal()
@@ -163,12 +167,14 @@ func (s *session[Q, A]) sendLocked() {
 
 func (s *session[Q, A]) read(conn *link.Conn) {
 	for {
-		answers, draining, err := s.stream.Recv()
+		response := s.protocol.response(nil, false)
+		err := s.stream.RecvMsg(response)
+		draining := response.GetDraining()
 		if draining || err != nil {
 			conn.Retire()
 		}
 		s.mu.Lock()
-		for _, answer := range answers {
+		for _, answer := range response.GetAnswers() {
 			if p := s.sent[answer.GetId()]; p != nil {
 				delete(s.sent, p.id)
 				p.answer = answer

@@ -20,6 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // BatchBytes is the size at which senders start a new message.
@@ -42,6 +43,9 @@ var (
 	errClosed = fmt.Errorf("%w: the client is closed", ErrUnreachable)
 )
 
+// BothWays describes a bidirectional stream to Conn.NewStream.
+var BothWays = &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}
+
 // Link hands out connections to one socket path. It dials only when one is wanted.
 type Link struct {
 	path  string
@@ -54,13 +58,18 @@ type Link struct {
 	current *Conn
 	open    map[*Conn]struct{}
 	dialed  chan struct{} // non-nil while a dial is under way, and closed when it ends
-	backoff time.Duration
+	// pause precedes the next dial. It is 0 for the first, and after a process that did some work.
+	pause   time.Duration
+	backoff retry.Backoff
 }
 
 // New returns a link to the Unix socket at path.
 func New(path string) *Link {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &Link{path: path, ctx: ctx, close: cancel, open: map[*Conn]struct{}{}}
+	return &Link{
+		path: path, ctx: ctx, close: cancel, open: map[*Conn]struct{}{},
+		backoff: retry.Backoff{First: minBackoff, Max: maxBackoff},
+	}
 }
 
 // NewFailFast returns a link whose Do fails with ErrUnreachable instead of trying again, for
@@ -140,7 +149,7 @@ func (l *Link) acquire(ctx context.Context) (*Conn, error) {
 		}
 		if l.dialed == nil {
 			l.dialed = make(chan struct{})
-			go l.dial(l.backoff)
+			go l.dial(l.pause)
 		}
 		dialed := l.dialed
 		l.mu.Unlock()
@@ -152,16 +161,13 @@ func (l *Link) acquire(ctx context.Context) (*Conn, error) {
 }
 
 // dial makes one new connection on behalf of all who wait. Its first use shows whether it works.
-func (l *Link) dial(delay time.Duration) {
-	select {
-	case <-time.After(delay):
-	case <-l.ctx.Done():
-	}
+func (l *Link) dial(pause time.Duration) {
+	retry.Sleep(l.ctx, pause)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.dialed)
 	l.dialed = nil
-	l.backoff = min(max(delay+delay/2, minBackoff), maxBackoff)
+	l.pause = l.backoff.Next()
 	if l.ctx.Err() == nil {
 		l.current = l.connect()
 		l.open[l.current] = struct{}{}
@@ -220,7 +226,8 @@ func (c *Conn) Retire() {
 	}
 	c.link.current = nil
 	if c.served.Load() {
-		c.link.backoff = 0
+		c.link.pause = 0
+		c.link.backoff.Reset()
 	}
 }
 

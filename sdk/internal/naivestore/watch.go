@@ -52,7 +52,8 @@ func (w *watcher) look() (batch storage.Batch, due bool, err error) {
 	}
 	w.after = max(w.after, w.store.revision)
 	batch.Revision = w.after
-	due = len(batch.Events) > 0 || slices.ContainsFunc(w.wanted, func(wanted int64) bool { return w.returned < wanted && wanted <= w.after })
+	reached := func(wanted int64) bool { return w.returned < wanted && wanted <= w.after }
+	due = len(batch.Events) > 0 || slices.ContainsFunc(w.wanted, reached)
 	if due {
 		w.returned = w.after
 	}

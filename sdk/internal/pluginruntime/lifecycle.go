@@ -14,19 +14,20 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
-	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // lifecycle answers the lifecycle contract from a plugin's definition.
 type lifecycle[Config, Service any] struct {
-	bulkheadv1.UnimplementedLifecycleServiceServer
+	pb.UnimplementedLifecycleServiceServer
 
 	definition plugin.Definition[Config, Service]
 	contracts  []Contract[Service]
 	logger     hclog.Logger
 	metrics    *prometheus.Registry
-	slot       *Slot[Service]
+	gate       *Gate[Service]
 
 	startCalled, stopCalled atomic.Bool
 	running                 atomic.Pointer[running[Service]]
@@ -38,24 +39,26 @@ type running[Service any] struct {
 	hooks, loops, tasks jobs
 }
 
-func newLifecycle[Config, Service any](definition plugin.Definition[Config, Service], contracts []Contract[Service], logger hclog.Logger) *lifecycle[Config, Service] {
+func newLifecycle[Config, Service any](
+	definition plugin.Definition[Config, Service], contracts []Contract[Service], logger hclog.Logger,
+) *lifecycle[Config, Service] {
 	metrics := prometheus.NewRegistry()
 	// Under their usual names these would be summed with the host's by every existing dashboard.
 	prometheus.WrapRegistererWithPrefix("bulkhead_plugin_", metrics).MustRegister(
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	slot := newSlot[Service]()
-	slot.logger = logger
-	return &lifecycle[Config, Service]{definition: definition, contracts: contracts, logger: logger, metrics: metrics, slot: slot}
-}
-
-func (l *lifecycle[Config, Service]) register(server grpc.ServiceRegistrar) {
-	bulkheadv1.RegisterLifecycleServiceServer(server, l)
-	for _, contract := range l.contracts {
-		contract.Register(server, l.slot)
+	return &lifecycle[Config, Service]{
+		definition: definition, contracts: contracts, logger: logger, metrics: metrics, gate: newGate[Service](logger),
 	}
 }
 
-func (l *lifecycle[Config, Service]) validConfig(encoded []byte, resources []plugin.Resource) (Config, error) {
+func (l *lifecycle[C, S]) register(server grpc.ServiceRegistrar) {
+	pb.RegisterLifecycleServiceServer(server, l)
+	for _, contract := range l.contracts {
+		contract.Register(server, l.gate)
+	}
+}
+
+func (l *lifecycle[C, S]) validConfig(encoded []byte, resources []plugin.Resource) (C, error) {
 	config, err := DecodeConfig(l.definition.Defaults, encoded)
 	if err == nil && l.definition.Validate != nil {
 		err = l.definition.Validate(config)
@@ -69,15 +72,15 @@ func (l *lifecycle[Config, Service]) validConfig(encoded []byte, resources []plu
 	return config, nil
 }
 
-func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkheadv1.DescribeRequest) (*bulkheadv1.DescribeResponse, error) {
-	response := &bulkheadv1.DescribeResponse{Name: l.definition.Name, Version: l.definition.Version}
+func (l *lifecycle[C, S]) Describe(_ context.Context, request *pb.DescribeRequest) (*pb.DescribeResponse, error) {
+	response := &pb.DescribeResponse{Name: l.definition.Name, Version: l.definition.Version}
 	for _, contract := range l.contracts {
 		response.Contracts = append(response.Contracts, contract.Name)
 	}
 	if config, err := l.validConfig(request.GetConfig(), nil); err == nil {
 		response.Exclusive = l.definition.Exclusive != nil && l.definition.Exclusive(config)
 		if l.definition.Store != nil {
-			response.Store = Text(l.definition.Store(config))
+			response.Store = wire.Text(l.definition.Store(config))
 		}
 		if l.definition.Files != nil {
 			response.Files = l.definition.Files(config)
@@ -86,12 +89,12 @@ func (l *lifecycle[Config, Service]) Describe(_ context.Context, request *bulkhe
 	return response, nil
 }
 
-func (l *lifecycle[Config, Service]) Validate(_ context.Context, request *bulkheadv1.ValidateRequest) (*bulkheadv1.ValidateResponse, error) {
+func (l *lifecycle[C, S]) Validate(_ context.Context, request *pb.ValidateRequest) (*pb.ValidateResponse, error) {
 	_, err := l.validConfig(request.GetConfig(), resourcesOf(request.GetResources()))
-	return &bulkheadv1.ValidateResponse{}, err
+	return &pb.ValidateResponse{}, err
 }
 
-func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkheadv1.StartRequest) (*bulkheadv1.StartResponse, error) {
+func (l *lifecycle[C, S]) Start(ctx context.Context, request *pb.StartRequest) (*pb.StartResponse, error) {
 	resources := resourcesOf(request.GetResources())
 	config, err := l.validConfig(request.GetConfig(), resources)
 	if err != nil {
@@ -111,14 +114,18 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 		StorageSocket: request.GetStorageSocket(),
 		StoragePrefix: request.GetStoragePrefix(),
 		Resources:     resources,
-		API:           plugin.API{Socket: request.GetApiSocket(), User: request.GetApiUser(), Token: request.GetApiToken()},
-		Host:          plugin.Host{ID: request.GetHostId(), Address: request.GetHostAddress(), CAFile: request.GetHostCaFile()},
+		API: plugin.API{
+			Socket: request.GetApiSocket(), User: request.GetApiUser(), Token: request.GetApiToken(),
+		},
+		Host: plugin.Host{
+			ID: request.GetHostId(), Address: request.GetHostAddress(), CAFile: request.GetHostCaFile(),
+		},
 	}, config)
 	if err != nil {
 		return nil, ownError(err)
 	}
 
-	started := &running[Service]{Instance: instance, hooks: jobs{}, loops: jobs{}, tasks: jobs{}}
+	started := &running[S]{Instance: instance, hooks: jobs{}, loops: jobs{}, tasks: jobs{}}
 	l.running.Store(started) // first, so that Stop releases a plugin whose declarations are refused
 	response, err := started.declare()
 	if err != nil {
@@ -129,13 +136,13 @@ func (l *lifecycle[Config, Service]) Start(ctx context.Context, request *bulkhea
 			"bulkhead-%s has the task %q, and this host is too old to run tasks: upgrade the bulkhead executable",
 			l.definition.Name, instance.Tasks[0].Name)
 	}
-	l.slot.open(instance.Service)
+	l.gate.open(instance.Service)
 	return response, nil
 }
 
-func resourcesOf(wire []*bulkheadv1.Resource) []plugin.Resource {
+func resourcesOf(table []*pb.Resource) []plugin.Resource {
 	var resources []plugin.Resource
-	for _, r := range wire {
+	for _, r := range table {
 		resources = append(resources, plugin.Resource{
 			Group: r.GetGroup(), Version: r.GetVersion(), Plural: r.GetPlural(), Kind: r.GetKind(),
 			Namespaced: r.GetNamespaced(), KeyPrefix: r.GetKeyPrefix(),
@@ -144,13 +151,13 @@ func resourcesOf(wire []*bulkheadv1.Resource) []plugin.Resource {
 	return resources
 }
 
-func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
-	response := &bulkheadv1.StartResponse{StoreId: Text(r.StoreID), Private: r.Private}
+func (r *running[Service]) declare() (*pb.StartResponse, error) {
+	response := &pb.StartResponse{StoreId: wire.Text(r.StoreID), Private: r.Private}
 	for _, hook := range r.Hooks {
 		if err := r.hooks.add(hook.Name, hook.Run); err != nil {
 			return nil, fmt.Errorf("hook %q %w", hook.Name, err)
 		}
-		response.Hooks = append(response.Hooks, &bulkheadv1.Hook{Name: hook.Name, GatesReadiness: hook.GatesReadiness})
+		response.Hooks = append(response.Hooks, &pb.Hook{Name: hook.Name, GatesReadiness: hook.GatesReadiness})
 	}
 	for _, loop := range r.Loops {
 		if err := r.loops.add(loop.Name, loop.Run); err != nil {
@@ -159,75 +166,69 @@ func (r *running[Service]) declare() (*bulkheadv1.StartResponse, error) {
 		if loop.Interval <= 0 {
 			return nil, fmt.Errorf("loop %q needs a positive interval", loop.Name)
 		}
-		response.Loops = append(response.Loops, &bulkheadv1.Loop{Name: loop.Name, IntervalNanos: int64(loop.Interval)})
+		response.Loops = append(response.Loops, &pb.Loop{Name: loop.Name, IntervalNanos: int64(loop.Interval)})
 	}
 	for _, task := range r.Tasks {
 		if err := r.tasks.add(task.Name, task.Run); err != nil {
 			return nil, fmt.Errorf("task %q %w", task.Name, err)
 		}
-		response.Tasks = append(response.Tasks, &bulkheadv1.Task{Name: task.Name})
+		response.Tasks = append(response.Tasks, &pb.Task{Name: task.Name})
 	}
 	return response, nil
 }
 
-func (l *lifecycle[Config, Service]) RunHook(ctx context.Context, request *bulkheadv1.RunHookRequest) (*bulkheadv1.RunHookResponse, error) {
-	if err := l.slot.admit(); err != nil {
+func (l *lifecycle[C, S]) RunHook(ctx context.Context, request *pb.RunHookRequest) (*pb.RunHookResponse, error) {
+	if err := l.gate.admit(); err != nil {
 		return nil, err
 	}
-	defer l.slot.inFlight.Done()
-	return &bulkheadv1.RunHookResponse{}, l.running.Load().hooks.run(ctx, request.GetName())
+	defer l.gate.inFlight.Done()
+	return &pb.RunHookResponse{}, l.running.Load().hooks.run(ctx, request.GetName())
 }
 
-func (l *lifecycle[Config, Service]) RunLoop(ctx context.Context, request *bulkheadv1.RunLoopRequest) (*bulkheadv1.RunLoopResponse, error) {
-	if err := l.slot.admit(); err != nil {
+func (l *lifecycle[C, S]) RunLoop(ctx context.Context, request *pb.RunLoopRequest) (*pb.RunLoopResponse, error) {
+	if err := l.gate.admit(); err != nil {
 		return nil, err
 	}
-	defer l.slot.inFlight.Done()
-	return &bulkheadv1.RunLoopResponse{}, l.running.Load().loops.run(ctx, request.GetName())
+	defer l.gate.inFlight.Done()
+	return &pb.RunLoopResponse{}, l.running.Load().loops.run(ctx, request.GetName())
 }
 
-func (l *lifecycle[Config, Service]) RunTask(ctx context.Context, request *bulkheadv1.RunTaskRequest) (*bulkheadv1.RunTaskResponse, error) {
-	if err := l.slot.admit(); err != nil {
+func (l *lifecycle[C, S]) RunTask(ctx context.Context, request *pb.RunTaskRequest) (*pb.RunTaskResponse, error) {
+	if err := l.gate.admit(); err != nil {
 		return nil, err
 	}
-	defer l.slot.inFlight.Done()
-	// A drain waits for this call, which would not end by itself.
-	ctx, cancel := context.WithCancel(ctx)
+	defer l.gate.inFlight.Done()
+	ctx, cancel := l.gate.UntilDrain(ctx) // A drain waits for this call, which would not end by itself.
 	defer cancel()
-	go func() {
-		select {
-		case <-l.slot.Draining():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	return &bulkheadv1.RunTaskResponse{}, l.running.Load().tasks.run(ctx, request.GetName())
+	return &pb.RunTaskResponse{}, l.running.Load().tasks.run(ctx, request.GetName())
 }
 
-func (l *lifecycle[Config, Service]) Status(ctx context.Context, _ *bulkheadv1.StatusRequest) (*bulkheadv1.StatusResponse, error) {
-	if err := l.slot.admit(); err != nil {
+func (l *lifecycle[C, S]) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
+	if err := l.gate.admit(); err != nil {
 		return nil, err
 	}
-	defer l.slot.inFlight.Done()
-	response := &bulkheadv1.StatusResponse{}
+	defer l.gate.inFlight.Done()
+	response := &pb.StatusResponse{}
 	if details := l.running.Load().Details; details != nil {
 		for _, detail := range details(ctx) {
-			response.Details = append(response.Details, &bulkheadv1.Detail{Name: Text(detail.Name), Value: Text(detail.Value)})
+			response.Details = append(response.Details, &pb.Detail{
+				Name: wire.Text(detail.Name), Value: wire.Text(detail.Value),
+			})
 		}
 	}
 	return response, nil
 }
 
-func (l *lifecycle[Config, Service]) Metrics(context.Context, *bulkheadv1.MetricsRequest) (*bulkheadv1.MetricsResponse, error) {
-	if err := l.slot.admit(); err != nil {
+func (l *lifecycle[C, S]) Metrics(context.Context, *pb.MetricsRequest) (*pb.MetricsResponse, error) {
+	if err := l.gate.admit(); err != nil {
 		return nil, err
 	}
-	defer l.slot.inFlight.Done()
+	defer l.gate.inFlight.Done()
 	families, err := l.metrics.Gather()
 	if err != nil {
 		l.logger.Warn("some metrics could not be collected", "error", err)
 	}
-	response := &bulkheadv1.MetricsResponse{}
+	response := &pb.MetricsResponse{}
 	for _, family := range families {
 		encoded, err := proto.Marshal(family)
 		if err != nil {
@@ -238,34 +239,37 @@ func (l *lifecycle[Config, Service]) Metrics(context.Context, *bulkheadv1.Metric
 	return response, nil
 }
 
-func (l *lifecycle[Config, Service]) Drain(ctx context.Context, _ *bulkheadv1.DrainRequest) (*bulkheadv1.DrainResponse, error) {
+func (l *lifecycle[C, S]) Drain(ctx context.Context, _ *pb.DrainRequest) (*pb.DrainResponse, error) {
+	first := l.gate.shut()
 	var err error
-	if started := l.running.Load(); l.slot.shut() && started != nil && started.Drain != nil {
+	if started := l.running.Load(); first && started != nil && started.Drain != nil {
 		err = started.Drain(ctx)
 	}
-	return &bulkheadv1.DrainResponse{}, ownError(errors.Join(err, l.slot.awaitIdle(ctx)))
+	return &pb.DrainResponse{}, ownError(errors.Join(err, l.gate.drain(ctx)))
 }
 
-func (l *lifecycle[Config, Service]) Stop(ctx context.Context, _ *bulkheadv1.StopRequest) (*bulkheadv1.StopResponse, error) {
-	l.slot.shut()
+func (l *lifecycle[C, S]) Stop(ctx context.Context, _ *pb.StopRequest) (*pb.StopResponse, error) {
+	l.gate.shut()
 	var err error
 	if started := l.running.Load(); started != nil && started.Stop != nil && !l.stopCalled.Swap(true) {
 		err = started.Stop(ctx)
 	}
-	return &bulkheadv1.StopResponse{}, ownError(err)
+	return &pb.StopResponse{}, ownError(err)
 }
 
-func (l *lifecycle[Config, Service]) SetLogLevel(_ context.Context, request *bulkheadv1.SetLogLevelRequest) (*bulkheadv1.SetLogLevelResponse, error) {
+func (l *lifecycle[C, S]) SetLogLevel(
+	_ context.Context, request *pb.SetLogLevelRequest,
+) (*pb.SetLogLevelResponse, error) {
 	level := hclog.LevelFromString(request.GetLevel())
 	if level == hclog.NoLevel {
 		return nil, status.Errorf(codes.InvalidArgument, "%q is not a log level", request.GetLevel())
 	}
 	l.logger.SetLevel(level)
-	return &bulkheadv1.SetLogLevelResponse{}, nil
+	return &pb.SetLogLevelResponse{}, nil
 }
 
-func (l *lifecycle[Config, Service]) Ping(context.Context, *bulkheadv1.PingRequest) (*bulkheadv1.PingResponse, error) {
-	return &bulkheadv1.PingResponse{}, nil
+func (l *lifecycle[C, S]) Ping(context.Context, *pb.PingRequest) (*pb.PingResponse, error) {
+	return &pb.PingResponse{}, nil
 }
 
 // ownError hides any gRPC code inside an author's error, such as that of a database that is down,

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,7 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
-	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -30,16 +31,17 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // the plugin drains.
 var greeter = Contract[string]{
 	Name: "greeter",
-	Register: func(server grpc.ServiceRegistrar, slot *Slot[string]) {
+	Register: func(server grpc.ServiceRegistrar, gate *Gate[string]) {
+		greet := func(_ any, stream grpc.ServerStream) error {
+			if err := stream.SendMsg(wrapperspb.String(gate.Service())); err != nil {
+				return err
+			}
+			<-gate.Draining()
+			return stream.SendMsg(wrapperspb.String("goodbye"))
+		}
 		server.RegisterService(&grpc.ServiceDesc{
 			ServiceName: "bulkhead.test.Greeter",
-			Streams: []grpc.StreamDesc{{StreamName: "Greet", ServerStreams: true, Handler: func(_ any, stream grpc.ServerStream) error {
-				if err := stream.SendMsg(wrapperspb.String(slot.Service())); err != nil {
-					return err
-				}
-				<-slot.Draining()
-				return stream.SendMsg(wrapperspb.String("goodbye"))
-			}}},
+			Streams:     []grpc.StreamDesc{{StreamName: "Greet", ServerStreams: true, Handler: greet}},
 		}, nil)
 	},
 }
@@ -52,15 +54,16 @@ func serveInstance(t *testing.T, instance plugin.Instance[string]) *grpc.ClientC
 			return instance, nil
 		},
 	}, []Contract[string]{greeter}, hclog.NewNullLogger())
-	server := newServer(lifecycle.slot)
+	server := newServer(lifecycle.gate)
 	lifecycle.register(server)
 
-	dir, err := os.MkdirTemp("", "harness") // a test's own folder can be too long for a socket
+	dir, err := os.MkdirTemp("", "lifecycle") // a test's own folder can be too long for a socket
 	must(t, err)
 	listener, err := net.Listen("unix", filepath.Join(dir, "socket"))
 	must(t, err)
 	go func() { _ = server.Serve(listener) }()
-	connection, err := grpc.NewClient("unix:"+listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()),
+	connection, err := grpc.NewClient("unix:"+listener.Addr().String(),
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(MaxMessageBytes)))
 	must(t, err)
 	t.Cleanup(func() {
@@ -73,10 +76,11 @@ func serveInstance(t *testing.T, instance plugin.Instance[string]) *grpc.ClientC
 func TestContractServesFromStartUntilDrain(t *testing.T) {
 	greeting := strings.Repeat("hello", 1<<20) // more than gRPC allows by default
 	connection := serveInstance(t, plugin.Instance[string]{Service: greeting})
-	client := bulkheadv1.NewLifecycleServiceClient(connection)
+	client := pb.NewLifecycleServiceClient(connection)
 	var message wrapperspb.StringValue
 	greet := func() (grpc.ClientStream, error) {
-		stream, err := connection.NewStream(t.Context(), &grpc.StreamDesc{ServerStreams: true}, "/bulkhead.test.Greeter/Greet")
+		stream, err := connection.NewStream(t.Context(),
+			&grpc.StreamDesc{ServerStreams: true}, "/bulkhead.test.Greeter/Greet")
 		must(t, err)
 		return stream, stream.RecvMsg(&message)
 	}
@@ -84,9 +88,9 @@ func TestContractServesFromStartUntilDrain(t *testing.T) {
 	if _, err := greet(); !Refused(err) {
 		t.Errorf("before Start: %v", err)
 	}
-	_, err := client.Start(t.Context(), &bulkheadv1.StartRequest{})
+	_, err := client.Start(t.Context(), &pb.StartRequest{})
 	must(t, err)
-	if _, err := client.Start(t.Context(), &bulkheadv1.StartRequest{}); status.Code(err) != codes.FailedPrecondition {
+	if _, err := client.Start(t.Context(), &pb.StartRequest{}); status.Code(err) != codes.FailedPrecondition {
 		t.Errorf("second Start: %v", err)
 	}
 	stream, err := greet()
@@ -94,7 +98,7 @@ func TestContractServesFromStartUntilDrain(t *testing.T) {
 		t.Fatalf("after Start: %d bytes, %v", len(message.GetValue()), err)
 	}
 
-	_, err = client.Drain(t.Context(), &bulkheadv1.DrainRequest{})
+	_, err = client.Drain(t.Context(), &pb.DrainRequest{})
 	must(t, err)
 	if err := stream.RecvMsg(&message); err != nil || message.GetValue() != "goodbye" {
 		t.Errorf("the open stream did not end cleanly: %v", err)
@@ -108,10 +112,12 @@ func TestContractServesFromStartUntilDrain(t *testing.T) {
 }
 
 func TestDescribeDependsOnTheConfig(t *testing.T) {
-	client := bulkheadv1.NewLifecycleServiceClient(serveInstance(t, plugin.Instance[string]{}))
-	for config, exclusive := range map[string]bool{`{"on":true}`: true, `{"on":false}`: false, `{"on":true,"z":1}`: false} {
-		got, err := client.Describe(t.Context(), &bulkheadv1.DescribeRequest{Config: []byte(config)})
-		if got.GetName() != "sample" || got.GetExclusive() != exclusive || !slices.Equal(got.GetContracts(), []string{"greeter"}) {
+	client := pb.NewLifecycleServiceClient(serveInstance(t, plugin.Instance[string]{}))
+	configs := map[string]bool{`{"on":true}`: true, `{"on":false}`: false, `{"on":true,"z":1}`: false}
+	for config, exclusive := range configs {
+		got, err := client.Describe(t.Context(), &pb.DescribeRequest{Config: []byte(config)})
+		if got.GetName() != "sample" || got.GetExclusive() != exclusive ||
+			!slices.Equal(got.GetContracts(), []string{"greeter"}) {
 			t.Errorf("%s: %v, %v", config, got, err)
 		}
 	}
@@ -120,32 +126,90 @@ func TestDescribeDependsOnTheConfig(t *testing.T) {
 func TestStartRefusesBadDeclarations(t *testing.T) {
 	run := func(context.Context) error { return nil }
 	for want, instance := range map[string]plugin.Instance[string]{
-		`hook "a" is declared twice`:         {Hooks: []plugin.Hook{{Name: "a", Run: run}, {Name: "a", Run: run}}},
-		`hook "a b" needs a name`:            {Hooks: []plugin.Hook{{Name: "a b", Run: run}}},
-		`hook "a" has no Run function`:       {Hooks: []plugin.Hook{{Name: "a"}}},
-		`loop "a" needs a positive interval`: {Loops: []plugin.Loop{{Name: "a", Run: run}}},
+		`hook "a" is declared twice`:   {Hooks: []plugin.Hook{{Name: "a", Run: run}, {Name: "a", Run: run}}},
+		`hook "a b" needs a name`:      {Hooks: []plugin.Hook{{Name: "a b", Run: run}}},
+		`hook "a" has no Run function`: {Hooks: []plugin.Hook{{Name: "a"}}},
+		`task "a" has no Run function`: {Tasks: []plugin.Task{{Name: "a"}}},
+		// As a host from before tasks does, the request below does not say that it runs them.
+		`bulkhead-sample has the task "a", and this host is too old`: {Tasks: []plugin.Task{{Name: "a", Run: run}}},
+		`loop "a" needs a positive interval`:                         {Loops: []plugin.Loop{{Name: "a", Run: run}}},
 	} {
-		_, err := bulkheadv1.NewLifecycleServiceClient(serveInstance(t, instance)).Start(t.Context(), &bulkheadv1.StartRequest{})
+		_, err := pb.NewLifecycleServiceClient(serveInstance(t, instance)).Start(t.Context(), &pb.StartRequest{})
 		if got := status.Convert(err).Message(); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
+func TestADrainEndsATaskAndWaitsForIt(t *testing.T) {
+	began := make(chan struct{})
+	var ended atomic.Bool
+	follow := plugin.Task{Name: "follow", Run: func(ctx context.Context) error {
+		close(began)
+		<-ctx.Done()
+		ended.Store(true)
+		return nil
+	}}
+	client := pb.NewLifecycleServiceClient(serveInstance(t, plugin.Instance[string]{Tasks: []plugin.Task{follow}}))
+	started, err := client.Start(t.Context(), &pb.StartRequest{RunsTasks: true})
+	if tasks := started.GetTasks(); len(tasks) != 1 || tasks[0].GetName() != "follow" {
+		t.Fatalf("Start declared %v, with the error %v", tasks, err)
+	}
+	go func() { _, _ = client.RunTask(t.Context(), &pb.RunTaskRequest{Name: "follow"}) }()
+	<-began
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if _, err := client.Drain(ctx, &pb.DrainRequest{}); err != nil || !ended.Load() {
+		t.Errorf("Drain gave %v, and the task had ended: %t", err, ended.Load())
+	}
+}
+
+func TestTheTableOfResourcesReachesThePlugin(t *testing.T) {
+	var checked, given []plugin.Resource
+	verdict := errors.New("no such resource")
+	l := newLifecycle(plugin.Definition[struct{}, string]{
+		ValidateResources: func(_ struct{}, resources []plugin.Resource) error {
+			checked = resources
+			return verdict
+		},
+		Start: func(_ context.Context, env plugin.Env, _ struct{}) (plugin.Instance[string], error) {
+			given = env.Resources
+			return plugin.Instance[string]{Private: true}, nil
+		},
+	}, nil, hclog.NewNullLogger())
+	table := []*pb.Resource{{Group: "g", Version: "v", Plural: "ks", Kind: "K", Namespaced: true, KeyPrefix: "p/"}}
+	want := []plugin.Resource{{Group: "g", Version: "v", Plural: "ks", Kind: "K", Namespaced: true, KeyPrefix: "p/"}}
+
+	_, err := l.Validate(t.Context(), &pb.ValidateRequest{})
+	must(t, err)
+	_, err = l.Validate(t.Context(), &pb.ValidateRequest{Resources: table})
+	if status.Code(err) != codes.InvalidArgument || !slices.Equal(checked, want) {
+		t.Errorf("Validate checked %v, and gave %v", checked, err)
+	}
+	if _, err := l.Start(t.Context(), &pb.StartRequest{Resources: table}); status.Code(err) != codes.InvalidArgument {
+		t.Errorf("Start with a refused config gave %v", err)
+	}
+	verdict = nil
+	started, err := l.Start(t.Context(), &pb.StartRequest{Resources: table})
+	if !started.GetPrivate() || !slices.Equal(given, want) {
+		t.Errorf("Start was given %v, and answered %v, %v", given, started, err)
+	}
+}
+
 func TestDrainWaitsForCallsInFlight(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		slot := newSlot[string]()
-		slot.open("")
+		gate := newGate[string](nil)
+		gate.open("")
 		go func() {
-			_, _ = slot.gateUnary(t.Context(), nil, &grpc.UnaryServerInfo{FullMethod: "/bulkhead.test.Greeter/Slow"}, func(context.Context, any) (any, error) {
+			info := &grpc.UnaryServerInfo{FullMethod: "/bulkhead.test.Greeter/Slow"}
+			_, _ = gate.admitUnary(t.Context(), nil, info, func(context.Context, any) (any, error) {
 				time.Sleep(time.Minute)
 				return nil, nil
 			})
 		}()
 		synctest.Wait()
-		slot.shut()
 		began := time.Now()
-		if err := slot.awaitIdle(t.Context()); err != nil || time.Since(began) != time.Minute {
+		if err := gate.drain(t.Context()); err != nil || time.Since(began) != time.Minute {
 			t.Errorf("the drain ended with %v after %s, and the call took a minute", err, time.Since(began))
 		}
 	})

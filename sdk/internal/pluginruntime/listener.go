@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"time"
+
+	"github.com/hashicorp/go-hclog"
 )
 
 // These bound ServeListener's waits: for calls in flight, and for clients to read how their streams ended.
@@ -14,8 +16,13 @@ const (
 
 // ServeListener serves a contract from this process. When ctx ends it drains as a plugin does,
 // closes the listener and returns.
-func ServeListener[Service any](ctx context.Context, listener net.Listener, contract Contract[Service], service Service) error {
-	server, drain := NewTestServer(contract, service)
+func ServeListener[Service any](
+	ctx context.Context, listener net.Listener, contract Contract[Service], service Service,
+) error {
+	gate := newGate[Service](hclog.NewNullLogger())
+	gate.open(service)
+	server := newServer(gate)
+	contract.Register(server, gate)
 	defer server.Stop()
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -26,7 +33,7 @@ func ServeListener[Service any](ctx context.Context, listener net.Listener, cont
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), listenerDrainTimeout)
 	defer cancel()
-	err := drain(ctx)
+	err := gate.drain(ctx)
 	defer time.AfterFunc(listenerFlushTimeout, server.Stop).Stop()
 	server.GracefulStop()
 	return err

@@ -11,16 +11,15 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 const profilePieceBytes = 64 << 10
 
-func (l *lifecycle[Config, Service]) Profile(request *bulkheadv1.ProfileRequest, stream grpc.ServerStreamingServer[bulkheadv1.ProfileResponse]) error {
+func (l *lifecycle[C, S]) Profile(request *pb.ProfileRequest, stream pb.LifecycleService_ProfileServer) error {
 	out := bufio.NewWriterSize(profileWriter{stream}, profilePieceBytes)
 	if err := writeProfile(stream.Context(), out, request); err != nil {
 		return err
@@ -28,12 +27,13 @@ func (l *lifecycle[Config, Service]) Profile(request *bulkheadv1.ProfileRequest,
 	return out.Flush()
 }
 
-func writeProfile(ctx context.Context, out io.Writer, request *bulkheadv1.ProfileRequest) error {
+func writeProfile(ctx context.Context, out io.Writer, request *pb.ProfileRequest) error {
 	if request.GetCollect() {
 		runtime.GC()
 	}
 	start, stop := pprof.StartCPUProfile, pprof.StopCPUProfile
-	switch name := request.GetName(); name {
+	name := request.GetName()
+	switch name {
 	case "profile":
 	case "trace":
 		start, stop = trace.Start, trace.Stop
@@ -49,19 +49,20 @@ func writeProfile(ctx context.Context, out io.Writer, request *bulkheadv1.Profil
 	defer stop()
 	recording, cancel := context.WithTimeout(ctx, time.Duration(request.GetDurationNanos()))
 	defer cancel()
-	if <-recording.Done(); !errors.Is(recording.Err(), context.DeadlineExceeded) {
+	<-recording.Done()
+	if !errors.Is(recording.Err(), context.DeadlineExceeded) {
 		return recording.Err()
 	}
 	return nil
 }
 
 type profileWriter struct {
-	stream grpc.ServerStreamingServer[bulkheadv1.ProfileResponse]
+	stream pb.LifecycleService_ProfileServer
 }
 
 func (w profileWriter) Write(data []byte) (int, error) {
 	for piece := range slices.Chunk(data, profilePieceBytes) {
-		if err := w.stream.Send(&bulkheadv1.ProfileResponse{Data: piece}); err != nil {
+		if err := w.stream.Send(&pb.ProfileResponse{Data: piece}); err != nil {
 			return 0, err
 		}
 	}

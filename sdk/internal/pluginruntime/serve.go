@@ -20,7 +20,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/gcpace"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
-	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 const garbageHeadroom = 32 << 20
@@ -30,9 +30,10 @@ func Serve[Config, Service any](definition plugin.Definition[Config, Service], c
 	if definition.Version == "" {
 		definition.Version = builtVersion()
 	}
-	if os.Getenv(bulkheadv1.CookieVariable) != bulkheadv1.CookieValue {
+	if os.Getenv(pb.CookieVariable) != pb.CookieValue {
 		fmt.Fprintf(os.Stderr, "bulkhead-%[1]s %[2]s is a Bulkhead plugin, and is not run by hand.\n"+
-			"Put it beside the bulkhead executable or in pluginDir, name it under `plugins` with `use: %[1]s`, and run `bulkhead serve`.\n",
+			"Put it beside the bulkhead executable or in pluginDir, "+
+			"name it under `plugins` with `use: %[1]s`, and run `bulkhead serve`.\n",
 			definition.Name, definition.Version)
 		os.Exit(2)
 	}
@@ -40,26 +41,26 @@ func Serve[Config, Service any](definition plugin.Definition[Config, Service], c
 	// Interrupts and reloads are the host's business, even when sent to every process named like it.
 	// Catching the signals, unlike ignoring them, is not inherited by the plugin's children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGHUP)
-	syscall.CloseOnExec(bulkheadv1.LifelineDescriptor)
-	go exitWithHost(os.NewFile(bulkheadv1.LifelineDescriptor, "lifeline"))
+	syscall.CloseOnExec(pb.LifelineDescriptor)
+	go exitWithHost(os.NewFile(pb.LifelineDescriptor, "lifeline"))
 
 	// A start makes garbage quickly, and room for that would only be kept by a plugin that is idle.
 	time.AfterFunc(time.Second, func() { gcpace.Start(garbageHeadroom) })
 
 	logger := hclog.New(&hclog.LoggerOptions{
-		Level:      hclog.LevelFromString(os.Getenv(bulkheadv1.LogLevelVariable)),
+		Level:      hclog.LevelFromString(os.Getenv(pb.LogLevelVariable)),
 		Output:     os.Stderr,
 		JSONFormat: true,
 	})
 	lifecycle := newLifecycle(definition, contracts, logger)
 	goplugin.Serve(&goplugin.ServeConfig{
 		HandshakeConfig: goplugin.HandshakeConfig{
-			ProtocolVersion:  bulkheadv1.ProtocolVersion,
-			MagicCookieKey:   bulkheadv1.CookieVariable,
-			MagicCookieValue: bulkheadv1.CookieValue,
+			ProtocolVersion:  pb.ProtocolVersion,
+			MagicCookieKey:   pb.CookieVariable,
+			MagicCookieValue: pb.CookieValue,
 		},
 		Plugins:    goplugin.PluginSet{"bulkhead": services{register: lifecycle.register}},
-		GRPCServer: func([]grpc.ServerOption) *grpc.Server { return newServer(lifecycle.slot) },
+		GRPCServer: func([]grpc.ServerOption) *grpc.Server { return newServer(lifecycle.gate) },
 		Logger:     logger,
 	})
 	os.Exit(0)
@@ -76,9 +77,10 @@ func exitWithHost(lifeline *os.File) {
 const firstParty = "github.com/bulkhead-project/bulkhead/plugins/"
 
 func builtVersion() string {
-	switch info, ok := debug.ReadBuildInfo(); {
+	info, ok := debug.ReadBuildInfo()
+	switch {
 	case ok && strings.HasPrefix(info.Path, firstParty):
-		return bulkheadv1.Release
+		return pb.Release
 	case ok && info.Main.Version != "" && info.Main.Version != "(devel)":
 		return info.Main.Version
 	}

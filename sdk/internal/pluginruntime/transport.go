@@ -1,10 +1,6 @@
 package pluginruntime
 
-import (
-	"strings"
-
-	"google.golang.org/grpc"
-)
+import "google.golang.org/grpc"
 
 const (
 	// MaxMessageBytes bounds a message in either direction.
@@ -23,18 +19,14 @@ const (
 	streamWorkers = 16
 )
 
-func newServer[Service any](slot *Slot[Service]) *grpc.Server {
+func newServer[Service any](gate *Gate[Service]) *grpc.Server {
 	return grpc.NewServer(
 		grpc.MaxRecvMsgSize(MaxMessageBytes),
 		grpc.MaxSendMsgSize(MaxMessageBytes),
 		grpc.StaticStreamWindowSize(streamWindowBytes),
 		grpc.StaticConnWindowSize(connectionWindowBytes),
 		grpc.NumStreamWorkers(streamWorkers),
-		grpc.UnaryInterceptor(slot.gateUnary),
-		grpc.StreamInterceptor(slot.gateStream),
+		grpc.UnaryInterceptor(gate.admitUnary),
+		grpc.StreamInterceptor(gate.admitStream),
 	)
 }
-
-// Text makes text fit for a string field. gRPC ends a stream, with all the calls on it, rather than
-// send invalid UTF-8.
-func Text(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }

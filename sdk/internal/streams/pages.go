@@ -19,7 +19,7 @@ import (
 // runs cuts items into runs that each fill one message, and yields each with what follows it.
 func runs[T any](items []T, size func(T) int) iter.Seq2[[]T, []T] {
 	const itemOverhead = 32
-	return func(yield func(run, rest []T) bool) {
+	return func(yield func(run, following []T) bool) {
 		for len(items) > 0 {
 			count := 0
 			for bytes := 0; count < len(items) && bytes < link.BatchBytes; count++ {

@@ -1,8 +1,11 @@
 package streams
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
@@ -10,54 +13,38 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
+	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // Piece is one message of a watch.
-type Piece[E any] struct {
-	Events []E
+type Piece struct {
+	Events []*pb.StorageEvent
 	// Revision is the revision that is complete with this piece, or 0 if it ends inside one.
 	Revision int64
 	// Err is the plugin's own reason to end the watch.
 	Err error
 }
 
-// SendBatch sends events, which are complete up to revision, in pieces of bounded size.
-func SendBatch[E any](events []E, revision int64, size func(E) int, revisionOf func(E) int64, send func(Piece[E]) error) error {
-	if len(events) == 0 {
-		return send(Piece[E]{Revision: revision})
-	}
-	for run, rest := range runs(events, size) {
-		piece := Piece[E]{Events: run}
-		if last := revisionOf(run[len(run)-1]); len(rest) == 0 {
-			piece.Revision = revision
-		} else if revisionOf(rest[0]) != last {
-			piece.Revision = last
-		}
-		if err := send(piece); err != nil {
-			return err
-		}
-	}
-	return nil
+// Protocol is a contract's watch. The first piece of a stream accepts or refuses it.
+type Protocol struct {
+	Method string
+	// Request puts a request in the contract's own message.
+	Request func(*pb.WatchRequest) any
+	Receive func(grpc.ClientStream) (Piece, error)
+	// Explain puts a failure to reach the plugin in the contract's terms.
+	Explain func(error) error
 }
-
-// WatchStream is the client's end of a contract's watch. Its first piece accepts or refuses it.
-type WatchStream[E any] interface {
-	Recv() (Piece[E], error)
-	RequestProgress(revisions []int64) error
-}
-
-// OpenWatch starts a stream of the events that follow a revision.
-type OpenWatch[E any] func(ctx context.Context, conn grpc.ClientConnInterface, after int64) (WatchStream[E], error)
 
 // Watcher reads whole revisions. It follows a drain to the next process, but reports a death.
-type Watcher[E any] struct {
-	link   *link.Link
-	open   OpenWatch[E]
-	ctx    context.Context
-	cancel context.CancelFunc
+type Watcher[B ~batch[E], E ~event] struct {
+	link     *link.Link
+	protocol Protocol
+	span     *pb.StorageSpan
+	ctx      context.Context
+	cancel   context.CancelFunc
 
 	// These belong to the goroutine that calls Next.
-	stream    WatchStream[E]
+	stream    grpc.ClientStream
 	conn      *link.Conn
 	hangUp    context.CancelFunc
 	forwarded chan struct{} // closed when the stream's requests are no longer forwarded
@@ -72,26 +59,35 @@ type Watcher[E any] struct {
 }
 
 // Watch starts a watch, waiting for the plugin within ctx. The watch ends with ctx.
-func Watch[E any](ctx context.Context, l *link.Link, after int64, open OpenWatch[E]) (*Watcher[E], error) {
-	w := &Watcher[E]{link: l, open: open, after: after, asked: make(chan struct{}, 1)}
+func Watch[B ~batch[E], E ~event](
+	ctx context.Context, l *link.Link, protocol Protocol, span *pb.StorageSpan, after int64,
+) (*Watcher[B, E], error) {
+	w := &Watcher[B, E]{link: l, protocol: protocol, span: span, after: after, asked: make(chan struct{}, 1)}
 	w.ctx, w.cancel = context.WithCancel(ctx)
 	if err := w.connect(); err != nil {
 		w.cancel()
-		return nil, err
+		return nil, protocol.Explain(err)
 	}
 	return w, nil
 }
 
-func (w *Watcher[E]) connect() error {
+func (w *Watcher[B, E]) open(ctx context.Context, conn *link.Conn) (grpc.ClientStream, error) {
+	stream, err := conn.NewStream(ctx, link.BothWays, w.protocol.Method)
+	if err != nil {
+		return nil, err
+	}
+	err = stream.SendMsg(w.protocol.Request(&pb.WatchRequest{Span: w.span, After: w.after}))
+	if err != nil && !errors.Is(err, io.EOF) { // That stands for a status which Receive will return.
+		return nil, err
+	}
+	first, err := w.protocol.Receive(stream)
+	return stream, cmp.Or(err, first.Err)
+}
+
+func (w *Watcher[B, E]) connect() error {
 	return w.link.Do(w.ctx, func(conn *link.Conn) error {
 		ctx, hangUp := context.WithCancel(w.ctx)
-		stream, err := w.open(ctx, conn, w.after)
-		if err == nil {
-			var first Piece[E]
-			if first, err = stream.Recv(); err == nil {
-				err = first.Err
-			}
-		}
+		stream, err := w.open(ctx, conn)
 		if err != nil {
 			hangUp()
 			return err
@@ -109,14 +105,14 @@ func (w *Watcher[E]) connect() error {
 }
 
 // forwardRequests sends each wanted revision once on a stream, until that ends.
-func (w *Watcher[E]) forwardRequests(ctx context.Context, stream WatchStream[E]) {
+func (w *Watcher[B, E]) forwardRequests(ctx context.Context, stream grpc.ClientStream) {
 	w.mu.Lock()
 	revisions := slices.Clone(w.wanted)
 	w.unsent = nil
 	w.mu.Unlock()
 	for {
 		if len(revisions) > 0 {
-			_ = stream.RequestProgress(revisions) // a broken stream shows in Recv
+			_ = stream.SendMsg(w.protocol.Request(&pb.WatchRequest{Progress: revisions})) // Next sees a broken stream.
 		}
 		select {
 		case <-w.asked:
@@ -131,10 +127,10 @@ func (w *Watcher[E]) forwardRequests(ctx context.Context, stream WatchStream[E])
 
 // Next returns the events of zero or more whole revisions, and the revision that they complete.
 // Any error is final.
-func (w *Watcher[E]) Next() ([]E, int64, error) {
+func (w *Watcher[B, E]) Next() (B, error) {
 	var events []E
 	for w.err == nil {
-		piece, err := w.stream.Recv()
+		piece, err := w.protocol.Receive(w.stream)
 		switch {
 		case w.ctx.Err() != nil:
 			w.err = w.ctx.Err()
@@ -148,22 +144,18 @@ func (w *Watcher[E]) Next() ([]E, int64, error) {
 		case piece.Err != nil:
 			w.err = piece.Err
 		default:
-			if events == nil {
-				events = piece.Events
-			} else {
-				events = append(events, piece.Events...)
-			}
+			events = appendEvents(events, piece.Events)
 			if piece.Revision != 0 {
 				w.advance(piece.Revision)
-				return events, piece.Revision, nil
+				return B{Events: events, Revision: piece.Revision}, nil
 			}
 		}
 	}
 	w.cancel()
-	return nil, 0, w.err
+	return B{}, w.protocol.Explain(w.err)
 }
 
-func (w *Watcher[E]) advance(revision int64) {
+func (w *Watcher[B, E]) advance(revision int64) {
 	w.after = revision
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -173,7 +165,7 @@ func (w *Watcher[E]) advance(revision int64) {
 
 // RequestProgress asks for a result of Next that completes revision. It does not block. Requests
 // are not merged into the highest, which might lie in the future and hold up the others.
-func (w *Watcher[E]) RequestProgress(revision int64) {
+func (w *Watcher[B, E]) RequestProgress(revision int64) {
 	revision = max(revision, 1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -190,4 +182,4 @@ func (w *Watcher[E]) RequestProgress(revision int64) {
 }
 
 // Close ends the watch and unblocks Next.
-func (w *Watcher[E]) Close() { w.cancel() }
+func (w *Watcher[B, E]) Close() { w.cancel() }

@@ -160,7 +160,10 @@ func (s *Store) advance(revision int64) {
 
 // record replaces previous, at the current revision.
 func (s *Store) record(previous storage.Item, value []byte, deleted bool) {
-	event := &storage.Event{Key: previous.Key, Revision: s.revision, Deleted: deleted, Previous: previous.Value, PreviousRevision: previous.Revision}
+	event := &storage.Event{
+		Key: previous.Key, Revision: s.revision, Deleted: deleted,
+		Previous: previous.Value, PreviousRevision: previous.Revision,
+	}
 	if !deleted {
 		event.Value = value
 	}

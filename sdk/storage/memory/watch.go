@@ -28,7 +28,9 @@ func (s *Store) Watch(ctx context.Context, request storage.WatchRequest) (storag
 		return nil, fmt.Errorf("%w: a watch starts after revision 1 or later", storage.ErrInvalid)
 	}
 	ctx, stop := context.WithCancel(ctx)
-	return &watcher{store: s, span: request.Span, ctx: ctx, stop: stop, asked: make(chan struct{}, 1), examined: request.After}, nil
+	return &watcher{
+		store: s, span: request.Span, ctx: ctx, stop: stop, asked: make(chan struct{}, 1), examined: request.After,
+	}, nil
 }
 
 func (w *watcher) Next() (storage.Batch, error) {

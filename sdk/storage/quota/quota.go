@@ -41,7 +41,8 @@ func Check(bytes int64) error {
 // Admit fails with storage.ErrFull unless so many more bytes fit.
 func (l Limit) Admit(usage Usage, bytes int) error {
 	if l.Bytes > 0 && usage.Used+int64(bytes) > l.Bytes {
-		return fmt.Errorf("%w: it holds %d of %d bytes; delete objects and wait for compaction, or raise quotaBytes", storage.ErrFull, usage.Used, l.Bytes)
+		return fmt.Errorf("%w: it holds %d of %d bytes; delete objects and wait for compaction, or raise quotaBytes",
+			storage.ErrFull, usage.Used, l.Bytes)
 	}
 	var found syscall.Statfs_t
 	if syscall.Statfs(l.Dir, &found) != nil || found.Blocks == 0 {
@@ -59,6 +60,6 @@ func (d disk) admit(usage Usage, bytes int64) error {
 	if d.free+min(usage.Reusable, reserve*3/4)-bytes >= reserve {
 		return nil
 	}
-	return fmt.Errorf("%w: its disk has %d bytes free, and %d are kept for deletes; delete objects and wait for compaction, or make room on the disk",
-		storage.ErrFull, d.free, reserve)
+	return fmt.Errorf("%w: its disk has %d bytes free, and %d are kept for deletes; "+
+		"delete objects and wait for compaction, or make room on the disk", storage.ErrFull, d.free, reserve)
 }

@@ -60,11 +60,16 @@ func compareAndSwap(s *session) {
 func guards(s *session) {
 	s.commit(storage.Write{Key: "k", Guard: storage.Guard{Key: "guard"}})
 	item, guard := s.get("k"), s.put("guard", "1")
-	holds, stale := storage.Guard{Key: "guard", Revision: guard.Revision}, storage.Guard{Key: "guard", Revision: item.Revision}
+	holds, stale := storage.Guard{Key: "guard", Revision: guard.Revision}, storage.Guard{
+		Key: "guard", Revision: item.Revision,
+	}
 
-	s.wantRefused("guard must be absent", storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "guard"}}, item, true)
-	s.wantRefused("guard must exist", storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "none", Revision: 1}}, item, true)
-	s.wantRefused("stale guard on a delete", storage.Write{Key: "k", IfRevision: item.Revision, Delete: true, Guard: stale}, item, true)
+	s.wantRefused("guard must be absent",
+		storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "guard"}}, item, true)
+	s.wantRefused("guard must exist",
+		storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "none", Revision: 1}}, item, true)
+	s.wantRefused("stale guard on a delete",
+		storage.Write{Key: "k", IfRevision: item.Revision, Delete: true, Guard: stale}, item, true)
 	s.wantRefused("both stale", storage.Write{Key: "k", Guard: stale}, item, true)
 	s.wantRefused("only the key stale", storage.Write{Key: "k", Guard: holds}, item, false)
 
@@ -165,9 +170,13 @@ func increment(ctx context.Context, store storage.Store, key string) error {
 	for err == nil {
 		count, _ := strconv.Atoi(string(item.Value)) // a garbled count shows in the events
 		var outcome storage.Outcome
-		outcome, err = store.Commit(ctx, storage.Write{Key: key, IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1))})
-		if item = outcome.Current; outcome.Committed {
-			if item, _, err = store.Get(ctx, key); err == nil && item.Revision < outcome.Revision {
+		outcome, err = store.Commit(ctx, storage.Write{
+			Key: key, IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1)),
+		})
+		item = outcome.Current
+		if outcome.Committed {
+			item, _, err = store.Get(ctx, key)
+			if err == nil && item.Revision < outcome.Revision {
 				err = fmt.Errorf("a read saw revision %d after %d was committed", item.Revision, outcome.Revision)
 			}
 			break

@@ -33,7 +33,9 @@ func timeToLive(s *session) {
 
 func expiry(s *session) {
 	const ttl = 1100 * time.Millisecond
-	s.commit(storage.Write{Key: "extended", IfRevision: s.commit(storage.Write{Key: "extended", TTL: ttl}), TTL: time.Hour})
+	s.commit(storage.Write{
+		Key: "extended", IfRevision: s.commit(storage.Write{Key: "extended", TTL: ttl}), TTL: time.Hour,
+	})
 	s.commit(storage.Write{Key: "kept", IfRevision: s.commit(storage.Write{Key: "kept", TTL: ttl})})
 	survivors := s.read(storage.RangeRequest{}).Items
 

@@ -25,7 +25,8 @@ func agreesWithModel(s *session) {
 		random: rand.New(rand.NewPCG(1, 2)), revisions: []int64{0, s.revision()}, compacted: 1,
 	}
 	for step := 1; step <= steps; step++ {
-		switch what := fmt.Sprint("step ", step); {
+		what := fmt.Sprint("step ", step)
+		switch {
 		case step%(steps/watchers) == 0:
 			t.watch(what)
 		case step%170 == 0:
@@ -47,7 +48,8 @@ func (t *twins) key() string { return awkwardKeys[t.random.IntN(len(awkwardKeys)
 
 func (t *twins) span() storage.Span {
 	a, b := t.key(), t.key()
-	return []storage.Span{everything, storage.Prefix(a), {Start: a}, {Start: min(a, b), End: max(a, b)}}[t.random.IntN(4)]
+	spans := []storage.Span{everything, storage.Prefix(a), {Start: a}, {Start: min(a, b), End: max(a, b)}}
+	return spans[t.random.IntN(len(spans))]
 }
 
 // expectation is usually the key's true revision.
@@ -68,7 +70,8 @@ func (t *twins) translate(items ...storage.Item) []storage.Item {
 func (t *twins) commit(what string) {
 	write := storage.Write{Key: t.key()}
 	write.IfRevision = t.expectation(write.Key)
-	if write.Delete = write.IfRevision > 0 && t.random.IntN(3) == 0; !write.Delete {
+	write.Delete = write.IfRevision > 0 && t.random.IntN(3) == 0
+	if !write.Delete {
 		write.Value = []byte(what)
 	}
 	if guard := t.key(); guard != write.Key && t.random.IntN(3) == 0 {
@@ -80,7 +83,8 @@ func (t *twins) commit(what string) {
 	if want.Committed {
 		t.revisions = append(t.revisions, max(got.Revision, t.revisions[t.latest()]+1))
 	}
-	if got.Committed != want.Committed || got.GuardFailed != want.GuardFailed || got.Revision != t.revisions[want.Revision] {
+	if got.Committed != want.Committed || got.GuardFailed != want.GuardFailed ||
+		got.Revision != t.revisions[want.Revision] {
 		t.tested.Fatalf("%s: %+v gave %+v, and the model %+v", what, write, got, want)
 	}
 	t.tested.wantItems(what, []storage.Item{got.Current}, t.translate(want.Current)...)
@@ -88,13 +92,16 @@ func (t *twins) commit(what string) {
 }
 
 func (t *twins) read(what string) {
-	request := storage.RangeRequest{Span: t.span(), Revision: t.readable() * t.random.Int64N(2), Limit: t.random.Int64N(6)}
+	request := storage.RangeRequest{
+		Span: t.span(), Revision: t.readable() * t.random.Int64N(2), Limit: t.random.Int64N(6),
+	}
 	want := t.model.read(request)
 	request.Revision = t.revisions[request.Revision]
 	got := t.tested.read(request)
 	t.tested.wantItems(what, got.Items, t.translate(want.Items...)...)
 	if got.Remaining != want.Remaining || got.Revision != t.revisions[want.Revision] {
-		t.tested.Fatalf("%s: %d remain at revision %d, want %d at %d", what, got.Remaining, got.Revision, want.Remaining, t.revisions[want.Revision])
+		t.tested.Fatalf("%s: %d remain at revision %d, want %d at %d",
+			what, got.Remaining, got.Revision, want.Remaining, t.revisions[want.Revision])
 	}
 }
 
@@ -102,7 +109,8 @@ func (t *twins) watch(what string) {
 	span, after := t.span(), t.readable()
 	want := t.model.watch(span, after).until(t.latest())
 	for i := range want {
-		want[i].Revision, want[i].PreviousRevision = t.revisions[want[i].Revision], t.revisions[want[i].PreviousRevision]
+		want[i].Revision = t.revisions[want[i].Revision]
+		want[i].PreviousRevision = t.revisions[want[i].PreviousRevision]
 	}
 	t.tested.wantEvents(what, t.tested.watch(span, t.revisions[after]).until(t.revisions[t.latest()]), want...)
 }

@@ -20,7 +20,9 @@ func bytewiseKeys(s *session) {
 	for _, key := range slices.Backward(awkwardKeys) {
 		items = slices.Insert(items, 0, s.put(key, "value of "+key))
 	}
-	spans := []storage.Span{everything, {End: "\x00"}, {Start: "b", End: "a"}, {Start: "a", End: "a"}, storage.Prefix("none")}
+	spans := []storage.Span{
+		everything, {End: "\x00"}, {Start: "b", End: "a"}, {Start: "a", End: "a"}, storage.Prefix("none"),
+	}
 	for _, key := range awkwardKeys {
 		spans = append(spans, storage.Prefix(key), storage.Single(key), everything.After(key), storage.Span{End: key})
 	}
@@ -42,18 +44,21 @@ func paging(s *session) {
 		page, want := s.read(storage.RangeRequest{Span: span, Limit: int64(limit)}), items[:min(limit, count)]
 		s.wantItems(fmt.Sprint("limit ", limit), page.Items, want...)
 		if page.Remaining != int64(count-len(want)) || page.Revision != last.Revision {
-			s.Fatalf("limit %d: %d remain at revision %d, want %d at %d", limit, page.Remaining, page.Revision, count-len(want), last.Revision)
+			s.Fatalf("limit %d: %d remain at revision %d, want %d at %d",
+				limit, page.Remaining, page.Revision, count-len(want), last.Revision)
 		}
 	}
 
 	enough, pages := errors.New("enough"), 0
 	err := s.store.Range(s.ctx, storage.RangeRequest{Span: span}, func(page storage.Page) error {
-		if pages++; len(page.Items) == count {
+		pages++
+		if len(page.Items) == count {
 			s.Error("the whole range came as one page")
 		}
 		return enough
 	})
-	if s.wantError("a range whose yield fails", err, enough); pages != 1 {
+	s.wantError("a range whose yield fails", err, enough)
+	if pages != 1 {
 		s.Fatalf("yield was called %d times, though it failed the first time", pages)
 	}
 }

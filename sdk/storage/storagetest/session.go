@@ -62,7 +62,8 @@ func (s *session) commit(write storage.Write) int64 {
 	s.Helper()
 	outcome := s.try(write)
 	if !outcome.Committed {
-		s.Fatalf("a write of %q at revision %d was not committed: the key is at %d", write.Key, write.IfRevision, outcome.Current.Revision)
+		s.Fatalf("a write of %q at revision %d was not committed: the key is at %d",
+			write.Key, write.IfRevision, outcome.Current.Revision)
 	}
 	return outcome.Revision
 }
@@ -94,7 +95,9 @@ func (s *session) fill(count int, template storage.Write) []storage.Item {
 				if err == nil && !outcome.Committed {
 					err = fmt.Errorf("%q was not created", write.Key)
 				}
-				items[i], failures[writer] = storage.Item{Key: write.Key, Value: write.Value, Revision: outcome.Revision}, err
+				items[i], failures[writer] = storage.Item{
+					Key: write.Key, Value: write.Value, Revision: outcome.Revision,
+				}, err
 			}
 		})
 	}
@@ -109,8 +112,10 @@ func (s *session) tryRead(request storage.RangeRequest) (storage.Page, error) {
 	var all storage.Page
 	pages := 0
 	err := s.store.Range(s.ctx, request, func(page storage.Page) error {
-		if pages++; pages > 1 && (page.Revision != all.Revision || all.Remaining != 0) {
-			s.Errorf("a page at revision %d follows one at %d with Remaining %d", page.Revision, all.Revision, all.Remaining)
+		pages++
+		if pages > 1 && (page.Revision != all.Revision || all.Remaining != 0) {
+			s.Errorf("a page at revision %d follows one at %d with Remaining %d",
+				page.Revision, all.Revision, all.Remaining)
 		}
 		all = storage.Page{Revision: page.Revision, Items: append(all.Items, page.Items...), Remaining: page.Remaining}
 		return nil
@@ -136,7 +141,8 @@ func (s *session) wantItems(what string, got []storage.Item, want ...storage.Ite
 	s.Helper()
 	for i := range min(len(got), len(want)) {
 		if g, w := got[i], want[i]; !sameItem(g, w) {
-			s.Fatalf("%s: item %d is %q=%.40q at %d, want %q=%.40q at %d", what, i, g.Key, g.Value, g.Revision, w.Key, w.Value, w.Revision)
+			s.Fatalf("%s: item %d is %q=%.40q at %d, want %q=%.40q at %d",
+				what, i, g.Key, g.Value, g.Revision, w.Key, w.Value, w.Revision)
 		}
 	}
 	if len(got) != len(want) {
@@ -152,10 +158,12 @@ func (s *session) wantStored(want storage.Item) {
 func (s *session) wantEvents(what string, got []storage.Event, want ...storage.Event) {
 	s.Helper()
 	describe := func(e storage.Event) string {
-		return fmt.Sprintf("%q=%.40q at %d (deleted: %t) after %.40q at %d", e.Key, e.Value, e.Revision, e.Deleted, e.Previous, e.PreviousRevision)
+		return fmt.Sprintf("%q=%.40q at %d (deleted: %t) after %.40q at %d",
+			e.Key, e.Value, e.Revision, e.Deleted, e.Previous, e.PreviousRevision)
 	}
 	for i := range min(len(got), len(want)) {
-		if g, w := got[i], want[i]; describe(g) != describe(w) || !bytes.Equal(g.Value, w.Value) || !bytes.Equal(g.Previous, w.Previous) {
+		g, w := got[i], want[i]
+		if describe(g) != describe(w) || !bytes.Equal(g.Value, w.Value) || !bytes.Equal(g.Previous, w.Previous) {
 			s.Fatalf("%s: event %d is %s, want %s", what, i, describe(g), describe(w))
 		}
 	}
@@ -167,11 +175,15 @@ func (s *session) wantEvents(what string, got []storage.Event, want ...storage.E
 func created(item storage.Item) storage.Event { return replaced(storage.Item{}, item) }
 
 func replaced(old, item storage.Item) storage.Event {
-	return storage.Event{Key: item.Key, Revision: item.Revision, Value: item.Value, Previous: old.Value, PreviousRevision: old.Revision}
+	return storage.Event{
+		Key: item.Key, Revision: item.Revision, Value: item.Value, Previous: old.Value, PreviousRevision: old.Revision,
+	}
 }
 
 func deleted(old storage.Item, revision int64) storage.Event {
-	return storage.Event{Key: old.Key, Revision: revision, Deleted: true, Previous: old.Value, PreviousRevision: old.Revision}
+	return storage.Event{
+		Key: old.Key, Revision: revision, Deleted: true, Previous: old.Value, PreviousRevision: old.Revision,
+	}
 }
 
 // follower is a watcher that checks the order of all that it returns.
@@ -200,7 +212,8 @@ func (f *follower) tryNext() (storage.Batch, error) {
 	least := f.reached + 1
 	for _, event := range batch.Events {
 		if event.Revision < least || event.Revision > batch.Revision || !f.span.Contains(event.Key) {
-			f.session.Fatalf("a watch of %q got %q at revision %d, want one from %d to %d", f.span, event.Key, event.Revision, least, batch.Revision)
+			f.session.Fatalf("a watch of %q got %q at revision %d, want one from %d to %d",
+				f.span, event.Key, event.Revision, least, batch.Revision)
 		}
 		least = event.Revision
 	}

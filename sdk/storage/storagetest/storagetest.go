@@ -3,12 +3,10 @@ package storagetest
 
 import (
 	"context"
-	"net"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -63,27 +61,6 @@ func Run(t *testing.T, open func(t *testing.T) storage.Store) {
 // Connect serves a store on a socket until the test ends, and returns a client of it.
 func Connect(t testing.TB, store storage.Store) *storage.Client {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "storagetest") // t.TempDir can be too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	path := filepath.Join(dir, "socket")
-	listener, err := net.Listen("unix", path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	served := make(chan error, 1)
-	go func() { served <- storage.ServeListener(t.Context(), listener, store) }()
-	client, err := storage.Dial(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = client.Close() // never fails
-		if err := <-served; err != nil {
-			t.Errorf("serving the store: %v", err)
-		}
-	})
-	return client
+	socket, _ := suite.Serve(t, storage.ServeListener, store)
+	return suite.Dial(t, storage.Dial, socket)
 }

@@ -71,7 +71,8 @@ func watchProgress(s *session) {
 	}
 
 	items := s.fill(50, storage.Write{Key: quiet.Start})
-	s.wantEvents("progress while catching up", s.watch(quiet, start).until(s.put("/busy", "3").Revision), creations(items)...)
+	late := s.watch(quiet, start)
+	s.wantEvents("progress while catching up", late.until(s.put("/busy", "3").Revision), creations(items)...)
 }
 
 func watchEnds(s *session) {
@@ -116,7 +117,9 @@ func watchAndCompaction(s *session) {
 	edge := s.remove(doomed)
 	s.must(s.store.Compact(s.ctx, edge))
 	third := s.put("k", "3")
-	history := []storage.Event{created(first), created(doomed), replaced(first, second), deleted(doomed, edge), replaced(second, third)}
+	history := []storage.Event{
+		created(first), created(doomed), replaced(first, second), deleted(doomed, edge), replaced(second, third),
+	}
 
 	current := s.watch(everything, edge)
 	s.wantEvents("from the compacted revision", current.until(third.Revision), history[4])

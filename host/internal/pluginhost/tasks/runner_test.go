@@ -175,7 +175,8 @@ func TestRerunHoldsReadinessOnlyAfterItsGrace(t *testing.T) {
 		}
 		wantReady := func(after time.Duration, want bool) {
 			t.Helper()
-			if advance(after); r.Ready() != want {
+			advance(after)
+			if r.Ready() != want {
 				t.Errorf("Ready = %v", !want)
 			}
 		}
