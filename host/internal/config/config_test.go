@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	koanfmaps "github.com/knadh/koanf/maps"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -42,18 +43,22 @@ func expect[T any](t *testing.T, what string, got, want T) {
 
 func TestConfigYAMLHoldsEveryDefault(t *testing.T) {
 	t.Chdir("../../..")
-	shipped, err := fileLayer("config.yaml")
+	shipped := newLayer()
+	if err := shipped.addFile("config.yaml"); err != nil {
+		t.Fatal(err)
+	}
+	layers, err := readLayers(Sources{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	builtIn, err := documentLayer("the defaults", []byte(defaults), "")
-	if err != nil {
-		t.Fatal(err)
+	builtIn := map[string]any{}
+	for _, layer := range layers {
+		koanfmaps.Merge(layer.values, builtIn)
 	}
-	expect(t, "config.yaml", shipped.values, builtIn.values)
-	for _, key := range settingsShape.descendants() {
-		if shipped.origins[key] == "" {
-			t.Errorf("config.yaml lacks %s", key)
+	expect(t, "config.yaml", shipped.values, builtIn)
+	for _, field := range descendants(allSettings.Type) {
+		if shipped.origins[field.Key] == "" {
+			t.Errorf("config.yaml lacks %s", field.Key)
 		}
 	}
 }
@@ -91,8 +96,9 @@ func configJSON(t *testing.T, s *Settings) string {
 }
 
 func TestEverySettingHasAVariable(t *testing.T) {
-	for _, key := range settingsShape.descendants() {
-		got, err := keyOfVariable(variableOfKey(key), nil)
+	for _, field := range descendants(allSettings.Type) {
+		key := field.Key
+		got, _, err := keyOfVariable(variableOfKey(key), nil)
 		if err != nil || strings.Join(got, ".") != key {
 			t.Errorf("%s is read as %v (%v), want %s", variableOfKey(key), got, err, key)
 		}
@@ -108,6 +114,25 @@ func TestVariablesSpellAPluginsKeys(t *testing.T) {
 		Sets: []string{"plugins.storage.config.eventTTL=2"},
 	})
 	expect(t, "config", configJSON(t, s), `{"dialTimeout":"1s","eventTTL":2,"keptAsIS":1,"password":"!a: b #c","pin":"12","serviceCIDRs":["b"]}`)
+}
+
+// The rule is the decoder's, and so a plugin's too.
+func TestCaseAndUnderscoresDoNotMatterInAKey(t *testing.T) {
+	s := mustLoad(t, `
+Listen: 127.0.0.1:1
+event_ttl: 2h
+Plugins: {storage: {Config: {Old: 1}}, cacher: {CONFIG: {Kept_Key: 1}}}
+`, Sources{Sets: []string{"LISTEN=127.0.0.1:2", "plugins.storage.Use=other"}})
+	expect(t, "listen", s.Listen, "127.0.0.1:2")
+	expect(t, "eventTTL", s.EventTTL, 2*time.Hour)
+	expect(t, "the replaced plugin's config", configJSON(t, s), `{}`)
+	expect(t, "the other's", s.Plugins["cacher"].Config, map[string]any{"Kept_Key": 1})
+}
+
+func TestAPluginGetsItsConfigAsItWasWritten(t *testing.T) {
+	s := mustLoad(t, "plugins: {storage: {config: {large: 9223372036854775807, reset: [a], empty: {}}}}",
+		Sources{Sets: []string{"plugins.storage.config.reset=null"}})
+	expect(t, "config", configJSON(t, s), `{"empty":{},"large":9223372036854775807,"reset":null}`)
 }
 
 func TestChangingUseDropsTheConfigBelow(t *testing.T) {
@@ -158,12 +183,15 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	files := []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), "---\n" + clean + "---\n# end\n",
 		"log:\n  <<: {level: debug}\ntls: {hosts: [a]}\ncors:\n"}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
-		for _, mark := range []unicode.BOMPolicy{unicode.UseBOM, unicode.IgnoreBOM} {
-			encoded, err := unicode.UTF16(order, mark).NewEncoder().String(clean)
-			if err != nil {
-				t.Fatal(err)
-			}
-			files = append(files, encoded)
+		marked, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
+		if err != nil {
+			t.Fatal(err)
+		}
+		files = append(files, marked)
+
+		const want = "settings.yaml: line 1 has a zero byte, as UTF-16 with no byte order mark does; save the file as"
+		if _, err := load(t, marked[2:], Sources{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("UTF-16 with no mark: error %v, want %q", err, want)
 		}
 	}
 	for _, file := range files {
@@ -200,6 +228,17 @@ func TestMistakesAreNamed(t *testing.T) {
 		{file: "dataDir: \u00a0x", want: "settings.yaml:1: a value has a no-break space"},
 		{file: "listen:\u00a0a:1\nlog: {}", want: "line 1 has a no-break space"},
 		{file: "```yaml\nlog: {}\n```", want: "line 1 is a Markdown fence"},
+		{file: "dataDir: a\ndata_dir: b", want: "settings.yaml:2: dataDir is set twice (first on line 1)"},
+		{file: "Log:\n  Level: loud", want: "settings.yaml:2: log.level must be one of"},
+		{file: "tls:\n  hosts:\n  - a\n  - {b: c}", want: "settings.yaml:4: tls.hosts[1] must be a string, but is a map"},
+		{file: "runtimeConfig:\n  a.b/v1: 2", want: `settings.yaml:2: runtimeConfig.a.b/v1 must be true or false`},
+		{file: "audit: {maxBackups: 1.5}", want: `audit.maxBackups must be a whole number, but is "1.5"`},
+		{file: "eventTTL: [1h]", want: "eventTTL must be a duration with a unit, such as 90s, 5m or 1h, but is a list"},
+		{file: "log: &a {<<: *a}", want: "is an alias circular?"},
+		{file: "log: {[a]: b}", want: "settings.yaml:1: a key in log is not a name"},
+		{file: "\ufeff\n# caf\xe9", want: "line 2 is not UTF-8"},
+		{file: "cors: {allowedOrigins: ['']}", want: "cors.allowedOrigins has an empty entry"},
+		{file: "cors: {allowedOrigins: [a]}", set: "chain=[authorize]", want: "has no effect without the cors stage"},
 		{file: "- a", want: "the file must be a map"},
 		{file: "log:\n\tlevel: info", want: "line 2 is indented with a tab"},
 		{file: "\n# caf\xe9", want: "line 2 is not UTF-8"},
@@ -236,7 +275,11 @@ func TestMistakesAreNamed(t *testing.T) {
 // Whatever is accepted can be handed to a plugin, and means the same each time: a reload compares
 // two readings. The flag outranks whatever the other layers hold.
 func FuzzLoad(f *testing.F) {
-	f.Add(defaults, "LOG__LEVEL=debug", "plugins.storage.config.a={1: [~, 0x10]}")
+	shipped, err := os.ReadFile("../../../config.yaml")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(string(shipped), "LOG__LEVEL=debug", "plugins.storage.config.a={1: [~, 0x10]}")
 	f.Add("listen: &a ':1'\nplugins: {x: {use: y, config: {a.b: *a, a: {b: 2}}}}", "PLUGINS__X__CONFIG__A_B=[1]", "plugins.x.use=z")
 	f.Add("plugins: {storage: {config: {<<: [{a: 1}], b: {<<: 1}}}}", "PLUGINS__=", "..=1")
 	f.Fuzz(func(t *testing.T, file, variable, set string) {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 const (
@@ -18,82 +20,71 @@ const (
 
 // serviceLink matches the variables that a kubelet gives every Pod when a Service's name starts
 // with "bulkhead". They are not meant as settings.
-var serviceLink = regexp.MustCompile(`^BULKHEAD(_[A-Z0-9]+)*_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9]+)*|PORT(_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?)?)$`)
+var serviceLink = regexp.MustCompile(
+	`^BULKHEAD(_[A-Z0-9]+)*_(SERVICE_HOST|SERVICE_PORT(_[A-Z0-9]+)*|PORT(_\d+_(TCP|UDP|SCTP)(_[A-Z]+)?)?)$`)
 
-// environmentLayer reads BULKHEAD_* variables. The other layers lend their spelling to the keys
-// that Settings does not fix: plugin names, and keys inside a plugin's config.
-func environmentLayer(environment []string, others []*layer) (*layer, error) {
-	l := newLayer()
-	others = append(slices.Clip(others), l)
-	setBy := map[string]string{}
-	// Sorted by name, so that a variable for a whole section comes before those for its keys.
-	variables := map[string]string{}
+// addVariables reads BULKHEAD_* variables. The other layers lend their spelling to the keys that
+// Settings does not fix: plugin names, and keys inside a plugin's config.
+func (l *layer) addVariables(environment []string, others ...*layer) error {
+	variables, setBy := map[string]string{}, map[string]string{}
 	for _, variable := range environment {
-		if name, text, _ := strings.Cut(variable, "="); strings.HasPrefix(name, variablePrefix) && !serviceLink.MatchString(name) {
+		name, text, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, variablePrefix) && !serviceLink.MatchString(name) {
 			variables[name] = text
 		}
 	}
+	// Sorted by name, so that a variable for a whole section comes before those for its keys.
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
-		key, err := keyOfVariable(name, others)
+		key, at, err := keyOfVariable(name, append(others, l))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		setting := strings.Join(key, ".")
-		if other, taken := setBy[setting]; taken {
-			return nil, fmt.Errorf("%s and %s both set %s; unset one", other, name, setting)
+		dotted := strings.Join(key, ".")
+		if other, taken := setBy[dotted]; taken {
+			return fmt.Errorf("%s and %s both set %s; unset one", other, name, dotted)
 		}
-		setBy[setting] = name
+		setBy[dotted] = name
 
-		value, err := valueOfVariable(variables[name], kindOf(key))
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
+		// Text is kept away from the YAML parser, which would cut a password at " #".
+		switch text, kind := variables[name], at.Type.Kind(); {
+		case kind == reflect.String:
+			err = l.set(name, key, literal(text))
+		case kind == reflect.Interface && strings.IndexAny(text, `[{"'`) != 0:
+			err = l.set(name, key, &yaml.Node{Kind: yaml.ScalarNode, Value: text})
+		default:
+			err = l.setYAML(name, key, text)
 		}
-		if err := l.set(name, key, value); err != nil {
-			return nil, err
+		if err != nil {
+			return err
 		}
 	}
-	return l, nil
+	return nil
 }
 
-// valueOfVariable keeps text away from the YAML parser, which would cut a password at " #".
-func valueOfVariable(text string, kind reflect.Kind) (*yaml.Node, error) {
-	switch {
-	case kind == reflect.String:
-		return literal(text), nil
-	case kind == reflect.Interface && strings.IndexAny(text, `[{"'`) != 0:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: text}, nil
-	default:
-		return parseDocument([]byte(text))
-	}
-}
-
-func keyOfVariable(variable string, others []*layer) ([]string, error) {
-	var key []string
-	at := settingsShape
+func keyOfVariable(variable string, others []*layer) (key []string, at setting, err error) {
+	at = allSettings
 	for word := range strings.SplitSeq(strings.TrimPrefix(variable, variablePrefix), levelSeparator) {
-		name := spell(word, at, key, others)
-		child, known := at.child(name)
+		child, known := at.child(keyOfWord(word, at, key, others))
 		if !known {
-			advice := "unset it, or see the settings in config.yaml"
-			if suggestion := at.suggest(key, word); suggestion != "" {
+			parent, advice := strings.Join(key, "."), "unset it, or see docs/reference/settings.md"
+			if suggestion := suggest(at.Type, parent, word); suggestion != "" {
 				advice = "did you mean " + variableOfKey(suggestion) + "?"
 			}
-			return nil, fmt.Errorf("environment variable %s: unknown setting %q; %s", variable, dotted(key, name), advice)
+			unknown := configdecode.Join(parent, child.Key)
+			return nil, at, fmt.Errorf("environment variable %s: unknown setting %q; %s", variable, unknown, advice)
 		}
-		at, key = child, append(key, name)
+		at, key = child, append(key, child.Key)
 	}
-	return key, nil
+	return key, at, nil
 }
 
-// spell returns the key that one level of a variable's name stands for.
-func spell(word string, at shape, parent []string, others []*layer) string {
-	candidates := at.keys()
+// keyOfWord returns the key that one level of a variable's name stands for.
+func keyOfWord(word string, at setting, parent []string, others []*layer) string {
 	for _, other := range others {
-		candidates = append(candidates, slices.Sorted(maps.Keys(other.lookUp(parent)))...)
-	}
-	for _, candidate := range candidates {
-		if fold(candidate) == fold(word) {
-			return candidate
+		for _, candidate := range slices.Sorted(maps.Keys(other.lookUp(parent...))) {
+			if fold(candidate) == fold(word) {
+				return candidate
+			}
 		}
 	}
 	switch {
@@ -114,5 +105,6 @@ func spell(word string, at shape, parent []string, others []*layer) string {
 var wordStart = regexp.MustCompile(`[A-Z][a-z]|[A-Z]+$|CA`)
 
 func variableOfKey(key string) string {
-	return variablePrefix + strings.ToUpper(strings.ReplaceAll(wordStart.ReplaceAllString(key, "_$0"), ".", levelSeparator))
+	words := wordStart.ReplaceAllString(key, "_$0")
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(words, ".", levelSeparator))
 }

@@ -1,15 +1,20 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
+	"time"
 
 	koanfmaps "github.com/knadh/koanf/maps"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
-// layer is one source's values, already of the types that Settings wants.
+// layer is one source's values. They fit Settings, and have its own keys however they were written.
 type layer struct {
 	values map[string]any
 	// origins says, for each dotted key, where it was written.
@@ -21,26 +26,62 @@ func newLayer() *layer {
 }
 
 // add checks a whole settings tree and merges it into the layer.
-func (l *layer) add(root *yaml.Node, d decoder) error {
-	d.origins = l.origins
-	value, err := d.decode(root, settingsShape, nil)
+func (l *layer) add(root *yaml.Node, r reader) error {
+	r.origins = l.origins
+	read, err := r.read(root, allSettings, "")
 	if err != nil {
 		return err
 	}
-	koanfmaps.Merge(value.(map[string]any), l.values)
+	values, isMap := read.(map[string]any)
+	if !isMap {
+		return fmt.Errorf("%s: the file must be a map of key: value pairs", r.where(root))
+	}
+	if _, err := configdecode.Decode(Settings{}, values); err != nil {
+		return l.locate(err)
+	}
+	koanfmaps.Merge(values, l.values)
 	return nil
 }
 
 // set adds one value under a key.
 func (l *layer) set(source string, key []string, value *yaml.Node) error {
-	for i := len(key) - 1; i >= 0; i-- {
-		value = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{literal(key[i]), value}}
+	for _, name := range slices.Backward(key) {
+		value = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{literal(name), value}}
 	}
-	return l.add(value, decoder{source: source})
+	return l.add(value, reader{source: source})
+}
+
+// setYAML adds one value that is written in YAML.
+func (l *layer) setYAML(source string, key []string, text string) error {
+	at := allSettings
+	for _, name := range key {
+		at, _ = at.child(name)
+	}
+	value, err := parseDocument(text)
+	if err != nil && at.Type.Kind() == reflect.String {
+		value, err = literal(text), nil // An address such as [::1]:6443 is not YAML, yet can mean only itself.
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	return l.set(source, key, value)
+}
+
+func (l *layer) setValues(values []Value) error {
+	for _, value := range values {
+		var node yaml.Node
+		if err := node.Encode(value.Value); err != nil {
+			return fmt.Errorf("%s: %w", value.Source, err)
+		}
+		if err := l.set(value.Source, strings.Split(value.Key, "."), &node); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // lookUp returns the map under key, or nil.
-func (l *layer) lookUp(key []string) map[string]any {
+func (l *layer) lookUp(key ...string) map[string]any {
 	values := l.values
 	for _, name := range key {
 		values, _ = values[name].(map[string]any)
@@ -48,47 +89,35 @@ func (l *layer) lookUp(key []string) map[string]any {
 	return values
 }
 
-func literal(text string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
-}
-
-func flagLayer(sets []string, flags []Flag) (*layer, error) {
-	l := newLayer()
-	for _, set := range sets {
-		name, text, found := strings.Cut(set, "=")
-		name = strings.TrimSpace(name)
-		if !found || name == "" {
-			return nil, fmt.Errorf("--set %q: want KEY=YAML, as in --set log.level=debug", set)
-		}
-		key := strings.Split(name, ".")
-		value, err := parseDocument([]byte(text))
-		if err != nil {
-			if kindOf(key) != reflect.String {
-				return nil, fmt.Errorf("--set %s: %w", name, err)
-			}
-			// An address such as [::1]:6443 is not YAML, yet can mean only itself.
-			value = literal(text)
-		}
-		if err := l.set("--set "+name, key, value); err != nil {
-			return nil, err
-		}
+// locate restates the decoder's error with the place where the mistake was written. It quotes the
+// value, unless that stands for a plugin's config and so may be a secret.
+func (l *layer) locate(err error) error {
+	mistake, known := errors.AsType[*configdecode.Error](err)
+	if !known || mistake.Err != nil {
+		return err
 	}
-	for _, flag := range flags {
-		if err := l.set(flag.Name, strings.Split(flag.Key, "."), literal(flag.Value)); err != nil {
-			return nil, err
-		}
+	if mistake.Unknown != nil {
+		key := configdecode.Join(mistake.Key, *mistake.Unknown)
+		advice := advise(mistake.Type, mistake.Key, *mistake.Unknown)
+		return fmt.Errorf("%s: unknown setting %q; %s", l.origins[key], key, advice)
 	}
-	return l, nil
-}
-
-// kindOf is the kind of the setting under key: Interface inside a plugin's config, Invalid if unknown.
-func kindOf(key []string) reflect.Kind {
-	at := settingsShape
-	for _, name := range key {
-		var found bool
-		if at, found = at.child(name); !found {
-			return reflect.Invalid
-		}
+	want := configdecode.Describe(mistake.Type)
+	switch kind := mistake.Type.Kind(); {
+	case kind == reflect.Struct, kind == reflect.Map:
+		want += " of key: value pairs"
+	case kind == reflect.Slice:
+		want += ", such as [a, b]"
+	case mistake.Type == reflect.TypeFor[time.Duration]():
+		want = "a duration with a unit, such as 90s, 5m or 1h"
 	}
-	return at.Kind()
+	got := fmt.Sprintf("%q", mistake.Value)
+	switch text, isText := mistake.Value.(string); {
+	case !isText:
+		got = configdecode.Describe(reflect.TypeOf(mistake.Value))
+	case text == "":
+		got = "empty"
+	case strings.HasSuffix(mistake.Key, ".config"):
+		got = "a single value"
+	}
+	return fmt.Errorf("%s: %s must be %s, but is %s", l.origins[mistake.Key], mistake.Key, want, got)
 }

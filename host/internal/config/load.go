@@ -1,12 +1,15 @@
 package config
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
-	"github.com/knadh/koanf/providers/confmap"
-	"github.com/knadh/koanf/v2"
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 // Sources is where the layers above the defaults come from.
@@ -34,33 +37,32 @@ type Flag struct {
 	Value string
 }
 
-// Load merges and validates the layers. Relative paths are resolved against the folder of the
-// file that holds them, and in every other layer against the working directory.
+// Value is one setting as a program gives it: text that can't be mistaken for YAML, a list or a map.
+type Value struct {
+	// Source says in errors where the value came from.
+	Source string
+	// Key is the setting's dotted name.
+	Key   string
+	Value any
+}
+
+// Load merges and validates the layers. Relative paths are resolved against the folder of the file that
+// holds them, and in every other layer against the working directory. Chain and Delegates leave out the
+// plugins that are disabled. A plugin's Config holds only values that JSON can carry.
 func Load(sources Sources) (*Settings, error) {
 	layers, err := readLayers(sources)
 	if err != nil {
 		return nil, err
 	}
-	merged := koanf.New(".")
+	var values []map[string]any
 	origins := map[string]string{}
 	for _, layer := range layers {
-		dropReplacedPlugins(merged, layer)
-		if err := merged.Load(confmap.Provider(layer.values, ""), nil); err != nil {
-			return nil, fmt.Errorf("merging the settings: %w", err)
-		}
+		values = append(values, layer.values)
 		maps.Copy(origins, layer.origins)
 	}
-
-	var settings Settings
-	if err := merged.Unmarshal("", &settings); err != nil {
+	settings, err := configdecode.Decode(Settings{}, values...)
+	if err != nil {
 		return nil, fmt.Errorf("reading the merged settings: %w", err)
-	}
-	for name, plugin := range settings.Plugins {
-		plugin.Enabled = plugin.Enabled || !merged.Exists("plugins."+name+".enabled")
-		if plugin.Config == nil {
-			plugin.Config = map[string]any{}
-		}
-		settings.Plugins[name] = plugin
 	}
 	if err := validate(&settings, origins); err != nil {
 		return nil, err
@@ -77,41 +79,81 @@ func Load(sources Sources) (*Settings, error) {
 
 // readLayers returns the layers, lowest first.
 func readLayers(sources Sources) ([]*layer, error) {
-	base, err := documentLayer("the defaults", []byte(defaults), "")
+	const theDefaults = "the defaults"
+	tags, base, file, variables, flags := newLayer(), newLayer(), newLayer(), newLayer(), newLayer()
+	err := errors.Join(
+		tags.setYAML(theDefaults, nil, defaultsOf(allSettings.Type)),
+		base.setYAML(theDefaults, nil, defaultParts),
+		base.setValues(sources.Defaults),
+	)
+	if err == nil && sources.File != "" {
+		err = file.addFile(sources.File)
+	}
+	if err == nil {
+		err = flags.addFlags(sources)
+	}
+	if err == nil {
+		err = variables.addVariables(sources.Environment, tags, base, file, flags)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := base.setAll(sources.Defaults); err != nil {
-		return nil, err
+	layers, entry := []*layer{base, file, variables, flags}, defaultsOf(reflect.TypeFor[Plugin]())
+	for name := range dropReplacedConfigs(layers) {
+		err = errors.Join(err, tags.setYAML(theDefaults, []string{"plugins", name}, entry))
 	}
-	file := newLayer()
-	if sources.File != "" {
-		if file, err = fileLayer(sources.File); err != nil {
-			return nil, err
-		}
-	}
-	flags, err := flagLayer(sources.Sets, sources.Flags)
-	if err != nil {
-		return nil, err
-	}
-	if err := flags.setAll(sources.Values); err != nil {
-		return nil, err
-	}
-	environment, err := environmentLayer(sources.Environment, []*layer{base, file, flags})
-	if err != nil {
-		return nil, err
-	}
-	return []*layer{base, file, environment, flags}, nil
+	return slices.Insert(layers, 0, tags), err
 }
 
-// dropReplacedPlugins forgets the config of each plugin whose use the next layer changes: it was
-// written for another program. A sha256 stays, so that a pin can't be shed by accident.
-func dropReplacedPlugins(merged *koanf.Koanf, next *layer) {
-	plugins, _ := next.values["plugins"].(map[string]any)
-	for name := range plugins {
-		use, set := next.lookUp([]string{"plugins", name})["use"]
-		if below := merged.String("plugins." + name + ".use"); set && below != "" && below != use {
-			merged.Delete("plugins." + name + ".config")
+// defaultsOf returns in YAML the defaults that a section's tags hold. For any other type it is null, and so empty.
+func defaultsOf(section reflect.Type) string {
+	if section.Kind() != reflect.Struct {
+		return "null"
+	}
+	var pairs []string
+	for _, field := range configdecode.Fields(section) {
+		pairs = append(pairs, field.Key+": "+cmp.Or(field.Tag.Get("default"), defaultsOf(field.Type)))
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+func (l *layer) addFlags(sources Sources) error {
+	for _, set := range sources.Sets {
+		name, text, found := strings.Cut(set, "=")
+		name = strings.TrimSpace(name)
+		if !found || name == "" {
+			return fmt.Errorf("--set %q: want KEY=YAML, as in --set log.level=debug", set)
+		}
+		if err := l.setYAML("--set "+name, strings.Split(name, "."), text); err != nil {
+			return err
 		}
 	}
+	for _, flag := range sources.Flags {
+		if err := l.set(flag.Name, strings.Split(flag.Key, "."), literal(flag.Value)); err != nil {
+			return err
+		}
+	}
+	return l.setValues(sources.Values)
+}
+
+// dropReplacedConfigs forgets a plugin's config in the layers below one that changes its use: it was
+// written for another program. A sha256 stays, so that a pin can't be shed by accident. It returns the
+// use of every plugin that a layer names.
+func dropReplacedConfigs(layers []*layer) map[string]string {
+	uses := map[string]string{}
+	for i, layer := range layers {
+		for name := range layer.lookUp("plugins") {
+			use, set := layer.lookUp("plugins", name)["use"].(string)
+			if !set {
+				use = uses[name]
+			}
+			if uses[name] != "" && uses[name] != use {
+				for _, below := range layers[:i] {
+					delete(below.lookUp("plugins", name), "config")
+				}
+			}
+			uses[name] = use
+		}
+	}
+	return uses
 }

@@ -42,49 +42,42 @@ func (v *validator) distinct(key string, values []string) {
 	}
 }
 
+func (v *validator) notNegative(key string, value time.Duration) {
+	v.require(value >= 0, key, "can't be negative, but is %s", value)
+}
+
+func (v *validator) bothOrNeither(key, value, otherKey, other string) {
+	v.require(value == "" || other != "", key, "needs %s as well", otherKey)
+	v.require(other == "" || value != "", otherKey, "needs %s as well", key)
+}
+
 // validate checks what can be told from the values alone, and brings them to their plain form.
 // Names of stages, delegates and authorizers are checked by the packages that own them.
 func validate(s *Settings, origins map[string]string) error {
 	v := validator{origins: origins}
-
-	host, port, err := net.SplitHostPort(s.Listen)
-	v.require(err == nil && (host == "" || isHost(host)), "listen", "must be HOST:PORT, such as 127.0.0.1:6443, but is %q", s.Listen)
-	_, err = strconv.ParseUint(port, 10, 16)
-	v.require(err == nil, "listen", "must end in a port from 0 to 65535, but is %q", s.Listen)
+	v.addresses(s)
 	v.require(s.DataDir != "", "dataDir", "must name a directory")
-
 	v.distinct("chain", s.Chain)
 	v.distinct("delegates", s.Delegates)
-	v.distinct("authorization.modes", s.Authorization.Modes)
-	v.require(len(s.Authorization.Modes) > 0, "authorization.modes", "must name at least one mode, such as RBAC")
 	v.authentication(s.Authentication)
 	v.authorization(s.Authorization)
 	v.audit(s)
-	v.cluster(s)
+	v.tls(s.TLS)
+	v.cors(s)
 
 	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
 	v.oneOf("log.level", s.Log.Level, "trace", "debug", "info", "warn", "error")
 	v.oneOf("log.format", s.Log.Format, "text", "json")
 
-	v.require(s.TLS.CertFile == "" || s.TLS.KeyFile != "", "tls.certFile", "needs tls.keyFile as well")
-	v.require(s.TLS.KeyFile == "" || s.TLS.CertFile != "", "tls.keyFile", "needs tls.certFile as well")
-	v.require(s.TLS.CertFile == "" || len(s.TLS.Hosts) == 0, "tls.hosts", "has no effect on a certificate from tls.certFile; remove one of them")
-	for _, host := range s.TLS.Hosts {
-		v.require(isHost(host), "tls.hosts", "must hold host names and IP addresses with no scheme or port, but has %q", host)
-	}
-	for _, origin := range s.CORS.AllowedOrigins {
-		_, err := regexp.Compile(origin)
-		v.require(origin != "", "cors.allowedOrigins", "has an empty entry, which would match every origin")
-		v.require(err == nil, "cors.allowedOrigins", "must hold regular expressions: %v", err)
-	}
-
 	v.distinct("admission.enable", s.Admission.Enable)
 	v.distinct("admission.disable", s.Admission.Disable)
-	v.distinct("kubelet.addressTypes", s.Kubelet.AddressTypes)
-	v.require(len(s.Kubelet.AddressTypes) > 0, "kubelet.addressTypes", "must name at least one type, such as InternalIP")
-	v.require(s.Kubelet.ClientCertFile == "" || s.Kubelet.ClientKeyFile != "", "kubelet.clientCertFile", "needs kubelet.clientKeyFile as well")
-	v.require(s.Kubelet.ClientKeyFile == "" || s.Kubelet.ClientCertFile != "", "kubelet.clientKeyFile", "needs kubelet.clientCertFile as well")
+	kubelet := s.Kubelet
+	v.distinct("kubelet.addressTypes", kubelet.AddressTypes)
+	v.require(len(kubelet.AddressTypes) > 0, "kubelet.addressTypes", "must name at least one type, such as InternalIP")
+	v.bothOrNeither("kubelet.clientCertFile", kubelet.ClientCertFile, "kubelet.clientKeyFile", kubelet.ClientKeyFile)
 
+	v.notNegative("tolerations.notReady", s.Tolerations.NotReady)
+	v.notNegative("tolerations.unreachable", s.Tolerations.Unreachable)
 	v.require(s.RequestTimeout > 0, "requestTimeout", "must be above zero, but is %s", s.RequestTimeout)
 	v.require(s.MinWatchTimeout > 0, "minWatchTimeout", "must be above zero, but is %s", s.MinWatchTimeout)
 	v.require(s.EventTTL >= time.Second, "eventTTL", "must be at least 1s, but is %s", s.EventTTL)
@@ -102,6 +95,49 @@ func validate(s *Settings, origins map[string]string) error {
 	return v.err
 }
 
+func (v *validator) addresses(s *Settings) {
+	host, port, err := net.SplitHostPort(s.Listen)
+	v.require(err == nil && (host == "" || isHost(host)),
+		"listen", "must be HOST:PORT, such as 127.0.0.1:6443, but is %q", s.Listen)
+	_, err = strconv.ParseUint(port, 10, 16)
+	v.require(err == nil, "listen", "must end in a port from 0 to 65535, but is %q", s.Listen)
+
+	address, err := netip.ParseAddr(s.AdvertiseAddress)
+	v.require(s.AdvertiseAddress == "" || err == nil,
+		"advertiseAddress", "must be an IP address, but is %q", s.AdvertiseAddress)
+	if address.IsUnspecified() {
+		s.AdvertiseAddress = ""
+	}
+	v.require(s.ExternalHost == "" || isHost(s.ExternalHost),
+		"externalHost", "must be a host name with no scheme or port, but is %q", s.ExternalHost)
+}
+
+func (v *validator) tls(s TLS) {
+	v.bothOrNeither("tls.certFile", s.CertFile, "tls.keyFile", s.KeyFile)
+	v.require(s.CertFile == "" || len(s.Hosts) == 0,
+		"tls.hosts", "has no effect on a certificate from tls.certFile; remove one of them")
+	for _, host := range s.Hosts {
+		v.require(isHost(host),
+			"tls.hosts", "must hold host names and IP addresses with no scheme or port, but has %q", host)
+	}
+	v.oneOf("tls.minVersion", s.MinVersion, "VersionTLS12", "VersionTLS13")
+	for _, name := range s.CipherSuites {
+		v.require(cipherSuite(name) != 0,
+			"tls.cipherSuites", "must hold names such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, but has %q", name)
+	}
+}
+
+func (v *validator) cors(s *Settings) {
+	const key = "cors.allowedOrigins"
+	for _, origin := range s.CORS.AllowedOrigins {
+		_, err := regexp.Compile(origin)
+		v.require(origin != "", key, "has an empty entry, which would match every origin")
+		v.require(err == nil, key, "must hold regular expressions: %v", err)
+	}
+	v.require(len(s.CORS.AllowedOrigins) == 0 || slices.Contains(s.Chain, "cors"),
+		key, "has no effect without the cors stage; add it to chain, or remove the origins")
+}
+
 func (v *validator) plugin(name string, plugin Plugin) {
 	key := "plugins." + name
 	v.require(pluginName.MatchString(name), key, "must be named in lower-case letters, digits and dashes")
@@ -112,8 +148,10 @@ func (v *validator) plugin(name string, plugin Plugin) {
 	v.require(plugin.Use != "", key, "names no plugin to run; %s", advice)
 	v.require(pluginName.MatchString(plugin.Use), key+".use",
 		"must be a plugin's name, such as storage-etcd, but is %q; pluginDir says where its executable is", plugin.Use)
-	v.require(plugin.SHA256 == "" || checksum.MatchString(plugin.SHA256), key+".sha256", "must be 64 hexadecimal digits, as sha256sum prints them")
-	v.require(plugin.Enabled || name != StoragePlugin, key+".enabled", "can't be false: the server has nowhere else to keep its data")
+	v.require(plugin.SHA256 == "" || checksum.MatchString(plugin.SHA256),
+		key+".sha256", "must be 64 hexadecimal digits, as sha256sum prints them")
+	v.require(plugin.Enabled || name != StoragePlugin,
+		key+".enabled", "can't be false: the server has nowhere else to keep its data")
 }
 
 func isHost(host string) bool {
