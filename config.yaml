@@ -44,7 +44,8 @@ tolerations:
 # The stages that each request passes, in order. An order that would skip authentication or
 # authorization is refused. Any flow-control plugin can be a stage, under its key in `plugins`.
 # See docs/operate/configuring.md#the-chain.
-chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate, flowcontrol, authorize]
+chain: [recover, cache-control, request-info, drain, timeout, cors, authenticate, audit, impersonate,
+  flowcontrol, authorize]
 
 # What serves the API after the chain, in order. Each passes on the paths that it does not own.
 # `builtin` serves the built-in resources, discovery and OpenAPI, and is required. `custom-resources`
@@ -256,5 +257,5 @@ allowPrivileged: true
 storagePrefix: /registry
 
 # Whether authorized users can get profiles of the host and the plugins under `/debug/pprof/`.
-# See docs/operate/security.md#profiles.
+# See docs/operate/monitoring.md#profiles.
 profiling: true

@@ -11,7 +11,8 @@ plugins=" $* "
 included() { case $plugins in *" $1 "*) ;; *) return 1 ;; esac; }
 
 for plugin; do
-  [ -f "plugins/$plugin/main.go" ] || fail "there is no plugin $plugin; choose from" $(ls plugins/*/main.go | cut -d/ -f2)
+  [ -f "plugins/$plugin/main.go" ] ||
+    fail "there is no plugin $plugin; choose from" $(ls plugins/*/main.go | cut -d/ -f2)
 done
 
 storage=

@@ -5,7 +5,8 @@ set -eu
 mkdir -p "$1"
 folder=$(cd "$1" && pwd)
 shift
-name=bulkhead-$(sed -n 's/^const Release = "\(.*\)"$/\1/p' sdk/proto/bulkhead/v1/lifecycle_launch.go)-$(go env GOOS)-$(go env GOARCH)
+release=$(sed -n 's/^const Release = "\(.*\)"$/\1/p' sdk/proto/bulkhead/v1/lifecycle_launch.go)
+name=bulkhead-$release-$(go env GOOS)-$(go env GOARCH)
 
 stage=$(mktemp -d "$folder/.stage-XXXXXX")
 trap 'rm -rf "$stage"' EXIT

@@ -93,7 +93,8 @@ func TestCaseAndUnderscoresDoNotMatterInAKey(t *testing.T) {
 	}
 	for _, key := range []string{"serviceCIDRs", "ServiceCIDRs", "servicecidrs", "service_cidrs", "SERVICE_CIDRS"} {
 		got, err := DecodeJSON(config{}, fmt.Appendf(nil, `{%q: ["a"], "Sizes": {"A_b": 1, "ab": 2}}`, key))
-		if want := (config{[]string{"a"}, map[string]int{"A_b": 1, "ab": 2}}); err != nil || !reflect.DeepEqual(got, want) {
+		want := config{[]string{"a"}, map[string]int{"A_b": 1, "ab": 2}}
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v, want %+v", key, got, err, want)
 		}
 	}

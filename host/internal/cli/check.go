@@ -13,7 +13,8 @@ func checkCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "Check the settings without serving",
-		Long: `Check the settings, the chain's order and the files that they name, and ask each plugin whether it accepts its config.
+		Long: `Check the settings, the chain's order and the files that they name, and ask each plugin whether it
+accepts its config.
 
 It opens no port and writes nothing to the data directory, so it is safe beside a running server.`,
 	}

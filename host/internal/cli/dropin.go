@@ -61,5 +61,7 @@ func standIn(arguments []string, process Process) error {
 	for _, warning := range command.Warnings {
 		logger.Warn(warning)
 	}
-	return server.Run(ctx, server.Options{Settings: settings, Sources: sources, Reloads: hangUps, Logger: logger, Ready: func() {}})
+	return server.Run(ctx, server.Options{
+		Settings: settings, Sources: sources, Reloads: hangUps, Logger: logger, Ready: func() {},
+	})
 }

@@ -1,15 +1,14 @@
 package cli
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 
+	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
@@ -21,7 +20,8 @@ func envtestCommand(process Process) *cobra.Command {
 	return &cobra.Command{
 		Use:   "envtest DIR",
 		Short: "Fill a folder for KUBEBUILDER_ASSETS, and print its path",
-		Long: `Make links in DIR by which controller-runtime's envtest runs Bulkhead: kube-apiserver, etcd, and kubectl if there is one on PATH.
+		Long: `Make links in DIR by which controller-runtime's envtest runs Bulkhead: kube-apiserver, etcd, and
+kubectl if there is one on PATH.
 
 It can be run again at any time, and replaces nothing but its own links.`,
 		Example: "  KUBEBUILDER_ASSETS=$(bulkhead envtest /tmp/assets) go test ./...",
@@ -91,12 +91,5 @@ func link(path, target string) error {
 	if current, _ := os.Readlink(path); current == target {
 		return nil
 	}
-	next := path + "." + rand.Text()
-	if err := os.Symlink(target, next); err != nil {
-		return &fs.PathError{Op: "make the link", Path: path, Err: errors.Unwrap(err)}
-	}
-	if err := os.Rename(next, path); err != nil {
-		return errors.Join(err, os.Remove(next))
-	}
-	return nil
+	return renameio.Symlink(target, path)
 }

@@ -12,11 +12,15 @@ import (
 
 // withSettings gives command the flags that choose settings, and makes it run with the result.
 func withSettings(command *cobra.Command, process Process, run func(*config.Settings) error) *cobra.Command {
-	return withSources(command, process, func(_ config.Sources, settings *config.Settings) error { return run(settings) })
+	return withSources(command, process, func(_ config.Sources, settings *config.Settings) error {
+		return run(settings)
+	})
 }
 
 // withSources is withSettings for a command that also needs to know where they came from.
-func withSources(command *cobra.Command, process Process, run func(config.Sources, *config.Settings) error) *cobra.Command {
+func withSources(
+	command *cobra.Command, process Process, run func(config.Sources, *config.Settings) error,
+) *cobra.Command {
 	flags := command.Flags()
 	files := flags.StringArray("config", nil, "read settings from the YAML `FILE`")
 	dataDir := flags.String("data-dir", "", "the data directory `DIR` (default ./data)")

@@ -72,18 +72,23 @@ log: {level: warn}
 tls: {hosts: [a, b]}
 plugins: {storage: {config: {a: 1, nested: {b: file, c: file, "d.e": 2020-01-02}}}}
 `, Sources{
-		Environment: []string{"HOME=/x", "BULKHEAD_LISTEN=127.0.0.1:2", "BULKHEAD_REQUEST_TIMEOUT=2s", "BULKHEAD_TLS__HOSTS=[c]",
+		Environment: []string{"HOME=/x", "BULKHEAD_LISTEN=127.0.0.1:2", "BULKHEAD_REQUEST_TIMEOUT=2s",
+			"BULKHEAD_TLS__HOSTS=[c]",
 			"BULKHEAD_AUTHENTICATION__ANONYMOUS=false", "BULKHEAD_PLUGINS__STORAGE__CONFIG__NESTED__B=env",
-			"BULKHEAD_SERVICE_HOST=127.0.0.1", "BULKHEAD_PORT=tcp://127.0.0.1:443", "BULKHEAD_API_PORT_443_TCP_ADDR=127.0.0.1"},
-		Sets:  []string{"listen=[::1]:3", "log.format=text", "log={format: json}", "plugins.storage.config.list=[x, 2, true]"},
+			"BULKHEAD_SERVICE_HOST=127.0.0.1", "BULKHEAD_PORT=tcp://127.0.0.1:443",
+			"BULKHEAD_API_PORT_443_TCP_ADDR=127.0.0.1"},
+		Sets: []string{"listen=[::1]:3", "log.format=text", "log={format: json}",
+			"plugins.storage.config.list=[x, 2, true]"},
 		Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:4"}},
 	})
 	expect(t, "listen", s.Listen, "127.0.0.1:4")
-	expect(t, "durations", []time.Duration{s.EventTTL, s.RequestTimeout, s.MinWatchTimeout}, []time.Duration{2 * time.Hour, 2 * time.Second, 30 * time.Minute})
+	expect(t, "durations", []time.Duration{s.EventTTL, s.RequestTimeout, s.MinWatchTimeout},
+		[]time.Duration{2 * time.Hour, 2 * time.Second, 30 * time.Minute})
 	expect(t, "log", s.Log, Log{Level: "warn", Format: "json"})
 	expect(t, "hosts", s.TLS.Hosts, []string{"c"})
 	expect(t, "anonymous", s.Authentication.Anonymous, false)
-	expect(t, "config", configJSON(t, s), `{"a":1,"list":["x",2,true],"nested":{"b":"env","c":"file","d.e":"2020-01-02"}}`)
+	expect(t, "config", configJSON(t, s),
+		`{"a":1,"list":["x",2,true],"nested":{"b":"env","c":"file","d.e":"2020-01-02"}}`)
 }
 
 func configJSON(t *testing.T, s *Settings) string {
@@ -109,11 +114,12 @@ func TestEverySettingHasAVariable(t *testing.T) {
 func TestVariablesSpellAPluginsKeys(t *testing.T) {
 	const prefix = "BULKHEAD_PLUGINS__STORAGE__CONFIG__"
 	s := mustLoad(t, "plugins: {storage: {config: {serviceCIDRs: [a]}}}", Sources{
-		Environment: []string{prefix + "SERVICE_CIDRS=[b]", prefix + "DIAL_TIMEOUT=1s", prefix + "keptAsIS=1", prefix + "EVENT_TTL=1",
-			prefix + "PASSWORD=!a: b #c", prefix + "PIN='12'"},
+		Environment: []string{prefix + "SERVICE_CIDRS=[b]", prefix + "DIAL_TIMEOUT=1s", prefix + "keptAsIS=1",
+			prefix + "EVENT_TTL=1", prefix + "PASSWORD=!a: b #c", prefix + "PIN='12'"},
 		Sets: []string{"plugins.storage.config.eventTTL=2"},
 	})
-	expect(t, "config", configJSON(t, s), `{"dialTimeout":"1s","eventTTL":2,"keptAsIS":1,"password":"!a: b #c","pin":"12","serviceCIDRs":["b"]}`)
+	expect(t, "config", configJSON(t, s),
+		`{"dialTimeout":"1s","eventTTL":2,"keptAsIS":1,"password":"!a: b #c","pin":"12","serviceCIDRs":["b"]}`)
 }
 
 // The rule is the decoder's, and so a plugin's too.
@@ -144,7 +150,8 @@ func TestChangingUseDropsTheConfigBelow(t *testing.T) {
 		{Sources{Sets: []string{"plugins.storage.use=storage-etcd"}}, `{"old":1}`},
 		{Sources{Sets: []string{"plugins.storage.use=other"}}, `{}`},
 		{Sources{Sets: []string{"plugins.storage.config.new=2", "plugins.storage.use=other"}}, `{"new":2}`},
-		{Sources{Environment: []string{"BULKHEAD_PLUGINS__STORAGE__USE=other"}, Sets: []string{"plugins.storage.config.new=2"}}, `{"new":2}`},
+		{Sources{Environment: []string{"BULKHEAD_PLUGINS__STORAGE__USE=other"},
+			Sets: []string{"plugins.storage.config.new=2"}}, `{"new":2}`},
 	} {
 		expect(t, "config", configJSON(t, mustLoad(t, file, c.sources)), c.want)
 	}
@@ -165,7 +172,8 @@ func TestRelativePaths(t *testing.T) {
 	t.Chdir(working)
 	t.Setenv("HOME", "/home/someone")
 	file := filepath.Join(folder, "settings.yaml")
-	if err := os.WriteFile(file, []byte("authentication: {tokenFile: tokens.csv, clientCAFile: ~/ca.crt}"), 0o600); err != nil {
+	const content = "authentication: {tokenFile: tokens.csv, clientCAFile: ~/ca.crt}"
+	if err := os.WriteFile(file, []byte(content), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	s, err := Load(Sources{File: file, Environment: []string{"BULKHEAD_PLUGIN_DIR=my: plugins #1"}})
@@ -180,8 +188,8 @@ func TestRelativePaths(t *testing.T) {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	const clean = "# café\nlog:\n  level: debug\ntls:\n  hosts:\n  - a\n"
-	files := []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), "---\n" + clean + "---\n# end\n",
-		"log:\n  <<: {level: debug}\ntls: {hosts: [a]}\ncors:\n"}
+	files := []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"),
+		"---\n" + clean + "---\n# end\n", "log:\n  <<: {level: debug}\ntls: {hosts: [a]}\ncors:\n"}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 		marked, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(clean)
 		if err != nil {
@@ -195,11 +203,13 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for _, file := range files {
-		if s := mustLoad(t, file, Sources{}); s.Log != (Log{Level: "debug", Format: "text"}) || !slices.Equal(s.TLS.Hosts, []string{"a"}) {
+		s := mustLoad(t, file, Sources{})
+		if s.Log != (Log{Level: "debug", Format: "text"}) || !slices.Equal(s.TLS.Hosts, []string{"a"}) {
 			t.Errorf("%q is read as %+v", file, s)
 		}
 	}
-	for _, file := range []string{"", "\ufeff", "\r\n\r\n", "# nothing\n", "---\n", "plugins:\n  storage:\n    config:\n"} {
+	for _, file := range []string{"", "\ufeff", "\r\n\r\n", "# nothing\n", "---\n",
+		"plugins:\n  storage:\n    config:\n"} {
 		expect(t, "use", mustLoad(t, file, Sources{}).Plugins[StoragePlugin].Use, "storage-etcd")
 	}
 }
@@ -212,10 +222,12 @@ func TestMistakesAreNamed(t *testing.T) {
 		{file: "log.level: x", want: "write it as nested keys"},
 		{file: "log: {colour: x}", want: `unknown setting "log.colour"; the settings here are level, format`},
 		{file: "plugins: {storage: {enable: true}}", want: `did you mean "plugins.storage.enabled"?`},
-		{file: "plugins: {storge: {config: {}}}", want: "settings.yaml:1: plugins.storge names no plugin to run; did you mean plugins.storage?"},
+		{file: "plugins: {storge: {config: {}}}",
+			want: "settings.yaml:1: plugins.storge names no plugin to run; did you mean plugins.storage?"},
 		{file: "listen: a:1\nlisten: b:1", want: "settings.yaml:2: listen is set twice (first on line 1)"},
 		{file: "plugins: {storage: {config: {a: 1, a: 2}}}", want: "plugins.storage.config.a is set twice"},
-		{file: "plugins: {storage: {config: secret}}", want: "must be a map of key: value pairs, but is a single value"},
+		{file: "plugins: {storage: {config: secret}}",
+			want: "must be a map of key: value pairs, but is a single value"},
 		{file: "plugins: {storage: {config: &a {b: *a}}}", want: "is an alias circular?"},
 		{file: "plugins: {storage: {config: {a: .inf}}}", want: "plugins.storage.config.a must be"},
 		{file: "chain: recover", want: `chain must be a list, such as [a, b], but is "recover"`},
@@ -230,7 +242,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{file: "```yaml\nlog: {}\n```", want: "line 1 is a Markdown fence"},
 		{file: "dataDir: a\ndata_dir: b", want: "settings.yaml:2: dataDir is set twice (first on line 1)"},
 		{file: "Log:\n  Level: loud", want: "settings.yaml:2: log.level must be one of"},
-		{file: "tls:\n  hosts:\n  - a\n  - {b: c}", want: "settings.yaml:4: tls.hosts[1] must be a string, but is a map"},
+		{file: "tls:\n  hosts:\n  - a\n  - {b: c}",
+			want: "settings.yaml:4: tls.hosts[1] must be a string, but is a map"},
 		{file: "runtimeConfig:\n  a.b/v1: 2", want: `settings.yaml:2: runtimeConfig.a.b/v1 must be true or false`},
 		{file: "audit: {maxBackups: 1.5}", want: `audit.maxBackups must be a whole number, but is "1.5"`},
 		{file: "eventTTL: [1h]", want: "eventTTL must be a duration with a unit, such as 90s, 5m or 1h, but is a list"},
@@ -243,7 +256,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{file: "log:\n\tlevel: info", want: "line 2 is indented with a tab"},
 		{file: "\n# caf\xe9", want: "line 2 is not UTF-8"},
 		{file: "log: {}\n---\ntls: {}", want: "second YAML document"},
-		{variable: "BULKHEAD_DATA_DIRR=x", want: `BULKHEAD_DATA_DIRR: unknown setting "dataDirr"; did you mean BULKHEAD_DATA_DIR?`},
+		{variable: "BULKHEAD_DATA_DIRR=x",
+			want: `BULKHEAD_DATA_DIRR: unknown setting "dataDirr"; did you mean BULKHEAD_DATA_DIR?`},
 		{variable: "BULKHEAD_LOG_LEVEL=x", want: "did you mean BULKHEAD_LOG__LEVEL?"},
 		{variable: "BULKHEAD_LISTEN__X=x", want: `unknown setting "listen.x"`},
 		{variable: "BULKHEAD_LOG__LEVEL=loud", want: "BULKHEAD_LOG__LEVEL: log.level must be one of"},
@@ -280,10 +294,12 @@ func FuzzLoad(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Add(string(shipped), "LOG__LEVEL=debug", "plugins.storage.config.a={1: [~, 0x10]}")
-	f.Add("listen: &a ':1'\nplugins: {x: {use: y, config: {a.b: *a, a: {b: 2}}}}", "PLUGINS__X__CONFIG__A_B=[1]", "plugins.x.use=z")
+	f.Add("listen: &a ':1'\nplugins: {x: {use: y, config: {a.b: *a, a: {b: 2}}}}",
+		"PLUGINS__X__CONFIG__A_B=[1]", "plugins.x.use=z")
 	f.Add("plugins: {storage: {config: {<<: [{a: 1}], b: {<<: 1}}}}", "PLUGINS__=", "..=1")
 	f.Fuzz(func(t *testing.T, file, variable, set string) {
-		sources := Sources{Environment: []string{variablePrefix + variable}, Sets: []string{set}, Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:7"}}}
+		sources := Sources{Environment: []string{variablePrefix + variable}, Sets: []string{set},
+			Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:7"}}}
 		first, err := load(t, file, sources)
 		sources.File = "settings.yaml"
 		second, again := Load(sources)

@@ -13,7 +13,8 @@ authentication: {webhook: {cacheTTL: 1s}}
 kubelet: {addressTypes: [InternalIP]}
 `, Sources{})
 	expect(t, "the differences", Differences(old, next),
-		[]string{"listen", "plugins", "log.level", "log.format", "authentication.webhook.cacheTTL", "kubelet.addressTypes"})
+		[]string{"listen", "plugins", "log.level", "log.format", "authentication.webhook.cacheTTL",
+			"kubelet.addressTypes"})
 	expect(t, "what needs a restart", NeedRestart(old, next), []string{"listen", "log.format", "kubelet.addressTypes"})
 	expect(t, "what needs a restart with no change", NeedRestart(old, old), nil)
 }

@@ -149,12 +149,22 @@ func writeConfig(settings []described, indent string) string {
 			fmt.Fprintf(&out, "%s# %s\n", indent, strings.TrimSpace(line))
 		}
 		if d.children == nil {
-			fmt.Fprintf(&out, "%s%s: %s\n", indent, d.name, d.value)
+			out.WriteString(wrapList(indent+d.name+": "+d.value, indent) + "\n")
 			continue
 		}
 		fmt.Fprintf(&out, "%s%s:\n%s", indent, d.name, writeConfig(d.children, indent+"  "))
 	}
 	return out.String()
+}
+
+// wrapList breaks a line that is too long after the last comma that fits.
+func wrapList(line, indent string) string {
+	const width = 110
+	if len(line) <= width {
+		return line
+	}
+	cut := strings.LastIndex(line[:width], ", ") + 1
+	return line[:cut] + "\n " + indent + line[cut:]
 }
 
 const referenceHead = `# Settings
@@ -216,5 +226,6 @@ func writePlugins(plugins []described) string {
 	}
 	keys := slices.Clone(plugins[0].children)
 	keys[0].value = `""`
-	return out.String() + "\nEach of these, and any entry that you add, has the following keys.\n\n" + writeReference(keys)
+	out.WriteString("\nEach of these, and any entry that you add, has the following keys.\n\n")
+	return out.String() + writeReference(keys)
 }

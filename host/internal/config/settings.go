@@ -85,7 +85,7 @@ type Settings struct {
 	// The start of every storage key. Objects stored under another prefix stay there, but are not served.
 	StoragePrefix string `json:"storagePrefix" default:"/registry"`
 	// Whether authorized users can get profiles of the host and the plugins under `/debug/pprof/`.
-	// See docs/operate/security.md#profiles.
+	// See docs/operate/monitoring.md#profiles.
 	Profiling bool `json:"profiling" default:"true" reload:"live"`
 }
 

@@ -10,7 +10,8 @@ import (
 func TestRecordTellsAPluginsStoresApart(t *testing.T) {
 	embedded, external := Backend{Use: "etcd", Store: "embedded"}, Backend{Use: "etcd", Store: "external", StoreID: "1"}
 	path := t.TempDir()
-	if err := os.WriteFile(filepath.Join(path, markerName), []byte(`{"format":1,"backend":"etcd"}`), 0o600); err != nil {
+	const marker = `{"format":1,"backend":"etcd"}`
+	if err := os.WriteFile(filepath.Join(path, markerName), []byte(marker), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	dir := open(t, path, "etcd")
@@ -24,7 +25,8 @@ func TestRecordTellsAPluginsStoresApart(t *testing.T) {
 	}
 	expectError(t, Check(path, embedded), "stale since a migration")
 	expectError(t, Check(path, Backend{Use: "etcd", Store: "external", StoreID: "2"}), "leads to etcd (external, 2)")
-	if err := errors.Join(Check(path, Backend{Use: "etcd", Store: "external"}), dir.RecordBackend(Backend{Use: "etcd", Store: "renamed", StoreID: "1"})); err != nil {
+	if err := errors.Join(Check(path, Backend{Use: "etcd", Store: "external"}),
+		dir.RecordBackend(Backend{Use: "etcd", Store: "renamed", StoreID: "1"})); err != nil {
 		t.Error(err)
 	}
 	if record, err := Read(path); err != nil || record.StaleAt(embedded) != 7 {

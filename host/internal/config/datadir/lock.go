@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -27,7 +29,8 @@ func acquire(ctx context.Context, dir string, wait time.Duration) (*os.File, err
 	if err := waitForLock(ctx, file, wait); err != nil {
 		_ = file.Close()
 		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("data directory %s is in use by %s; stop it, or choose another directory with --data-dir", dir, holder(dir))
+			return nil, fmt.Errorf("data directory %s is in use by %s; "+
+				"stop it, or choose another directory with --data-dir", dir, holder(dir))
 		}
 		return nil, fmt.Errorf("locking the data directory %s: %w", dir, err)
 	}
@@ -48,10 +51,8 @@ func waitForLock(ctx context.Context, file *os.File, wait time.Duration) error {
 		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, lockRetryInterval) {
 			return ctx.Err()
-		case <-time.After(lockRetryInterval):
 		}
 	}
 }

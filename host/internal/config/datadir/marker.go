@@ -7,6 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 const (
@@ -42,7 +45,7 @@ func (r Record) StaleAt(backend Backend) int64 {
 // Read returns the record of the data directory at path.
 func Read(path string) (Record, error) {
 	file := filepath.Join(path, markerName)
-	content, err := os.ReadFile(file)
+	content, err := textfile.Read(file)
 	if errors.Is(err, os.ErrNotExist) {
 		return Record{}, nil
 	}
@@ -54,9 +57,11 @@ func Read(path string) (Record, error) {
 	err = json.Unmarshal(content, &recorded)
 	switch {
 	case recorded.Format > format:
-		return Record{}, fmt.Errorf("data directory %s has format %d, and this bulkhead reads only up to %d; run a newer bulkhead", path, recorded.Format, format)
+		return Record{}, fmt.Errorf("data directory %s has format %d, and this bulkhead reads only up to %d; "+
+			"run a newer bulkhead", path, recorded.Format, format)
 	case err != nil || recorded.Format < 1 || recorded.Use == "":
-		return Record{}, fmt.Errorf(`%s is damaged; restore it, in the form {"format": %d, "backend": "<the storage plugin that holds the data>"}`, file, format)
+		return Record{}, fmt.Errorf(`%s is damaged; restore it, in the form `+
+			`{"format": %d, "backend": "<the storage plugin that holds the data>"}`, file, format)
 	}
 	return recorded, nil
 }
@@ -68,17 +73,20 @@ func Check(path string, backend Backend) error {
 	if err != nil || recorded.Use == "" || recorded.Matches(backend) {
 		return err
 	}
-	problem := fmt.Sprintf("data directory %s holds the data of %s, but plugins.storage.use is %s", path, recorded.Use, backend.Use)
+	const holds = "data directory %s holds the data of %s, but "
+	problem := fmt.Sprintf(holds+"plugins.storage.use is %s", path, recorded.Use, backend.Use)
 	if recorded.Use == backend.Use {
-		problem = fmt.Sprintf("data directory %s holds the data of %s, but plugins.storage.config leads to %s", path, recorded.Backend, backend)
+		problem = fmt.Sprintf(holds+"plugins.storage.config leads to %s", path, recorded.Backend, backend)
 	}
 	migrate := "bulkhead storage migrate --data-dir " + path + " --config OLD.yaml --to NEW.yaml"
 	if recorded.StaleAt(backend) > 0 {
-		return fmt.Errorf("%s, whose copy has been stale since a migration; serve the settings that were given as --to, or move the data back with '%s --replace-stale'", problem, migrate)
+		return fmt.Errorf("%s, whose copy has been stale since a migration; "+
+			"serve the settings that were given as --to, or move the data back with '%s --replace-stale'", problem, migrate)
 	}
 	advice := "set it back, choose another directory with --data-dir, or move the data with '" + migrate + "'"
 	if recorded.Use == backend.Use {
-		advice += `. To serve this store as it is, as after restoring an etcd snapshot, delete "store" and "storeID" from ` + filepath.Join(path, markerName)
+		advice += `. To serve this store as it is, as after restoring an etcd snapshot, ` +
+			`delete "store" and "storeID" from ` + filepath.Join(path, markerName)
 	}
 	return fmt.Errorf("%s; %s", problem, advice)
 }
@@ -102,31 +110,10 @@ func (d *Dir) SwitchBackend(backend Backend, left ...Stale) error {
 	stale := slices.DeleteFunc(recorded.Stale, func(old Stale) bool { return old.Matches(backend) })
 	content, err := json.Marshal(Record{Format: format, Backend: backend, Stale: append(left, stale...)})
 	if err == nil {
-		err = replaceFile(filepath.Join(d.path, markerName), append(content, '\n'))
+		err = atomicfile.Write(filepath.Join(d.path, markerName), append(content, '\n'), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("recording the storage backend: %w", err)
 	}
 	return nil
-}
-
-// replaceFile leaves either the old content or all of the new, wherever a crash falls. The
-// directory's lock keeps other writers off the temporary name.
-func replaceFile(path string, content []byte) error {
-	temporary, err := os.OpenFile(path+".tmp", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = temporary.Write(content)
-	if err := errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary.Name(), path); err != nil {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

@@ -9,7 +9,8 @@ import (
 // A damaged marker must never pass for a directory that is new, or for one of another backend.
 func FuzzAMarkerBindsItsDirectory(f *testing.F) {
 	for _, marker := range []string{
-		`{"format":1,"backend":"storage-etcd","store":"embedded","storeID":"1","stale":[{"backend":"storage-sqlite","revision":7}]}`,
+		`{"format":1,"backend":"storage-etcd","store":"embedded","storeID":"1",
+			"stale":[{"backend":"storage-sqlite","revision":7}]}`,
 		`{"format":2,"backend":{}}`, `{"format":1}`, "null", "",
 	} {
 		f.Add([]byte(marker))

@@ -25,7 +25,8 @@ func (c *Command) findCertificate() error {
 		err = c.signCertificate(certFile, keyFile)
 	}
 	if err != nil {
-		return fmt.Errorf("--cert-dir: %w; name another folder, or give --tls-cert-file and --tls-private-key-file", err)
+		return fmt.Errorf("--cert-dir: %w; name another folder, "+
+			"or give --tls-cert-file and --tls-private-key-file", err)
 	}
 	c.set("cert-dir", "tls.certFile", certFile)
 	c.set("cert-dir", "tls.keyFile", keyFile)
@@ -46,7 +47,8 @@ func (c *Command) signCertificate(certFile, keyFile string) error {
 		addresses = append(addresses, services.Masked().Addr().Next().AsSlice())
 	}
 	names := []string{"localhost", "kubernetes", "kubernetes.default", "kubernetes.default.svc"}
-	chain, key, err := cert.GenerateSelfSignedCertKey(cmp.Or(c.text("external-hostname"), "localhost"), addresses, names)
+	host := cmp.Or(c.text("external-hostname"), "localhost")
+	chain, key, err := cert.GenerateSelfSignedCertKey(host, addresses, names)
 	if err != nil {
 		return err
 	}

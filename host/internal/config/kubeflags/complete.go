@@ -67,7 +67,8 @@ func (c *Command) listen() error {
 	if err != nil || port == 0 {
 		return fmt.Errorf("--secure-port must be from 1 to 65535, but is %q", c.text("secure-port"))
 	}
-	if listen := netip.AddrPortFrom(address, uint16(port)).String(); c.text("bind-address")+c.text("secure-port") == "" {
+	listen := netip.AddrPortFrom(address, uint16(port)).String()
+	if c.text("bind-address")+c.text("secure-port") == "" {
 		c.assume("listen", listen)
 	} else {
 		c.set("bind-address", "listen", listen)

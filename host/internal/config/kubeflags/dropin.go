@@ -34,7 +34,8 @@ func Parse(arguments []string) (*Command, error) {
 	if err := c.read(arguments); err != nil {
 		return nil, fmt.Errorf("%w; see '%s --help'", err, Name)
 	}
-	if c.Help, c.Version = c.isOn("help"), c.isOn("version"); c.Help || c.Version {
+	c.Help, c.Version = c.isOn("help"), c.isOn("version")
+	if c.Help || c.Version {
 		return c, nil
 	}
 	var problems []error
@@ -114,13 +115,11 @@ func Usage() string {
 	var text strings.Builder
 	text.WriteString("Bulkhead, with kube-apiserver's command line. Each flag takes what it takes there.\n" +
 		"BULKHEAD_* variables reach the settings that have no flag.\n\nUsage:\n  " + Name + " [flags]\n")
-	for _, section := range []struct {
-		outcome outcome
-		title   string
-	}{{mapped, "Flags that work"}, {ignored, "Flags that are ignored, with a warning"}, {refused, "Flags that are refused"}} {
-		fmt.Fprintf(&text, "\n%s:\n", section.title)
+	titles := []string{mapped: "work", ignored: "are ignored, with a warning", refused: "are refused"}
+	for section, title := range titles {
+		fmt.Fprintf(&text, "\nFlags that %s:\n", title)
 		for _, f := range flags {
-			if f.outcome == section.outcome {
+			if f.outcome == outcome(section) {
 				fmt.Fprintf(&text, "  --%-48s %s\n", f.name, f.note)
 			}
 		}

@@ -12,7 +12,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
-const required = "--etcd-servers=127.0.0.1:2379 --service-account-issuer=https://issuer --service-account-signing-key-file=/pki/sa.key " +
+const required = "--etcd-servers=127.0.0.1:2379 --service-account-issuer=https://issuer " +
+	"--service-account-signing-key-file=/pki/sa.key " +
 	"--tls-cert-file=/pki/apiserver.crt --tls-private-key-file=/pki/apiserver.key "
 
 func load(t *testing.T, line string, environment ...string) (*config.Settings, []string, error) {
@@ -46,9 +47,12 @@ func expect(t *testing.T, want string, got ...any) {
 
 func TestDefaultsAreKubeAPIServers(t *testing.T) {
 	s := mustLoad(t, required)
-	expect(t, "0.0.0.0:6443 [AlwaysAllow] false false [] v1beta1 false", s.Listen, s.Authorization.Modes, s.AllowPrivileged,
-		s.Authentication.OwnCA, s.Authentication.RequestHeader.GroupHeaders, s.Authorization.Webhook.Version, s.Plugins["controllers"].Enabled)
-	expect(t, "[10.0.0.0/24] [http://127.0.0.1:2379]", s.Plugins["allocator"].Config["serviceCIDRs"], s.Plugins["storage"].Config["endpoints"])
+	expect(t, "0.0.0.0:6443 [AlwaysAllow] false false [] v1beta1 false", s.Listen, s.Authorization.Modes,
+		s.AllowPrivileged,
+		s.Authentication.OwnCA, s.Authentication.RequestHeader.GroupHeaders, s.Authorization.Webhook.Version,
+		s.Plugins["controllers"].Enabled)
+	expect(t, "[10.0.0.0/24] [http://127.0.0.1:2379]", s.Plugins["allocator"].Config["serviceCIDRs"],
+		s.Plugins["storage"].Config["endpoints"])
 }
 
 func TestVariablesLieBetweenDefaultsAndFlags(t *testing.T) {
@@ -57,29 +61,44 @@ func TestVariablesLieBetweenDefaultsAndFlags(t *testing.T) {
 }
 
 func TestKubeadmsCommandLine(t *testing.T) {
-	s := mustLoad(t, required+`--advertise-address=192.0.2.1 --allow-privileged=true --authorization-mode=Node,RBAC --client-ca-file=/pki/ca.crt
-		--enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth=true --etcd-cafile=/pki/etcd/ca.crt --etcd-certfile=/pki/e.crt
+	s := mustLoad(t, required+`--advertise-address=192.0.2.1 --allow-privileged=true --authorization-mode=Node,RBAC
+		--client-ca-file=/pki/ca.crt
+		--enable-admission-plugins=NodeRestriction --enable-bootstrap-token-auth=true --etcd-cafile=/pki/etcd/ca.crt
+		--etcd-certfile=/pki/e.crt
 		--etcd-keyfile=/pki/e.key --kubelet-client-certificate=/pki/k.crt --kubelet-client-key=/pki/k.key
-		--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname --proxy-client-cert-file=/pki/p.crt --proxy-client-key-file=/pki/p.key
-		--requestheader-allowed-names=front-proxy-client --requestheader-client-ca-file=/pki/p-ca.crt --requestheader-extra-headers-prefix=X-Remote-Extra-
+		--kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname --proxy-client-cert-file=/pki/p.crt
+		--proxy-client-key-file=/pki/p.key
+		--requestheader-allowed-names=front-proxy-client --requestheader-client-ca-file=/pki/p-ca.crt
+		--requestheader-extra-headers-prefix=X-Remote-Extra-
 		--requestheader-group-headers=X-Remote-Group --requestheader-username-headers=X-Remote-User --secure-port=6443
 		--service-account-key-file=/pki/sa.pub --service-cluster-ip-range=10.96.0.0/12`)
-	expect(t, "192.0.2.1 true [Node RBAC] [NodeRestriction] true", s.AdvertiseAddress, s.AllowPrivileged, s.Authorization.Modes, s.Admission.Enable, s.Authentication.BootstrapTokens)
+	expect(t, "192.0.2.1 true [Node RBAC] [NodeRestriction] true", s.AdvertiseAddress, s.AllowPrivileged,
+		s.Authorization.Modes, s.Admission.Enable, s.Authentication.BootstrapTokens)
 	expect(t, "{/pki/k.crt /pki/k.key  [InternalIP ExternalIP Hostname]}", s.Kubelet)
-	expect(t, "{/pki/p-ca.crt [front-proxy-client] [X-Remote-User] [] [X-Remote-Group] [X-Remote-Extra-]}", s.Authentication.RequestHeader)
-	expect(t, "map[frontProxy:map[caFile:/pki/p-ca.crt certFile:/pki/p.crt keyFile:/pki/p.key]]", s.Plugins["aggregator"].Config)
-	expect(t, "map[dialTimeout:20s endpoints:[https://127.0.0.1:2379] tls:map[caFile:/pki/etcd/ca.crt certFile:/pki/e.crt keyFile:/pki/e.key]]", s.Plugins["storage"].Config)
+	expect(t, "{/pki/p-ca.crt [front-proxy-client] [X-Remote-User] [] [X-Remote-Group] [X-Remote-Extra-]}",
+		s.Authentication.RequestHeader)
+	expect(t, "map[frontProxy:map[caFile:/pki/p-ca.crt certFile:/pki/p.crt keyFile:/pki/p.key]]",
+		s.Plugins["aggregator"].Config)
+	expect(t, "map[dialTimeout:20s endpoints:[https://127.0.0.1:2379] tls:map[caFile:/pki/etcd/ca.crt "+
+		"certFile:/pki/e.crt keyFile:/pki/e.key]]", s.Plugins["storage"].Config)
 }
 
 func TestArgumentsInEveryForm(t *testing.T) {
-	s := mustLoad(t, required+`--bind_address ::1 --secure-port 8443 -v 5 --api-audiences=a,null --api-audiences=#b,a --service-account-issuer=x,y
-		--feature-gates=A=true,kube:B=false --feature-gates=C=true --runtime-config=resource.k8s.io/v1beta2,apps/v1=false --min-request-timeout=90
-		--watch-cache-sizes=deployments.apps#0,events#100 --service-node-port-range=20000+9 --audit-policy-file=/policy --audit-log-path=- --audit-log-maxage=2
+	s := mustLoad(t, required+`--bind_address ::1 --secure-port 8443 -v 5 --api-audiences=a,null --api-audiences=#b,a
+		--service-account-issuer=x,y
+		--feature-gates=A=true,kube:B=false --feature-gates=C=true
+		--runtime-config=resource.k8s.io/v1beta2,apps/v1=false --min-request-timeout=90
+		--watch-cache-sizes=deployments.apps#0,events#100 --service-node-port-range=20000+9 --audit-policy-file=/policy
+		--audit-log-path=- --audit-log-maxage=2
 		--profiling=false --watch-cache --encryption-provider-config= --storage-backend=etcd3 --admission-control=`)
-	expect(t, "[::1]:8443 trace [a null #b] [https://issuer x,y]", s.Listen, s.Log.Level, s.Authentication.ServiceAccounts.Audiences, s.Authentication.ServiceAccounts.Issuers)
-	expect(t, "map[A:true B:false C:true] map[apps/v1:false resource.k8s.io/v1beta2:true] 1m30s", s.FeatureGates, s.RuntimeConfig, s.MinWatchTimeout)
-	expect(t, "map[deployments.apps:map[cached:false] events:map[cached:true]] 20000-20009", s.Plugins["cacher"].Config["resources"], s.Plugins["allocator"].Config["nodePorts"])
-	expect(t, "- 48h0m0s false [] true", s.Audit.Path, s.Audit.MaxAge, s.Profiling, s.Admission.Enable, slices.Contains(s.Admission.Disable, "ServiceAccount"))
+	expect(t, "[::1]:8443 trace [a null #b] [https://issuer x,y]", s.Listen, s.Log.Level,
+		s.Authentication.ServiceAccounts.Audiences, s.Authentication.ServiceAccounts.Issuers)
+	expect(t, "map[A:true B:false C:true] map[apps/v1:false resource.k8s.io/v1beta2:true] 1m30s", s.FeatureGates,
+		s.RuntimeConfig, s.MinWatchTimeout)
+	expect(t, "map[deployments.apps:map[cached:false] events:map[cached:true]] 20000-20009",
+		s.Plugins["cacher"].Config["resources"], s.Plugins["allocator"].Config["nodePorts"])
+	expect(t, "- 48h0m0s false [] true", s.Audit.Path, s.Audit.MaxAge, s.Profiling, s.Admission.Enable,
+		slices.Contains(s.Admission.Disable, "ServiceAccount"))
 }
 
 func TestOIDCFlagsBecomeAnIssuer(t *testing.T) {
@@ -109,13 +128,15 @@ func TestNoFlagIsLost(t *testing.T) {
 			continue
 		}
 		if f.outcome == mapped {
-			if _, _, err := load(t, required+"--"+f.name+"="+f.sample()); err != nil && strings.Contains(err.Error(), "unknown setting") {
+			_, _, err := load(t, required+"--"+f.name+"="+f.sample())
+			if err != nil && strings.Contains(err.Error(), "unknown setting") {
 				t.Errorf("--%s: %v", f.name, err)
 			}
 			continue
 		}
 		_, warnings, err := load(t, required+"--"+f.name+"=7")
-		if said := fmt.Sprint(warnings, err); (err != nil) != (f.outcome == refused) || !strings.Contains(said, "--"+f.name+" ") {
+		said := fmt.Sprint(warnings, err)
+		if (err != nil) != (f.outcome == refused) || !strings.Contains(said, "--"+f.name+" ") {
 			t.Errorf("--%s gives %s", f.name, said)
 		}
 	}
@@ -124,7 +145,8 @@ func TestNoFlagIsLost(t *testing.T) {
 // sample is an argument that the flag's own reader takes.
 func (f flag) sample() string {
 	samples := []string{"1", "1s", "lease", "a#1", "10.0.0.0/24"}
-	return samples[slices.IndexFunc(samples, func(sample string) bool { return f.apply(&Command{}, []string{sample}) == nil })]
+	taken := func(sample string) bool { return f.apply(&Command{}, []string{sample}) == nil }
+	return samples[slices.IndexFunc(samples, taken)]
 }
 
 func TestMistakesAreNamed(t *testing.T) {
@@ -153,9 +175,11 @@ func TestOIDCFlagsAreNeverIgnored(t *testing.T) {
 		}
 		for line, want := range map[string]string{
 			"--%s=a=b": "needs both", "--%s=": "needs both",
-			"--%s=a=b --authentication-config=/a": "can't be used with --" + f.name, "--%s= --authentication-config=/a": "can't be used with --" + f.name,
+			"--%s=a=b --authentication-config=/a": "can't be used with --" + f.name,
+			"--%s= --authentication-config=/a":    "can't be used with --" + f.name,
 		} {
-			if _, err := Parse(strings.Fields(required + fmt.Sprintf(line, f.name))); err == nil || !strings.Contains(err.Error(), want) {
+			_, err := Parse(strings.Fields(required + fmt.Sprintf(line, f.name)))
+			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: got %v, want %q", fmt.Sprintf(line, f.name), err, want)
 			}
 		}
@@ -165,10 +189,13 @@ func TestOIDCFlagsAreNeverIgnored(t *testing.T) {
 func TestBlankEntriesWidenNothing(t *testing.T) {
 	const issuer = required + "--oidc-issuer-url=https://id --oidc-client-id=kube "
 	expect(t, "[RS256]", mustLoad(t, issuer+"--oidc-signing-algs=").Authentication.SigningAlgorithms)
-	expect(t, "[ES256]", mustLoad(t, issuer+"--oidc-signing-algs=ES256 --oidc-signing-algs=").Authentication.SigningAlgorithms)
+	expect(t, "[ES256]",
+		mustLoad(t, issuer+"--oidc-signing-algs=ES256 --oidc-signing-algs=").Authentication.SigningAlgorithms)
 	arguments := []string{"--service-account-issuer= ", "--service-account-key-file="}
-	for _, name := range strings.Fields(`requestheader-allowed-names requestheader-username-headers requestheader-uid-headers requestheader-group-headers
-		requestheader-extra-headers-prefix oidc-signing-algs api-audiences tls-cipher-suites cors-allowed-origins authorization-mode
+	for _, name := range strings.Fields(`requestheader-allowed-names requestheader-username-headers
+		requestheader-uid-headers requestheader-group-headers
+		requestheader-extra-headers-prefix oidc-signing-algs api-audiences tls-cipher-suites cors-allowed-origins
+		authorization-mode
 		admission-control enable-admission-plugins disable-admission-plugins`) {
 		for _, value := range []string{" ", ",", `""`, "a,"} {
 			arguments = append(arguments, "--"+name+"="+value)
@@ -176,7 +203,8 @@ func TestBlankEntriesWidenNothing(t *testing.T) {
 	}
 	for _, argument := range arguments {
 		name, _, _ := strings.Cut(argument, "=")
-		if _, err := Parse(append(strings.Fields(issuer), argument)); err == nil || !strings.Contains(err.Error(), name+" has a blank entry") {
+		_, err := Parse(append(strings.Fields(issuer), argument))
+		if err == nil || !strings.Contains(err.Error(), name+" has a blank entry") {
 			t.Errorf("%q: got %v", argument, err)
 		}
 	}

@@ -93,12 +93,15 @@ func refuses(name, why string, harmless ...string) flag {
 		if allAmong(given, harmless) {
 			return nil
 		}
-		return fmt.Errorf("is not supported: %s; remove the flag if you can do without it, or stay with kube-apiserver", why)
+		return fmt.Errorf("is not supported: %s; "+
+			"remove the flag if you can do without it, or stay with kube-apiserver", why)
 	}}
 }
 
 func allAmong(given, allowed []string) bool {
-	return !slices.ContainsFunc(given, func(value string) bool { return value != "" && !slices.Contains(allowed, value) })
+	return !slices.ContainsFunc(given, func(value string) bool {
+		return value != "" && !slices.Contains(allowed, value)
+	})
 }
 
 func last(given []string) string {
@@ -217,13 +220,13 @@ func either(on, off string) func([]string) (string, error) {
 func switches(given []string) (map[string]bool, error) {
 	values := map[string]bool{}
 	for entry := range strings.SplitSeq(strings.Join(given, ","), ",") {
-		name, state, stated := strings.Cut(entry, "=")
+		name, state, _ := strings.Cut(entry, "=")
 		on, err := strconv.ParseBool(strings.TrimSpace(state))
-		if stated = stated && state != ""; stated && err != nil {
+		if state != "" && err != nil {
 			return nil, fmt.Errorf("must hold NAME=true or NAME=false, but has %q", entry)
 		}
 		if name = strings.TrimSpace(name); name != "" {
-			values[name] = on || !stated
+			values[name] = on || state == ""
 		}
 	}
 	return values, nil

@@ -10,8 +10,10 @@ import (
 // A flag that protects data or access is never dropped, whatever stands around it.
 func FuzzNoCommandLineHidesARefusedFlag(f *testing.F) {
 	for _, line := range []string{
-		"", "--v 4 --authorization_mode=Node,RBAC --feature-gates=A,B=false", `--api-audiences="a,b",c --anonymous-auth=0 --`,
-		"--runtime-config=api/all=true --secure-port=1 --bind-address=::1", "--help=0", "--oidc-issuer-url=https://a --oidc-client-id=b --oidc-required-claim=c=d",
+		"", "--v 4 --authorization_mode=Node,RBAC --feature-gates=A,B=false",
+		`--api-audiences="a,b",c --anonymous-auth=0 --`,
+		"--runtime-config=api/all=true --secure-port=1 --bind-address=::1", "--help=0",
+		"--oidc-issuer-url=https://a --oidc-client-id=b --oidc-required-claim=c=d",
 	} {
 		f.Add(line)
 	}
@@ -31,7 +33,8 @@ func FuzzNoCommandLineHidesARefusedFlag(f *testing.F) {
 			t.Errorf("read as %+v, and then as %+v (%v)", command, again, err)
 		}
 		for _, at := range []int{0, len(arguments)} {
-			if _, err := Parse(slices.Insert(slices.Clone(arguments), at, "--encryption-provider-config=/keys")); err == nil {
+			_, err := Parse(slices.Insert(slices.Clone(arguments), at, "--encryption-provider-config=/keys"))
+			if err == nil {
 				t.Errorf("a refused flag passed as argument %d", at)
 			}
 		}

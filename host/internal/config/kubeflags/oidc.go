@@ -10,6 +10,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiserverv1 "k8s.io/apiserver/pkg/apis/apiserver/v1"
+
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 const defaultAlgorithm = "RS256"
@@ -61,16 +63,17 @@ func (c *Command) writeIssuer(scratch string) error {
 func (c *Command) issuer() (jwt apiserverv1.JWTAuthenticator, err error) {
 	jwt.Issuer = apiserverv1.Issuer{URL: c.text("oidc-issuer-url"), Audiences: []string{c.text("oidc-client-id")}}
 	if path := c.text("oidc-ca-file"); path != "" {
-		authority, err := os.ReadFile(path)
+		authority, err := textfile.Read(path)
 		if err != nil {
 			return jwt, fmt.Errorf("--oidc-ca-file: %w", err)
 		}
-		jwt.Issuer.CertificateAuthority = strings.TrimPrefix(string(authority), "\uFEFF")
+		jwt.Issuer.CertificateAuthority = string(authority)
 	}
-	claim := cmp.Or(c.text("oidc-username-claim"), "sub")
-	jwt.ClaimMappings.Username = apiserverv1.PrefixedClaimOrExpression{Claim: claim, Prefix: new(c.usernamePrefix(claim))}
-	if groups := c.text("oidc-groups-claim"); groups != "" {
-		jwt.ClaimMappings.Groups = apiserverv1.PrefixedClaimOrExpression{Claim: groups, Prefix: new(c.text("oidc-groups-prefix"))}
+	username, groups := &jwt.ClaimMappings.Username, &jwt.ClaimMappings.Groups
+	username.Claim, groups.Claim = cmp.Or(c.text("oidc-username-claim"), "sub"), c.text("oidc-groups-claim")
+	username.Prefix = new(c.usernamePrefix(username.Claim))
+	if groups.Claim != "" {
+		groups.Prefix = new(c.text("oidc-groups-prefix"))
 	}
 	for _, required := range c.given["oidc-required-claim"] {
 		name, value, found := strings.Cut(required, "=")

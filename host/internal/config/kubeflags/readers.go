@@ -37,7 +37,8 @@ func cacheSizes(given []string) (map[string]map[string]bool, error) {
 }
 
 func verbosity(given []string) (string, error) {
-	switch level, err := number(given); {
+	level, err := number(given)
+	switch {
 	case level >= 5:
 		return "trace", nil
 	case level >= 3:
@@ -104,7 +105,8 @@ func (c *Command) onlyAdmit(given []string) error {
 		return errors.New("can't be used with --enable-admission-plugins or --disable-admission-plugins")
 	}
 	names, err := list(given)
-	others := slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), func(name string) bool { return slices.Contains(names, name) })
+	named := func(name string) bool { return slices.Contains(names, name) }
+	others := slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), named)
 	c.set("admission-control", "admission.enable", names)
 	c.set("admission-control", "admission.disable", others)
 	return err

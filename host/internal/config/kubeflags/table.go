@@ -14,6 +14,7 @@ const (
 
 	noAuditBatches  = "audit events are written one by one, and whole"
 	noAuditWebhook  = "there is no audit webhook"
+	noEncryption    = "stored values are neither encrypted nor decrypted"
 	noEtcdTuning    = "the storage plugin does its own checks and measurements"
 	noLeaderElector = "there is no coordinated leader election"
 	noLogBuffers    = "the log is one unbuffered stream"
@@ -34,7 +35,8 @@ var flags = []flag{
 	ignores("livez-grace-period", "/livez has no grace period", "0", "0s"),
 	sets("max-mutating-requests-inflight", flowConfig+"maxMutatingRequestsInFlight", number),
 	sets("max-requests-inflight", flowConfig+"maxRequestsInFlight", number),
-	refuses("min-compatibility-version", "what is stored stays readable by Kubernetes 1.36, and no earlier", "1.36", "kube=1.36"),
+	refuses("min-compatibility-version", "what is stored stays readable by Kubernetes 1.36, and no earlier",
+		"1.36", "kube=1.36"),
 	sets("min-request-timeout", "minWatchTimeout", count(time.Second)),
 	sets("request-timeout", "requestTimeout", duration),
 	ignores("runtime-config-emulation-forward-compatible", "no other version is emulated", "false").asSwitch(),
@@ -47,8 +49,8 @@ var flags = []flag{
 	ignores("default-watch-cache-size", "the cache is bounded in time and bytes"),
 	ignores("delete-collection-workers", "the number of workers is fixed"),
 	refuses("enable-garbage-collector", "a deletion always honours its propagation policy", "true").asSwitch(),
-	refuses("encryption-provider-config", "stored values are neither encrypted nor decrypted"),
-	refuses("encryption-provider-config-automatic-reload", "stored values are neither encrypted nor decrypted", "false").asSwitch(),
+	refuses("encryption-provider-config", noEncryption),
+	refuses("encryption-provider-config-automatic-reload", noEncryption, "false").asSwitch(),
 	sets("etcd-cafile", etcdConfig+"tls.caFile", file),
 	sets("etcd-certfile", etcdConfig+"tls.certFile", file),
 	sets("etcd-compaction-interval", etcdConfig+"compactionInterval", duration),
@@ -114,7 +116,8 @@ var flags = []flag{
 
 	ignores("contention-profiling", "blocking is not profiled", "false").asSwitch(),
 	ignores("debug-socket-path", "profiles are served on the secure port only"),
-	sets("enable-priority-and-fairness", flowConfig+"policy", either("priority-and-fairness", "max-in-flight")).asSwitch(),
+	sets("enable-priority-and-fairness", flowConfig+"policy",
+		either("priority-and-fairness", "max-in-flight")).asSwitch(),
 	toggles("profiling", "profiling"),
 
 	toggles("anonymous-auth", "authentication.anonymous"),
@@ -159,7 +162,8 @@ var flags = []flag{
 	sets("runtime-config", "runtimeConfig", switches),
 	refuses("egress-selector-config-file", "webhooks, kubelets and extension servers are dialled directly"),
 
-	{name: "admission-control", note: "admission.enable, with all other plugins in admission.disable", apply: (*Command).onlyAdmit},
+	{name: "admission-control", note: "admission.enable, with all other plugins in admission.disable",
+		apply: (*Command).onlyAdmit},
 	sets("admission-control-config-file", "admission.configFile", text),
 	sets("default-not-ready-toleration-seconds", "tolerations.notReady", count(time.Second)),
 	sets("default-unreachable-toleration-seconds", "tolerations.unreachable", count(time.Second)),
@@ -181,7 +185,8 @@ var flags = []flag{
 	ignores("vmodule", "the log has one level"),
 	ignores("tracing-config-file", "no traces are exported"),
 
-	ignores("aggregator-reject-forwarding-redirect", "an extension server's redirect is always answered with 502", "true").asSwitch(),
+	ignores("aggregator-reject-forwarding-redirect", "an extension server's redirect is always answered with 502",
+		"true").asSwitch(),
 	toggles("allow-privileged", "allowPrivileged"),
 	ignores("apiserver-count", "hosts find each other by their leases"),
 	ignores("coordinated-leadership-lease-duration", noLeaderElector),

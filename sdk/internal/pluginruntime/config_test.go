@@ -1,0 +1,5 @@
+package pluginruntime
+
+type sampleConfig struct {
+	On bool `json:"on"`
+}
