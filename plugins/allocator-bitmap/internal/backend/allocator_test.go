@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -21,7 +18,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator/allocatortest"
-	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
@@ -51,21 +47,7 @@ func open(store storage.Store, extents ...string) *bitmaps {
 
 func TestConformance(t *testing.T) {
 	allocatortest.Run(t, func(t *testing.T, store storage.Store, ranges []allocator.Range) allocator.Allocator {
-		// The test's own folder would be too long for a socket.
-		folder := must(os.MkdirTemp("", "allocator"))
-		listener := must(net.Listen("unix", filepath.Join(folder, "socket")))
-		client := must(hostside.DialAllocator(listener.Addr().String()))
-		served := make(chan error)
-		go func() {
-			served <- allocator.ServeListener(t.Context(), listener,
-				open(store, ranges[0].Extent, ranges[1].Extent, ranges[2].Extent))
-		}()
-		t.Cleanup(func() {
-			if err := errors.Join(client.Close(), <-served, os.RemoveAll(folder)); err != nil {
-				t.Error(err)
-			}
-		})
-		return client
+		return open(store, ranges[0].Extent, ranges[1].Extent, ranges[2].Extent)
 	})
 }
 
