@@ -39,6 +39,11 @@ func (l *Layout) Prefix(group, plural string) string {
 	if prefix, builtIn := l.prefixes[Name(group, plural)]; builtIn {
 		return prefix
 	}
+	return l.CustomPrefix(group, plural)
+}
+
+// CustomPrefix returns a custom resource's prefix, even if its definition has the name of a built-in one.
+func (l *Layout) CustomPrefix(group, plural string) string {
 	return l.root + group + "/" + plural + "/"
 }
 

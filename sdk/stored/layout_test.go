@@ -33,6 +33,9 @@ func TestKeysLeadToTheirResources(t *testing.T) {
 			}
 		}
 	}
+	if got := layout.CustomPrefix("apps", "deployments"); got != "/my.registry/apps/deployments/" {
+		t.Errorf("a custom resource with a built-in's name is at %q", got)
+	}
 	for _, key := range []string{
 		"", "/my.registry/", "/other/minions/a", "/my.registry/minions", "/my.registry/ranges/a/b",
 		"/my.registry/services/other/a", "/my.registry/example.com/widgets", "/my.registry/example.com//a",
