@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bytes"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -17,8 +18,9 @@ func Read(path string) ([]byte, error) {
 	return Decode(content)
 }
 
-// Decode returns UTF-8 with no byte order mark. Content that has no mark is returned as it is.
+// Decode returns UTF-8 with no byte order mark, not even those inside a bundle that was joined
+// from several files. Content that has no mark is returned as it is.
 func Decode(content []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	return text, err
+	return bytes.ReplaceAll(text, []byte("\ufeff"), nil), err
 }

@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 func TestServeStatusStopAndRestart(t *testing.T) {
@@ -36,7 +36,7 @@ func TestServeStatusStopAndRestart(t *testing.T) {
 	created, err := maps.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kept"}}, metav1.CreateOptions{})
 	must(t, err)
 
-	var status server.Status
+	var status routes.Status
 	must(t, json.Unmarshal([]byte(succeeds(t, dataDir, "status", "-o", "json")), &status))
 	if status.State != "ready" || status.PID != first.Process.Pid || len(status.Plugins) != len(defaultPlugins) {
 		t.Fatalf("status is %+v", status)
@@ -161,8 +161,8 @@ func TestEarlyRequestsWaitWhileHealthAnswers(t *testing.T) {
 	go func() { early <- get(anonymous, "/version") }()
 
 	expectAnswer(t, anonymous, "/readyz?exclude=etcd", http.StatusInternalServerError, "[-]informer-sync failed")
-	expectAnswer(t, anonymous, server.StatusPath, http.StatusForbidden, "system:anonymous")
-	expectAnswer(t, admin, server.StatusPath, http.StatusOK, `"state": "starting"`)
+	expectAnswer(t, anonymous, routes.StatusPath, http.StatusForbidden, "system:anonymous")
+	expectAnswer(t, admin, routes.StatusPath, http.StatusOK, `"state": "starting"`)
 	release()
 	for range cap(early) {
 		if answer := <-early; !strings.HasPrefix(answer, "200 ") {
@@ -172,7 +172,7 @@ func TestEarlyRequestsWaitWhileHealthAnswers(t *testing.T) {
 
 	held.awaitReady(t)
 	expectAnswer(t, anonymous, "/readyz", http.StatusOK, "ok")
-	expectAnswer(t, anonymous, server.StatusPath, http.StatusForbidden, "system:anonymous")
+	expectAnswer(t, anonymous, routes.StatusPath, http.StatusForbidden, "system:anonymous")
 	expectAnswer(t, admin, "/", http.StatusOK, `"/readyz/poststarthook/rbac/bootstrap-roles"`)
 	expectAnswer(t, admin, "/index.html", http.StatusOK, `"/apis/apps/v1"`)
 	expectAnswer(t, admin, "/version/", http.StatusOK, `"gitVersion": "v1.37.2+bulkhead`)
@@ -187,7 +187,7 @@ func TestEarlyRequestsWaitWhileHealthAnswers(t *testing.T) {
 
 func TestSignalInMidStartIsACleanStop(t *testing.T) {
 	held, admin, _ := heldStart(t)
-	expectAnswer(t, admin, server.StatusPath, http.StatusOK, `"state": "starting"`)
+	expectAnswer(t, admin, routes.StatusPath, http.StatusOK, `"state": "starting"`)
 	must(t, held.Process.Signal(syscall.SIGINT))
 	if output, code := held.wait(); code != 0 || output != "" {
 		t.Errorf("exit code %d, stdout %q:\n%s", code, output, &held.stderr)

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 // reloadTimeout is for a server that has frozen. One that runs bounds each step of a reload itself.
@@ -48,8 +48,8 @@ A reload that fails changes nothing.`,
 	})
 }
 
-func requestReload(ctx context.Context, dataDir string, sources config.Sources) (_ *server.Reloaded, err error) {
-	request := server.ReloadRequest{Sets: sources.Sets}
+func requestReload(ctx context.Context, dataDir string, sources config.Sources) (_ *routes.Reloaded, err error) {
+	request := routes.ReloadRequest{Sets: sources.Sets}
 	if sources.File != "" {
 		if request.File, err = filepath.Abs(sources.File); err != nil {
 			return nil, err
@@ -61,10 +61,10 @@ func requestReload(ctx context.Context, dataDir string, sources config.Sources) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
 	defer cancel()
-	return askServer[server.Reloaded](ctx, dataDir, http.MethodPost, server.ReloadPath, body)
+	return askServer[routes.Reloaded](ctx, dataDir, http.MethodPost, routes.ReloadPath, body)
 }
 
-func describeReload(reloaded *server.Reloaded) string {
+func describeReload(reloaded *routes.Reloaded) string {
 	if len(reloaded.Settings)+len(reloaded.Plugins) == 0 {
 		return "reloaded: no setting or plugin has changed, and the files that the settings name were read again\n"
 	}

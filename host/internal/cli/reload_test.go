@@ -8,18 +8,18 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 func TestHangUpInMidStartReloadsAfterIt(t *testing.T) {
 	held, admin, release := heldStart(t)
-	expectAnswer(t, admin, server.StatusPath, http.StatusOK, `"state": "starting"`)
+	expectAnswer(t, admin, routes.StatusPath, http.StatusOK, `"state": "starting"`)
 	must(t, held.Process.Signal(syscall.SIGHUP))
 	release()
 	held.awaitReady(t)
 	var status string
 	eventually(t, "the reload has ended", func() bool {
-		status = get(admin, server.StatusPath)
+		status = get(admin, routes.StatusPath)
 		return strings.Contains(status, "lastReload")
 	})
 	if strings.Contains(status, `"error"`) {

@@ -17,7 +17,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 const progressInterval = time.Second
@@ -101,7 +101,7 @@ The file holds every Secret, and has mode 0600. It does not hold the keys in the
 }
 
 func downloadBackup(ctx context.Context, dataDir string, output io.Writer) error {
-	content, err := callServer(ctx, dataDir, http.MethodPost, server.BackupPath, nil)
+	content, err := callServer(ctx, dataDir, http.MethodPost, routes.BackupPath, nil)
 	if err != nil {
 		return fmt.Errorf("data directory %s is in use, but no server on it gave a backup: %w", dataDir, err)
 	}

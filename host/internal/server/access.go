@@ -1,45 +1,156 @@
 package server
 
 import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
-	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
-	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
-// checkAccess reads the user's policy and key files, and writes nothing.
-func checkAccess(settings *config.Settings) error {
-	if _, err := auth.Read(settings.Authentication, settings.Authorization); err != nil {
-		return err
+func certificates(h *host) component {
+	var files *pki.ClientFiles
+	return component{
+		Check: func(_, next *generation) error { return pki.Check(pki.OptionsOf(next.settings, h.Logger)) },
+		Start: func(_ context.Context, first *generation) (err error) {
+			files = &pki.ClientFiles{DataDir: first.settings.DataDir, Address: h.Port.Address}
+			first.keys, err = pki.Load(pki.OptionsOf(first.settings, h.Logger))
+			return err
+		},
+		Prepare: func(_ context.Context, old, next *generation) (_ change, err error) {
+			if old != nil {
+				if next.keys, err = old.keys.Successor(pki.OptionsOf(next.settings, h.Logger)); err != nil {
+					return change{}, err
+				}
+			}
+			next.tls = next.settings.TLS.Restrict(next.keys.TLSConfig())
+			return change{Finish: func(context.Context) error {
+				var set tasks.Set
+				if next.settings.TLS.CertFile != "" {
+					set.Loops = []tasks.Loop{{Name: "serving-certificate", Interval: time.Second, Run: files.Refresh}}
+				}
+				return errors.Join(files.Use(next.keys), h.Tasks.Set("tls", set))
+			}}, nil
+		},
 	}
-	if _, err := audit.ReadPolicy(settings.Audit.PolicyFile); err != nil {
-		return err
-	}
-	if err := audit.Check(settings.Audit.Path); err != nil {
-		return err
-	}
-	return accounts.Check(settings.Authentication.ServiceAccounts)
 }
 
-func (h *host) prepareChecks(settings *config.Settings, keys *pki.Material) (*auth.Checks, error) {
-	access, err := auth.Read(settings.Authentication, settings.Authorization)
-	if err != nil {
-		return nil, err
+func auditLog(h *host) component {
+	return component{
+		Check: func(_, next *generation) (err error) {
+			if next.auditPolicy, err = audit.ReadPolicy(next.settings.Audit.PolicyFile); err != nil {
+				return err
+			}
+			return audit.Check(next.settings.Audit.Path)
+		},
+		Start: func(context.Context, *generation) error {
+			h.auditLog = audit.NewLog(h.Logger)
+			return nil
+		},
+		Prepare: func(_ context.Context, _, next *generation) (_ change, err error) {
+			if next.auditPolicy != nil {
+				err = audit.Probe(next.settings.Audit.Path)
+			}
+			return change{Commit: func() { h.auditLog.Use(next.settings.Audit) }}, err
+		},
+		Stop: func() { h.auditLog.Close() },
 	}
-	issuer, err := accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
-	if err != nil {
-		return nil, err
-	}
-	return h.api.auth.Prepare(access, auth.Keys{ClientCAs: keys.ClientCAs, ProxyCAs: keys.ProxyCAs, Issuer: issuer})
 }
 
-func (h *host) prepareAudit(settings config.Audit) (chain.Audit, error) {
-	policy, err := audit.ReadPolicy(settings.PolicyFile)
-	if policy != nil {
-		err = audit.Prepare(settings.Path)
+func authenticationAndAuthorization(h *host) component {
+	return component{
+		Check: func(_, next *generation) (err error) {
+			if next.access, err = auth.Read(next.settings.Authentication, next.settings.Authorization); err != nil {
+				return err
+			}
+			return accounts.Check(next.settings.Authentication.ServiceAccounts)
+		},
+		Start: func(_ context.Context, first *generation) error {
+			h.Auth = auth.New(auth.Options{
+				Config: first.access, Client: h.loopback.Client.CoreV1(), Informers: h.loopback.Factory, Logger: h.Logger,
+			})
+			return nil
+		},
+		Prepare: func(_ context.Context, _, next *generation) (change, error) {
+			settings := next.settings
+			issuer, err := accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
+			if err != nil {
+				return change{}, err
+			}
+			keys := auth.Keys{ClientCAs: next.keys.ClientCAs, ProxyCAs: next.keys.ProxyCAs, Issuer: issuer}
+			if next.checks, err = h.Auth.Prepare(next.access, keys); err != nil {
+				issuer.Discard()
+			}
+			return change{Discard: issuer.Discard, Commit: func() { h.Auth.Use(next.checks) }}, err
+		},
+		Stop: func() { h.Auth.Close() },
 	}
-	return chain.Audit{Policy: policy, Sink: h.api.auditLog}, err
+}
+
+func admissionChain(h *host) component {
+	return component{
+		Check: func(old, next *generation) (err error) {
+			next.admission, err = admission.Load(admission.Selection(next.settings.Admission))
+			// The plugins can't be built again: they never take their handlers off the informers that they share.
+			if err == nil && old != nil && !next.admission.Equal(old.admission) {
+				file := next.settings.Admission.ConfigFile
+				return needsRestart("admission.configFile " + file + ", or a file that it names,")
+			}
+			return err
+		},
+		Start: func(_ context.Context, first *generation) error {
+			h.Admission = admission.New(admission.Options{
+				Config:     first.admission,
+				Client:     h.loopback.Client,
+				Dynamic:    h.loopback.Dynamic,
+				Informers:  h.loopback.Factory,
+				Authorizer: h.Auth.Authorizer,
+				ServerID:   h.id,
+			})
+			return nil
+		},
+	}
+}
+
+func loopbackClient(h *host) component {
+	return component{
+		Start: func(context.Context, *generation) (err error) {
+			options := informers.Options{Socket: h.Plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}
+			h.loopback, err = informers.New(options)
+			return err
+		},
+		Stop: func() { h.loopback.Close() },
+	}
+}
+
+// informerCaches outlive the start of the stop, since requests that finish during it still read them.
+func informerCaches(h *host) component {
+	informing, stopInforming := context.WithCancel(context.Background())
+	return component{
+		Start: func(ctx context.Context, _ *generation) error {
+			defer context.AfterFunc(ctx, stopInforming)()
+			defer time.AfterFunc(routes.StartTimeout, func() {
+				h.Logger.Warn("still waiting for the caches of authorization and admission to fill")
+			}).Stop()
+			go h.Custom.Run(informing)
+			err := h.Admission.Start(informing)
+			if err == nil {
+				err = h.Custom.WaitSynced(informing)
+			}
+			if err != nil {
+				stopInforming()
+			}
+			return err
+		},
+		Stop: stopInforming,
+	}
 }

@@ -2,105 +2,202 @@ package server
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
-	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/delegated"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// roles holds the keys under plugins that the host looks for, each with the contract it calls.
-var roles = map[string]string{
-	config.StoragePlugin: "storage",
-	defaultFlowPlugin:    "flowcontrol",
-	cachePlugin:          "cache",
-	"allocator":          "allocator",
+// lockWait is how long a start waits for the data directory of a server that is stopping.
+const lockWait = 3 * time.Second
+
+func dataDirectory(h *host) component {
+	return component{
+		Check: func(old, next *generation) error {
+			if old == nil {
+				return nil
+			}
+			return storecheck.SameBackend(old.settings, next.settings)
+		},
+		Start: func(ctx context.Context, first *generation) (err error) {
+			use := first.settings.Plugins[roles.Storage.Key].Use
+			h.dir, err = datadir.Open(ctx, datadir.Options{Path: first.settings.DataDir, Backend: use, LockWait: lockWait})
+			return err
+		},
+		Stop: func() { h.dir.Close() },
+	}
 }
 
-// contractsOf lists the contracts through which the host will call a plugin.
-func contractsOf(settings *config.Settings, name string) []string {
-	var contracts []string
-	if contract, found := roles[name]; found {
-		contracts = append(contracts, contract)
+func pluginProcesses(h *host) component {
+	var client *storage.Client
+	var options supervisor.Options
+	return component{
+		Check: func(old, next *generation) (err error) {
+			if next.plugins, err = roles.Plugins(next.settings); err != nil || old != nil {
+				return err
+			}
+			options = supervisor.Options{PluginDir: next.settings.PluginDir, Logger: h.Logger}
+			options.Resources, err = builtin.Stored()
+			return err
+		},
+		Rehearse: func(ctx context.Context, first *generation) error {
+			plugins, err := supervisor.Open(options)
+			if err != nil {
+				return err
+			}
+			defer plugins.Stop(ctx)
+			return plugins.CheckSet(ctx, first.plugins, func(described supervisor.Store) error {
+				return storecheck.Described(first.settings.DataDir, described.Backend)
+			})
+		},
+		Start: func(ctx context.Context, first *generation) (err error) {
+			settings := first.settings
+			options.Tasks, options.Identify, options.DataGone = h.Tasks, h.tokens.ForPlugin, h.fail
+			options.HostID, options.HostAddress = h.id, h.Port.Address
+			options.HostCAFile, options.StoragePrefix = datadir.ServingCA(settings.DataDir), settings.StoragePrefix
+			if h.Plugins, err = supervisor.Open(options); err != nil {
+				return err
+			}
+			client, _ = storage.Dial(h.Plugins.Handle(roles.Storage.Key).Socket) // It refuses only an empty path.
+			h.Keyspace = storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix}
+			var launch errgroup.Group
+			launch.Go(func() error {
+				return h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
+					return storecheck.Servable(ctx, h.Keyspace, reached.Backend, settings.DataDir, reached.Private)
+				})
+			})
+			h.launched = launch.Wait
+			return nil
+		},
+		Stop: func() {
+			_ = client.Close() // It never fails.
+			h.Plugins.Stop(context.Background())
+		},
 	}
-	if slices.Contains(settings.Chain, name) {
-		contracts = append(contracts, "flowcontrol")
-	}
-	if slices.Contains(settings.Delegates, name) {
-		contracts = append(contracts, "delegate")
-	}
-	return slices.Compact(contracts)
 }
 
-// enabledPlugins lists storage first, and then the others by name.
-func enabledPlugins(settings *config.Settings) []string {
-	names := []string{config.StoragePlugin}
-	for _, name := range slices.Sorted(maps.Keys(settings.Plugins)) {
-		if name != config.StoragePlugin && settings.Plugins[name].Enabled {
-			names = append(names, name)
-		}
+func pluginSet(h *host) component {
+	return component{
+		Start: func(context.Context, *generation) error {
+			if err := h.launched(); err != nil {
+				return err
+			}
+			return h.dir.RecordBackend(h.Plugins.Store().Backend)
+		},
+		Prepare: func(ctx context.Context, old, next *generation) (change, error) {
+			if old == nil {
+				return change{}, nil
+			}
+			replacement, err := h.Plugins.Prepare(ctx, next.plugins)
+			if err != nil {
+				return change{}, err
+			}
+			return change{
+				Discard: replacement.Discard,
+				Commit:  func() { next.pluginChanges = replacement.Commit() },
+				Finish: func(ctx context.Context) error {
+					replacement.Retire()
+					if len(next.pluginChanges) == 0 {
+						return nil
+					}
+					return h.AwaitHooks(ctx)
+				},
+			}, nil
+		},
 	}
-	return names
 }
 
-// pluginSpecs is in the order of enabledPlugins.
-func pluginSpecs(settings *config.Settings) ([]supervisor.Spec, error) {
-	var specs []supervisor.Spec
-	for _, name := range enabledPlugins(settings) {
-		plugin := settings.Plugins[name]
-		encoded, err := json.Marshal(plugin.Config)
-		if err != nil {
-			return nil, fmt.Errorf("plugins.%s.config: %w", name, err)
-		}
-		folder := plugin.Use
-		if name != config.StoragePlugin {
-			folder = name + "." + plugin.Use // One program may run under several keys.
-		}
-		contracts := contractsOf(settings, name)
-		specs = append(specs, supervisor.Spec{
-			Name:      name,
-			Use:       plugin.Use,
-			SHA256:    plugin.SHA256,
-			Config:    encoded,
-			Contracts: contracts,
-			Worker:    len(contracts) == 0,
-			DataDir:   datadir.PluginFolder(settings.DataDir, folder),
-		})
+// objectStore reads from the cache plugin whenever that is enabled and answers.
+func objectStore(h *host) component {
+	caching, stopCaching := context.WithCancel(context.Background())
+	return component{
+		Start: func(_ context.Context, first *generation) error {
+			h.Metrics = metrics.New(metrics.Options{Version: version.Info(), Logger: h.Logger})
+			h.objects = store.New(store.Options{
+				Backend: h.Metrics.Storage(h.Keyspace.Store), Prefix: first.settings.StoragePrefix, Logger: h.Logger,
+			})
+			plugin := h.Plugins.Handle(roles.Cache.Key)
+			client, _ := hostside.DialCache(plugin.Socket) // It refuses only an empty path.
+			go func() {
+				plugin.While(caching, func(ctx context.Context) { h.objects.Reads().Use(ctx, client, h.Logger) })
+				_ = client.Close() // It never fails.
+			}()
+			return nil
+		},
+		Stop: stopCaching,
 	}
-	return specs, nil
 }
 
-// identifiedSpecs gives each of pluginSpecs its identity on the internal socket.
-func (h *host) identifiedSpecs(settings *config.Settings) ([]supervisor.Spec, error) {
-	specs, err := pluginSpecs(settings)
-	for i := range specs {
-		who := identity.Plugin(specs[i].Name)
-		specs[i].APIUser, specs[i].APIToken = who.GetName(), h.tokens.Issue(who)
+func serviceAddresses(h *host) component {
+	var client *hostside.AllocatorClient
+	return component{
+		Start: func(context.Context, *generation) (err error) {
+			plugin := h.Plugins.Handle(roles.Allocator.Key)
+			client, err = hostside.DialAllocator(plugin.Socket)
+			h.addresses = service.NewAddresses(service.Options{Allocator: client, Plugin: plugin, Logger: h.Logger})
+			return err
+		},
+		Stop: func() { _ = client.Close() }, // It never fails.
 	}
-	return specs, err
 }
 
-// startPlugins starts storage, which the others may need in order to start, and then all of those.
-func (h *host) startPlugins(ctx context.Context) error {
-	specs, err := h.identifiedSpecs(h.settings)
-	if err != nil {
-		return err
+func delegatePlugins(h *host) component {
+	return component{
+		Start: func(context.Context, *generation) error {
+			h.Delegates = delegated.New(delegated.Options{
+				Builtin: h.Catalog, Directory: &h.Directory, Plugin: h.Plugins.Handle,
+				Timeout: routes.StartTimeout, Logger: h.Logger,
+			})
+			return nil
+		},
+		Prepare: func(_ context.Context, _, next *generation) (change, error) {
+			return change{Commit: func() {
+				hooks := h.Delegates.Use(roles.Delegate.Listed(next.settings), next.keys.ClientCABundle())
+				_ = h.Tasks.Set("delegate routes", hooks) // Each hook is named after its own plugin.
+			}}, nil
+		},
+		Stop: func() { h.Delegates.Close() },
 	}
-	if err := h.plugins.Start(ctx, specs[0]); err != nil {
-		return err
+}
+
+func flowControl(h *host) component {
+	// Building a handler opens the clients of its stages. This closes all others.
+	keepCurrent := func() { h.Flow.Use(roles.FlowControl.Listed(h.settings())...) }
+	return component{
+		Start: func(context.Context, *generation) error {
+			h.Flow = flowstage.New(flowstage.Options{
+				Plugin: h.Plugins.Handle, Exempt: h.Gate.ExemptFromFlowControl,
+				Instrument: h.Metrics.Instrument, Metrics: h.Metrics.Registry, Logger: h.Logger,
+			})
+			return nil
+		},
+		Prepare: func(_ context.Context, _, next *generation) (change, error) {
+			return change{Discard: keepCurrent, Finish: func(context.Context) error {
+				keepCurrent()
+				key := roles.FlowControl.Key
+				if next.settings.Plugins[key].Enabled && !slices.Contains(next.settings.Chain, key) {
+					h.Logger.Warn("the flowcontrol plugin limits no request, since chain does not name it; " +
+						"add it there, or set enabled: false")
+				}
+				return nil
+			}}, nil
+		},
+		Stop: func() { h.Flow.Use() },
 	}
-	if err := h.checkStore(ctx); err != nil {
-		return err
-	}
-	others, ctx := errgroup.WithContext(ctx)
-	for _, spec := range specs[1:] {
-		others.Go(func() error { return h.plugins.Start(ctx, spec) })
-	}
-	return others.Wait()
 }

@@ -1,39 +1,41 @@
-// Package server wires the host together, starts it in phases and stops it in reverse.
 package server
 
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"net"
+	"crypto/tls"
+	"fmt"
+	"net/http"
 	"os"
 	"slices"
-	"sync"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"golang.org/x/sync/errgroup"
-	"k8s.io/kubernetes/pkg/api/legacyscheme"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
-	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/fieldschema"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeservice"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/lifecycle"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
+	"github.com/bulkhead-project/bulkhead/sdk/gcpace"
 )
 
-const (
-	lockWait = 3 * time.Second
-	// startTimeout is how long a request waits for the start, and the start for a failing hook.
-	startTimeout = 10 * time.Second
-	// watchGrace is how long a client has to take the end of its watch.
-	watchGrace = 300 * time.Millisecond
-)
+// garbageHeadroom is a few hundred writes' worth.
+const garbageHeadroom = 128 << 20
 
 // Options configures Run.
 type Options struct {
@@ -47,235 +49,178 @@ type Options struct {
 	Ready func()
 }
 
-// host is one run of the server.
-type host struct {
-	// settings are those of the start. For any that a reload can change, ask the generation.
+// generation is all that the host builds from one reading of the settings and of the files that they
+// name. A request loads the current one once, and keeps it to its end.
+type generation struct {
 	settings *config.Settings
-	sources  config.Sources
-	logger   hclog.Logger
-	id       string
-	started  time.Time
-	// running ends when the stop begins. fail ends it, with the first error given.
-	running context.Context
-	fail    context.CancelCauseFunc
 
-	current    atomic.Pointer[generation]
-	reloading  sync.Mutex
-	lastReload atomic.Pointer[LastReload]
-	kubeconfig struct {
-		sync.Mutex
-		// trust is the certificate authority data last written to it.
-		trust []byte
-		// ownCA is that setting at the time. Without it, only the plugins' copy was written.
-		ownCA bool
-	}
+	// The checks fill these in.
+	access      *auth.Config
+	admission   *admission.Config
+	auditPolicy audit.Policy
+	plugins     supervisor.Set
+
+	// The preparations fill these in.
+	keys    *pki.Material
+	tls     *tls.Config
+	checks  *auth.Checks
+	handler http.Handler
+
+	pluginChanges []supervisor.Change
+}
+
+type (
+	component  = lifecycle.Component[generation]
+	components = lifecycle.List[generation]
+	change     = lifecycle.Change
+)
+
+// host holds what the components share. Each field is set by the start of one, for the later ones.
+type host struct {
+	routes.Parts
+	id string
+	// fail begins the stop. The first error given is the outcome of the run.
+	fail    context.CancelCauseFunc
+	current atomic.Pointer[generation]
+	tokens  identity.Tokens
 
 	dir      *datadir.Dir
-	listener net.Listener
-	// address is the listen setting, with the port that was really bound.
-	address string
-	plugins *supervisor.Supervisor
-	tasks   *tasks.Runner
-	tokens  identity.Tokens
-	// enabled tells the clients of optional plugins whether theirs is there.
-	enabled presence.Set
+	objects  *store.Store
+	loopback *informers.Loopback
+	auditLog *audit.Log
+	// launched returns when the plugins' first start has ended.
+	launched  func() error
+	addresses *service.Addresses
+	keeper    *kubeservice.Keeper
 
-	gate       *gate
-	drain      *chain.Drain
+	// endWatches is closed in the stop. Responses that are still open are cut off at cutOff.
 	endWatches chan struct{}
+	cutOff     time.Time
+}
 
-	// These are nil until the start has come that far.
-	api               *api
-	outside, internal *endpoint
-	stopInformers     context.CancelFunc
+func (h *host) settings() *config.Settings { return h.current.Load().settings }
+
+// components lists the parts in the order of the start, and of the preparations of a reload. They
+// stop in reverse.
+func (h *host) components() components {
+	return components{
+		kubernetesRules(h),
+		// The lock waits for a server that is still stopping, which has let go of its port by then.
+		dataDirectory(h),
+		port(h),
+		// The plugins start in the background, since nothing up to the listeners calls them.
+		pluginProcesses(h),
+		objectStore(h),
+		serviceAddresses(h),
+		loopbackClient(h),
+		certificates(h),
+		auditLog(h),
+		authenticationAndAuthorization(h),
+		admissionChain(h),
+		resources(h),
+		clusterDefaults(h),
+		delegatePlugins(h),
+		flowControl(h),
+		requestHandler(h),
+		logLevel(h),
+		internalListener(h),
+		// Workers stop between the listeners, since they may need the API, as to give up a Lease.
+		{Stop: func() { h.Plugins.StopWorkers(context.Background()) }},
+		outsideListener(h),
+		// Replacing a plugin is the costly part of a reload, so it is prepared last.
+		pluginSet(h),
+		informerCaches(h),
+		hooksAndLoops(h),
+		{Stop: func() { h.cutOff = h.FinishRequests(h.settings, h.keeper.Withdraw) }},
+		{Start: func(ctx context.Context, _ *generation) error { return h.OpenWhenReady(ctx) }},
+	}
+}
+
+// Check reports what would stop Run in the settings, the files that they name and the plugins. It
+// binds no port and writes nothing to the data directory.
+func Check(ctx context.Context, settings *config.Settings, logger hclog.Logger) error {
+	h := &host{Parts: routes.Parts{Logger: logger}}
+	list, first := h.components(), &generation{settings: settings}
+	if err := list.Check(nil, first); err != nil {
+		return err
+	}
+	return list.Rehearse(ctx, first)
 }
 
 // Run serves until ctx ends, which is no error even in the middle of the start. No plugin is left
 // running when it returns.
 func Run(ctx context.Context, options Options) error {
-	settings, logger := options.Settings, options.Logger
-	if err := setUpRules(settings, logger); err != nil {
-		return err
-	}
-	if err := checkSettings(settings, logger); err != nil {
-		return err
-	}
-
-	// This is the longest step of a first start, and it needs no plugin.
-	go fieldschema.Preload(legacyscheme.Scheme)
-	settleCollector := relaxCollector()
-
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	h := &host{
-		settings:   settings,
-		logger:     logger,
-		id:         "bulkhead-" + rand.Text(),
-		started:    time.Now(),
-		sources:    options.Sources,
-		running:    running,
-		fail:       fail,
-		tasks:      tasks.New(tasks.Options{Logger: logger}),
-		gate:       newGate(running.Done(), startTimeout),
-		drain:      chain.NewDrain(),
-		endWatches: make(chan struct{}),
+	h := &host{id: "bulkhead-" + rand.Text(), fail: fail, endWatches: make(chan struct{}), Parts: routes.Parts{
+		Logger:  options.Logger,
+		Started: time.Now(),
+		Gate:    routes.NewGate(running.Done()),
+		Drain:   chain.NewDrain(),
+		Tasks:   tasks.New(tasks.Options{Logger: options.Logger}),
+	}}
+	list, first := h.components(), &generation{settings: options.Settings}
+	if err := list.Check(nil, first); err != nil {
+		return err
 	}
-	h.enabled.Update(enabledPlugins(settings))
-	defer h.stop()
-	go h.reloadOn(options.Reloads)
+	h.current.Store(first) // It is whole by the time the listeners start.
+	h.Reloads = &routes.Reloads{
+		Running: running, Gate: h.Gate, Sources: options.Sources, Logger: h.Logger,
+		Apply: func(ctx context.Context) (*routes.Reloaded, error) { return h.reload(ctx, list, options.Sources) },
+	}
+	go h.Reloads.Follow(options.Reloads)
 
-	if err := h.start(running); err != nil {
+	settleGC := gcpace.Relax(garbageHeadroom)
+	started, err := list.Start(running, first)
+	defer started.Stop()
+	if err != nil {
 		fail(err)
 	} else {
-		logger.Info("ready", "address", "https://"+h.address, "version", version.Bulkhead, "kubernetes", version.Kubernetes,
-			"took", time.Since(h.started).Round(time.Millisecond).String())
+		h.Logger.Info("ready", "address", "https://"+h.Port.Address, "version", version.Bulkhead,
+			"kubernetes", version.Kubernetes, "took", time.Since(h.Started).Round(time.Millisecond).String())
 		options.Ready()
-		settleCollector()
+		settleGC()
 	}
 	<-running.Done()
 	if ctx.Err() == nil {
 		return context.Cause(running)
 	}
-	logger.Info("stopping")
+	h.Logger.Info("stopping")
 	return nil
 }
 
-func (h *host) start(ctx context.Context) error {
-	if err := h.claim(ctx); err != nil {
-		return err
+// reload builds a generation beside the current one, and swaps the two in one step.
+func (h *host) reload(ctx context.Context, list components, sources config.Sources) (*routes.Reloaded, error) {
+	// A pipe that has been read is empty, which would mean the defaults.
+	if info, err := os.Stat(sources.File); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("--config %s is not a regular file, so it can't be read again; "+
+			"restart the server with one that is", sources.File)
 	}
-
-	// The plugins, the keys and the API don't need each other. Health paths answer once the last two exist.
-	launch, launching := errgroup.WithContext(ctx)
-	launch.Go(func() error { return h.startPlugins(launching) })
-	launch.Go(h.startEndpoints)
-	if err := launch.Wait(); err != nil {
-		return err
-	}
-
-	if err := h.refuseEncrypted(ctx); err != nil {
-		return err
-	}
-
-	// The informers outlive ctx, since requests that finish during the stop still read them.
-	informing, stopInformers := context.WithCancel(context.WithoutCancel(ctx))
-	h.stopInformers = stopInformers
-	disarm := context.AfterFunc(ctx, stopInformers)
-	slow := time.AfterFunc(startTimeout, func() { h.logger.Warn("still waiting for the caches of authorization and admission to fill") })
-	var fill errgroup.Group
-	fill.Go(func() error { return h.dir.RecordBackend(h.backend()) })
-	fill.Go(func() error { return h.api.admission.Start(informing) })
-	go h.api.custom.Run(informing)
-	fill.Go(func() error { return h.api.custom.WaitSynced(informing) })
-	err := fill.Wait()
-	slow.Stop()
-	disarm()
+	settings, err := config.Load(sources)
 	if err != nil {
-		return err
+		return nil, err
 	}
-
-	h.tasks.Start()
-	return h.openWhenReady(ctx)
-}
-
-// claim takes what two servers can't share. The lock comes first because it waits for a server
-// that is still stopping, which has let go of its port by then.
-func (h *host) claim(ctx context.Context) (err error) {
-	h.dir, err = datadir.Open(ctx, datadir.Options{Path: h.settings.DataDir, Backend: h.settings.Plugins[config.StoragePlugin].Use, LockWait: lockWait})
+	old, next := h.current.Load(), &generation{settings: settings}
+	if fixed := config.NeedRestart(old.settings, settings); len(fixed) > 0 {
+		return nil, needsRestart(strings.Join(fixed, " and "))
+	}
+	if err := list.Check(old, next); err != nil {
+		return nil, err
+	}
+	unfinished, err := list.Apply(ctx, old, next, func() { h.current.Store(next) })
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if h.listener, h.address, err = listen(h.settings.Listen); err != nil {
-		return err
-	}
-	h.plugins, err = supervisor.Open(supervisor.Options{
-		PluginDir:     h.settings.PluginDir,
-		Logger:        h.logger,
-		Tasks:         h.tasks,
-		HostID:        h.id,
-		HostAddress:   h.address,
-		HostCAFile:    datadir.ServingCA(h.settings.DataDir),
-		StoragePrefix: h.settings.StoragePrefix,
-		DataGone:      h.fail,
+	changed := slices.DeleteFunc(config.Differences(old.settings, settings), func(key string) bool {
+		return key == "plugins"
 	})
-	return err
+	reloaded := &routes.Reloaded{Settings: changed, Plugins: next.pluginChanges}
+	for _, err := range unfinished {
+		reloaded.Warnings = append(reloaded.Warnings, err.Error())
+	}
+	return reloaded, nil
 }
 
-// openWhenReady lets outside requests in once the hooks have run. A hook may be failing on
-// something that only a request can repair, such as a webhook, so they are not kept out for good.
-func (h *host) openWhenReady(ctx context.Context) error {
-	bounded, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	late := h.tasks.WaitReady(bounded)
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	h.gate.open()
-	if late == nil {
-		return nil
-	}
-	h.logger.Warn("a post-start hook has not succeeded; serving requests while unready (see 'bulkhead status')")
-	return h.tasks.WaitReady(ctx)
-}
-
-// stop undoes as much as start has done.
-func (h *host) stop() {
-	h.drain.Begin()
-	// A reload in progress has been cancelled. Requests may be waiting for the plugins that it puts back.
-	h.reloading.Lock()
-	settings := h.liveSettings()
-	h.reloading.Unlock()
-	timeout := settings.RequestTimeout
-	if errors.Is(context.Cause(h.running), supervisor.ErrDataGone) {
-		timeout = watchGrace // No request that waits for storage will be answered.
-	}
-	finishing, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	if h.api != nil {
-		h.api.services.keeper.Withdraw(finishing)
-	}
-	if h.drain.Wait(finishing) != nil {
-		h.logger.Warn("cutting off requests that have not finished", "waited", timeout.String())
-	}
-	// Only watches are left, unless the chain has no stage that counts requests.
-	if slices.Contains(settings.Chain, "drain") || !h.gate.isOpen() {
-		finishing, cancel = context.WithTimeout(context.Background(), watchGrace)
-		defer cancel()
-	}
-
-	h.tasks.Stop()
-	if h.stopInformers != nil {
-		h.stopInformers()
-	}
-	close(h.endWatches)
-	if h.outside != nil {
-		h.outside.stop(finishing)
-	}
-	if h.plugins != nil {
-		h.plugins.StopWorkers(context.Background()) // They may need the API, as to give up a Lease.
-	}
-	if h.api != nil {
-		h.api.flow.Use()
-		h.api.delegates.Close()
-		h.api.auth.Close()
-		h.api.loopback.Close()
-	}
-	if h.internal != nil {
-		h.internal.stop(finishing)
-	}
-	if h.api != nil {
-		_ = h.api.services.allocator.Close()
-		h.api.stopCache()
-		h.api.auditLog.Close()
-		_ = h.api.storage.Close() // Nothing uses it any more.
-	}
-	if h.plugins != nil {
-		h.plugins.Stop(context.Background())
-	}
-	if h.listener != nil {
-		_ = h.listener.Close() // The endpoint has closed it, if one was started.
-	}
-	if h.dir != nil {
-		h.dir.Close()
-	}
+func needsRestart(what string) error {
+	return fmt.Errorf("%s can't change at a reload; set it back, or restart the server", what)
 }

@@ -1,8 +1,10 @@
 package audit
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -45,17 +47,40 @@ func Check(path string) error {
 	return nil
 }
 
-// Prepare makes sure that events can be written to path, and creates it if need be.
-func Prepare(path string) error {
+// Probe makes sure that events could be written to path, and leaves nothing behind.
+func Probe(path string) error {
 	if path == config.StandardOutput {
 		return nil
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	// The nearest folder that exists must take a new entry.
+	for folder := path; errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder); {
+		folder = filepath.Dir(folder)
+		if _, err = os.Lstat(folder); err != nil {
+			continue
+		}
+		if file, err = os.CreateTemp(folder, ".audit-probe-"); err == nil {
+			err = os.Remove(file.Name())
+		}
+		break
+	}
+	if file != nil {
+		_ = file.Close() // Nothing was written.
+	}
+	if err != nil {
 		return fmt.Errorf("audit log %s: %w", path, err)
+	}
+	return nil
+}
+
+// create makes the file and its folders private, which lumberjack would not.
+func create(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
-		return fmt.Errorf("audit log: %w", err)
+		return err
 	}
 	return file.Close()
 }
@@ -66,6 +91,11 @@ func (l *Log) Use(settings config.Audit) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.closeFile()
+	if settings.PolicyFile != "" && settings.Path != config.StandardOutput {
+		if err := create(settings.Path); err != nil {
+			l.logger.Error("cannot create the audit log", "error", err)
+		}
+	}
 	if settings == l.settings {
 		return
 	}

@@ -2,16 +2,16 @@
 package audit
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	auditapi "k8s.io/apiserver/pkg/apis/audit"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/audit/policy"
+
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Policy gives each request its level.
@@ -30,11 +30,10 @@ func ReadPolicy(path string) (Policy, error) {
 }
 
 func readRules(path string) (*auditapi.Policy, error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	// The imported reader only warns of an unknown field. A rule with a misspelt condition matches
 	// every request, and so hides them all or logs every Secret.
 	decoded, err := runtime.Decode(serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDecoder(), data)

@@ -2,15 +2,11 @@
 package auth
 
 import (
-	"context"
 	"crypto/x509"
-	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/apiserver/pkg/authentication/authenticator"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/informers"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -30,7 +26,8 @@ type Options struct {
 	Now func() time.Time
 }
 
-// Auth answers with whichever Checks were last put to Use.
+// Auth answers with the Checks that a request is bound to, and for work that belongs to no request,
+// with those last put to Use.
 type Auth struct {
 	Authenticator authenticator.Request
 	Authorizer    authorizer.Authorizer
@@ -99,7 +96,7 @@ func (a *Auth) Prepare(config *Config, keys Keys) (checks *Checks, err error) {
 	return checks, nil
 }
 
-// Use puts checks in force.
+// Use puts checks in force for work that is bound to none.
 func (a *Auth) Use(checks *Checks) {
 	a.bootstrap.enable(checks.bootstrapTokens)
 	a.current.Store(checks)
@@ -110,25 +107,3 @@ func (a *Auth) Close() { a.bootstrap.enable(false) }
 
 // Issuer returns what signs ServiceAccount tokens now.
 func (a *Auth) Issuer() *accounts.Issuer { return a.current.Load().Issuer }
-
-type current struct{ atomic.Pointer[Checks] }
-
-func (c *current) AuthenticateRequest(r *http.Request) (*authenticator.Response, bool, error) {
-	return c.Load().authenticator.AuthenticateRequest(r)
-}
-
-func (c *current) Authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
-	return c.Load().authorizer.Authorize(ctx, asked)
-}
-
-func (c *current) ConditionsAwareAuthorize(ctx context.Context, asked authorizer.Attributes) authorizer.ConditionsAwareDecision {
-	return c.Load().authorizer.ConditionsAwareAuthorize(ctx, asked)
-}
-
-func (c *current) EvaluateConditions(ctx context.Context, decision authorizer.ConditionsAwareDecision, data authorizer.ConditionsData) (authorizer.Decision, string, error) {
-	return c.Load().authorizer.EvaluateConditions(ctx, decision, data)
-}
-
-func (c *current) RulesFor(ctx context.Context, who user.Info, namespace string) ([]authorizer.ResourceRuleInfo, []authorizer.NonResourceRuleInfo, bool, error) {
-	return c.Load().rules.RulesFor(ctx, who, namespace)
-}

@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/client-go/informers"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -243,5 +245,26 @@ func TestBadTokenFile(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), path+", line 3: "+want) || strings.Contains(err.Error(), "hunter") {
 			t.Errorf("%q: got %v, want %q and no token", line, err, want)
 		}
+	}
+}
+
+func TestARequestKeepsItsChecksThroughAReload(t *testing.T) {
+	a := newAuth(t, setup{TokenFile: tokenFile(t, "revoked,bob,1")})
+	permissive := newAuth(t, setup{Modes: []string{"AlwaysAllow"}}).current.Load()
+	asked := authorizer.AttributesRecord{User: &user.DefaultInfo{Name: "bob"}, Verb: "get", Path: "/"}
+	answer := func(r *http.Request) string {
+		decision, _, _ := a.Authorizer.Authorize(r.Context(), asked)
+		return fmt.Sprint(who(a, r.Clone(r.Context())), " ", decision == authorizer.DecisionAllow)
+	}
+	var during string
+	a.current.Load().Bind(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		a.Use(permissive)
+		during = answer(r)
+	})).ServeHTTP(nil, newRequest(t.Context(), "revoked"))
+	if want := "bob [system:authenticated] false"; during != want {
+		t.Errorf("the request in flight got %q, want %q", during, want)
+	}
+	if after := answer(newRequest(t.Context(), "revoked")); after != "nobody true" {
+		t.Errorf("unbound work got %q, want the new checks' answer", after)
 	}
 }

@@ -18,7 +18,10 @@ import (
 	"k8s.io/kubernetes/plugin/pkg/auth/authenticator/token/bootstrap"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
+
+const bootstrapTokenSelector = "type=" + string(corev1.SecretTypeBootstrapToken)
 
 // bootstrapTokens checks tokens against a cache of their Secrets. Authentication comes before flow
 // control, so a stranger's guess must not cost a read of storage. The first token starts the cache.
@@ -54,12 +57,13 @@ func (b *bootstrapTokens) follow() (cache.SharedIndexInformer, context.Context, 
 		secrets := b.client.Secrets(metav1.NamespaceSystem)
 		b.informer = cache.NewSharedIndexInformer(cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				options.FieldSelector = informers.BootstrapTokens
+				options.FieldSelector = bootstrapTokenSelector
 				return secrets.List(ctx, options)
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				options.FieldSelector = informers.BootstrapTokens
-				return secrets.Watch(ctx, options)
+				options.FieldSelector = bootstrapTokenSelector
+				// Such a Secret only grants, so an unreadable one may count as absent.
+				return secrets.Watch(informers.WithUnreadablePolicy(ctx, kube.OmitUnreadable), options)
 			},
 		}, b.client), &corev1.Secret{}, 0, nil)
 		b.running, b.stop = context.WithCancel(context.Background())

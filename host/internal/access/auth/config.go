@@ -1,10 +1,8 @@
 package auth
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -20,6 +18,7 @@ import (
 	authorizationcel "k8s.io/apiserver/pkg/authorization/cel"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Config is one reading of the settings and of the files that they name.
@@ -127,14 +126,14 @@ func readAuthorizationFile(path string) ([]configuredAuthorizer, error) {
 
 // decodeFile refuses an unknown field: a misspelt rule would otherwise not be enforced.
 func decodeFile[File runtime.Object](path, kind string) (file File, err error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return file, err
 	}
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
 	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder()
-	decoded, err := runtime.Decode(decoder, bytes.TrimPrefix(data, []byte("\ufeff")))
+	decoded, err := runtime.Decode(decoder, data)
 	file, ok := decoded.(File)
 	// These errors quote the whole file, which may be a secret one that was named by mistake.
 	if err == nil && !ok || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) {

@@ -6,7 +6,6 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"unicode"
 
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Tokens maps static bearer tokens to users. The keys are digests, so that the time a look-up
@@ -32,14 +32,14 @@ func (t Tokens) AuthenticateToken(_ context.Context, token string) (*authenticat
 // ReadTokenFile reads lines of the form token,user,uid[,"group,group"]. Its errors quote nothing
 // from the file, since any column of a malformed line may be the token.
 func ReadTokenFile(path string) (Tokens, error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("token file: %w", err)
 	}
 	tokens := Tokens{}
 	lineOf := map[[sha256.Size]byte]int{}
 	for i, line := range strings.Split(string(data), "\n") {
-		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
+		line = strings.TrimSpace(line)
 		// A line that is commented out must not leave "#" and its token working as a token.
 		if line == "" || line[0] == '#' {
 			continue

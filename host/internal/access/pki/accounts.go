@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 const accountKeyName = "service-account"
@@ -24,6 +26,8 @@ type AccountKeys struct {
 	Signer crypto.Signer
 	// Verifiers holds each public key once, Signer's included.
 	Verifiers []crypto.PublicKey
+	// Created is the path of the key that Complete had to make, if any.
+	Created string
 }
 
 // ReadAccountKeys reads the user's files alone. Signer is nil if signingFile is empty.
@@ -51,6 +55,7 @@ func (k *AccountKeys) Complete(dir string) error {
 		path := filepath.Join(dir, accountKeyName+".key")
 		var err error
 		if k.Signer, err = readKey(path); errors.Is(err, fs.ErrNotExist) {
+			k.Created = path
 			k.Signer, err = createAccountKey(path)
 		}
 		if err != nil {
@@ -72,7 +77,7 @@ func (k *AccountKeys) Complete(dir string) error {
 }
 
 func (k *AccountKeys) trustFile(path string) error {
-	data, err := readPEM(path)
+	data, err := textfile.Read(path)
 	if err != nil {
 		return fmt.Errorf("service account key: %w", err)
 	}
@@ -111,7 +116,7 @@ func createAccountKey(path string) (crypto.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := writeAtomically(path, encoded, 0o600); err != nil {
+	if err := writeFile(path, encoded, 0o600); err != nil {
 		return nil, err
 	}
 	return readKey(path)

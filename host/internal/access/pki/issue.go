@@ -60,9 +60,6 @@ func loadAuthority(dir string, now time.Time) (*keyPair, error) {
 		if pair.key, err = createKey(keyPath); err != nil {
 			return nil, err
 		}
-		if err := syncDir(dir); err != nil {
-			return nil, err
-		}
 	}
 	template := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: "bulkhead-ca"},
@@ -175,7 +172,7 @@ func createKey(path string) (crypto.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return key, writeAtomically(path, encoded, 0o600)
+	return key, writeFile(path, encoded, 0o600)
 }
 
 func createCertificate(path string, template *x509.Certificate, key crypto.Signer, issuer *keyPair) (*x509.Certificate, error) {
@@ -183,7 +180,7 @@ func createCertificate(path string, template *x509.Certificate, key crypto.Signe
 	if err != nil {
 		return nil, fmt.Errorf("signing %s: %w", path, err)
 	}
-	if err := writeAtomically(path, encodeCertificates(der), 0o644); err != nil {
+	if err := writeFile(path, encodeCertificates(der), 0o644); err != nil {
 		return nil, err
 	}
 	return x509.ParseCertificate(der)

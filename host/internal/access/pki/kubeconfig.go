@@ -43,7 +43,7 @@ func (m *Material) WriteKubeconfig(path, address string) error {
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
-	return writeAtomically(path, data, 0o600)
+	return writeFile(path, data, 0o600)
 }
 
 // serverName returns a name that cert is good for, if it isn't good for host.

@@ -7,11 +7,15 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 )
 
 // Options says where the files live and which names the serving certificate must cover.
@@ -35,6 +39,23 @@ type Options struct {
 	Logger       hclog.Logger
 	// Now defaults to time.Now.
 	Now func() time.Time
+}
+
+// OptionsOf returns the options that the settings call for.
+func OptionsOf(settings *config.Settings, logger hclog.Logger) Options {
+	host, _, _ := net.SplitHostPort(settings.Listen) // Loading the settings has checked it.
+	return Options{
+		Dir:           datadir.PKI(settings.DataDir),
+		ListenHost:    host,
+		Hosts:         settings.TLS.Hosts,
+		CertFile:      settings.TLS.CertFile,
+		KeyFile:       settings.TLS.KeyFile,
+		DistrustOwnCA: !settings.Authentication.OwnCA,
+		ClientCAFile:  settings.Authentication.ClientCAFile,
+		ProxyCAFile:   settings.Authentication.RequestHeader.ClientCAFile,
+		ProxiesNamed:  len(settings.Authentication.RequestHeader.AllowedNames) > 0,
+		Logger:        logger,
+	}
 }
 
 // Material is the loaded certificates and keys.

@@ -8,7 +8,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"slices"
 )
 
@@ -75,12 +74,4 @@ func (m *Material) Trust() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.serverTrust
-}
-
-// WriteTrust puts what Trust returns at path. Each start writes it again, so it is not synced.
-func (m *Material) WriteTrust(path string) error {
-	if err := os.WriteFile(path+".new", m.Trust(), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
 }

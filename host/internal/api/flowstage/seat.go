@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // stopped costing the server anything. The request itself goes on.
 type seat struct {
 	http.ResponseWriter
-	ticket *flowcontrol.Ticket
+	ticket *hostside.Ticket
 	// outer is the seat of the same long-running request in an earlier stage.
 	outer *seat
 	// measured, if set, is told the size of a successful response before compression.

@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 )
 
 // healthTimeout is how long a health check waits for a decision before it goes ahead without one.
@@ -32,7 +33,7 @@ func (p *Plugins) Stage(name string) chain.Stage {
 	}
 }
 
-func (p *Plugins) govern(client *flowcontrol.Client, w http.ResponseWriter, r *http.Request, next http.Handler) {
+func (p *Plugins) govern(client *hostside.FlowControlClient, w http.ResponseWriter, r *http.Request, next http.Handler) {
 	ctx := r.Context()
 	info, _ := request.RequestInfoFrom(ctx)
 	asked := describe(ctx, info)

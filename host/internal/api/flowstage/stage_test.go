@@ -19,6 +19,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
 )
 
@@ -55,7 +56,7 @@ func newFixture(t *testing.T) *fixture {
 		t.Fatal(err)
 	}
 	f := &fixture{t: t, puppet: puppet{make(chan flowcontrol.Request, 9), make(chan struct{}, 9)}, plugins: New(Options{
-		Socket:     func(name string) string { return filepath.Join(dir, name) },
+		Plugin:     func(name string) *pluginhost.Handle { return &pluginhost.Handle{Socket: filepath.Join(dir, name)} },
 		Exempt:     func(*http.Request) bool { return false },
 		Instrument: func(next http.Handler) http.Handler { return next },
 		Metrics:    prometheus.NewRegistry(),

@@ -4,7 +4,6 @@ package storageadmin
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -55,28 +55,21 @@ type store struct {
 
 // describe has the plugin check its config, and touches no data. Unless it fails, close must follow.
 func describe(ctx context.Context, settings *config.Settings, logger hclog.Logger) (*store, error) {
-	plugin := settings.Plugins[config.StoragePlugin]
-	encoded, err := json.Marshal(plugin.Config)
+	spec, err := roles.Spec(settings, roles.Storage.Key)
 	if err != nil {
-		return nil, fmt.Errorf("plugins.storage.config: %w", err)
+		return nil, err
 	}
-	s := &store{spec: supervisor.Spec{
-		Name:    supervisor.StorageName,
-		Use:     plugin.Use,
-		SHA256:  plugin.SHA256,
-		Config:  encoded,
-		DataDir: datadir.PluginFolder(settings.DataDir, plugin.Use),
-	}}
+	s := &store{spec: spec}
 	s.Prefix = settings.StoragePrefix
 	if s.plugins, err = supervisor.Open(supervisor.Options{PluginDir: settings.PluginDir, Logger: logger, StoragePrefix: s.Prefix}); err != nil {
 		return nil, err
 	}
-	described, err := s.plugins.DescribeStore(ctx, s.spec)
+	described, err := s.plugins.Check(ctx, s.spec)
 	if err != nil {
 		s.close()
 		return nil, err
 	}
-	s.Backend, s.exclusive = datadir.Backend{Use: plugin.Use, Store: described.Name}, described.Exclusive
+	s.Backend, s.exclusive = described.Backend, described.Exclusive
 	if s.Volatile() {
 		s.close()
 		return nil, fmt.Errorf("%s keeps nothing once its server stops; only 'bulkhead storage backup' of a running server works with it", s.Use)
@@ -88,8 +81,8 @@ func (s *store) start(ctx context.Context) (err error) {
 	if err := s.plugins.Start(ctx, s.spec); err != nil {
 		return err
 	}
-	s.StoreID = s.plugins.Store().ID
-	s.client, err = storage.Dial(s.plugins.Socket(supervisor.StorageName))
+	s.StoreID = s.plugins.Store().StoreID
+	s.client, err = storage.Dial(s.plugins.Handle(s.spec.Name).Socket)
 	s.Keyspace.Store = s.client
 	return err
 }

@@ -10,20 +10,22 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 // facts is what a replacement needs to know of a process, which may have ended by then.
 type facts struct {
-	exclusive      bool
-	store, storeID string
+	// store says more than whether it is Exclusive only for a storage plugin.
+	store Store
 	// files holds the checksum of each file that the config names, taken before the process started.
 	files     map[string][sha256.Size]byte
 	startTook time.Duration
 }
 
-func describedFacts(description *bulkheadv1.DescribeResponse) facts {
-	f := facts{exclusive: description.GetExclusive(), store: description.GetStore(), files: map[string][sha256.Size]byte{}}
+func describedFacts(use string, description *bulkheadv1.DescribeResponse) facts {
+	f := facts{files: map[string][sha256.Size]byte{}}
+	f.store.Use, f.store.Store, f.store.Exclusive = use, description.GetStore(), description.GetExclusive()
 	for _, path := range description.GetFiles() {
 		if path != "" {
 			f.files[path] = checksumOf(path)
@@ -78,17 +80,17 @@ func (e *executable) sameAs(other *executable) bool {
 // keepsStore refuses a successor of the storage plugin that would serve other data: every
 // revision that clients, caches and watches hold would be meaningless there.
 func (s *step) keepsStore() error {
-	if s.slot.name != StorageName || s.old == nil {
+	if s.slot.name != config.StoragePlugin || s.old == nil {
 		return nil
 	}
 	const advice = "which store holds the data can't change at a reload; set it back, or restart the server"
-	was, now := s.slot.acceptedFacts(), s.process.facts
+	was, now := s.slot.acceptedFacts().store, s.process.facts.store
 	switch {
-	case was.store != "" && now.store != "" && was.store != now.store:
-		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.store, was.store, advice)
-	case was.storeID != "" && now.storeID != "" && was.storeID != now.storeID:
-		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.storeID, was.storeID, advice)
-	case (was.store == "" || now.store == "") && !bytes.Equal(s.old.Config, s.next.Config):
+	case was.Store != "" && now.Store != "" && was.Store != now.Store:
+		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.Store, was.Store, advice)
+	case was.StoreID != "" && now.StoreID != "" && was.StoreID != now.StoreID:
+		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.StoreID, was.StoreID, advice)
+	case (was.Store == "" || now.Store == "") && !bytes.Equal(s.old.Config, s.next.Config):
 		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s", advice)
 	}
 	return nil
@@ -99,8 +101,8 @@ var ErrDataGone = errors.New("the data is gone")
 
 // findsItsData is keepsStore for a restart. A store in memory never passes.
 func (s *slot) findsItsData(restarted *process) error {
-	was, now := s.acceptedFacts().storeID, restarted.facts.storeID
-	if s.name != StorageName || was == "" || now == "" || was == now {
+	was, now := s.acceptedFacts().store.StoreID, restarted.facts.store.StoreID
+	if s.name != config.StoragePlugin || was == "" || now == "" || was == now {
 		return nil
 	}
 	return fmt.Errorf("it ended, and %w: that was in %s, but the restarted plugin has %s; start the server again to serve that instead", ErrDataGone, was, now)

@@ -163,7 +163,8 @@ func newRig(t *testing.T) *rig {
 	var err error
 	r.Supervisor, err = Open(Options{
 		PluginDir: r.dir, Tasks: r.tasks, HostID: "host-1", HostAddress: "127.0.0.1:6443",
-		Logger: hclog.New(&hclog.LoggerOptions{Output: r.log, Level: hclog.Info}),
+		Identify: func(string) (string, string) { return "user", "token" },
+		Logger:   hclog.New(&hclog.LoggerOptions{Output: r.log, Level: hclog.Info}),
 	})
 	must(t, err)
 	t.Cleanup(func() {

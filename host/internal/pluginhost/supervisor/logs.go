@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
+
+	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
 const (
@@ -102,4 +105,22 @@ func parseEntry(line string) (level hclog.Level, message string, fields map[stri
 		}
 	}
 	return hclog.Info, line, nil, false
+}
+
+// SetLogLevel tells the running plugins which lines to log. Later ones ask the supervisor's logger.
+func (s *Supervisor) SetLogLevel(ctx context.Context, level hclog.Level) {
+	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, slot := range s.allSlots() {
+		if _, process := slot.snapshot(); process != nil {
+			calls.Go(func() {
+				request := &bulkheadv1.SetLogLevelRequest{Level: level.String()}
+				if _, err := process.lifecycle.SetLogLevel(ctx, request); err != nil {
+					slot.logger.Warn("the plugin keeps its old log level", "error", err)
+				}
+			})
+		}
+	}
+	calls.Wait()
 }

@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -68,7 +69,7 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 	defer cancel()
 	err := p.connect(ctx)
 	if err == nil {
-		err = p.examine(ctx, release.Spec)
+		err = p.examine(ctx, release.Spec, s.options.Resources)
 	}
 	if err != nil {
 		p.kill()
@@ -110,24 +111,20 @@ func (p *process) connect(ctx context.Context) error {
 	return nil
 }
 
-func (p *process) examine(ctx context.Context, spec Spec) (err error) {
+func (p *process) examine(ctx context.Context, spec Spec, resources []*bulkheadv1.Resource) (err error) {
 	if p.description, err = p.lifecycle.Describe(ctx, &bulkheadv1.DescribeRequest{Config: spec.Config}); err != nil {
 		return p.explain(ctx, err)
 	}
-	p.facts = describedFacts(p.description)
-	required := spec.Contracts
-	if spec.Name == StorageName {
-		required = append([]string{StorageName}, required...)
-	}
-	for _, contract := range required {
+	p.facts = describedFacts(spec.Use, p.description)
+	for _, contract := range spec.Contracts {
 		if !slices.Contains(p.description.GetContracts(), contract) {
 			return fmt.Errorf("it does not serve the %s contract: set plugins.%s.use to a plugin that does", contract, spec.Name)
 		}
 	}
-	if served := p.description.GetContracts(); spec.Worker && len(served) > 0 {
+	if served := p.description.GetContracts(); spec.isWorker() && len(served) > 0 {
 		return fmt.Errorf("it serves the %s contract, but nothing uses it: give plugins.%s the key of its role (storage, cacher or allocator), name it in chain or delegates, or set enabled: false", served[0], spec.Name)
 	}
-	_, err = p.lifecycle.Validate(ctx, &bulkheadv1.ValidateRequest{Config: spec.Config})
+	_, err = p.lifecycle.Validate(ctx, &bulkheadv1.ValidateRequest{Config: spec.Config, Resources: resources})
 	if status.Code(err) == codes.InvalidArgument {
 		return fmt.Errorf("plugins.%s.config: %s", spec.Name, status.Convert(err).Message())
 	}
@@ -135,19 +132,23 @@ func (p *process) examine(ctx context.Context, spec Spec) (err error) {
 }
 
 func (s *Supervisor) startRequest(spec Spec) *bulkheadv1.StartRequest {
-	return &bulkheadv1.StartRequest{
+	request := &bulkheadv1.StartRequest{
 		Config:        spec.Config,
 		Name:          spec.Name,
 		DataDir:       spec.DataDir,
-		StorageSocket: s.Socket(StorageName),
+		StorageSocket: s.Handle(config.StoragePlugin).Socket,
 		StoragePrefix: s.options.StoragePrefix,
 		ApiSocket:     s.APISocket(),
-		ApiUser:       spec.APIUser,
-		ApiToken:      spec.APIToken,
 		HostId:        s.options.HostID,
 		HostAddress:   s.options.HostAddress,
 		HostCaFile:    s.options.HostCAFile,
+		Resources:     s.options.Resources,
+		RunsTasks:     true,
 	}
+	if s.options.Identify != nil {
+		request.ApiUser, request.ApiToken = s.options.Identify(spec.Name)
+	}
+	return request
 }
 
 func (p *process) start(ctx context.Context, request *bulkheadv1.StartRequest) (err error) {
@@ -162,7 +163,8 @@ func (p *process) start(ctx context.Context, request *bulkheadv1.StartRequest) (
 	if p.declared, err = p.lifecycle.Start(ctx, request); err != nil {
 		return fmt.Errorf("failed to start: %w", p.explain(ctx, err))
 	}
-	p.facts.storeID, p.facts.startTook = p.declared.GetStoreId(), time.Since(began)
+	p.facts.store.StoreID, p.facts.store.Private = p.declared.GetStoreId(), p.declared.GetPrivate()
+	p.facts.startTook = time.Since(began)
 	return nil
 }
 

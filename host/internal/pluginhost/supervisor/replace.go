@@ -2,25 +2,17 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sync/errgroup"
-
-	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-// Set is all the plugins that should run.
-type Set struct {
-	// PluginDir is searched ahead of the folder of the host's executable.
-	PluginDir string
-	// Specs has storage first.
-	Specs []Spec
-}
-
-// Change is what Replace did to one slot.
+// Change is what a Replacement did to one slot.
 type Change struct {
 	Name string `json:"name"`
 	// Action is started, replaced or stopped.
@@ -45,33 +37,42 @@ type step struct {
 	// in charge until then, for as long as it has not been retired.
 	seized bool
 	ousted *process
+	// newFolder says that the plugin's data folder did not exist before this step.
+	newFolder bool
 }
 
-// Replace makes set the running plugins: all of it or, after an error, none of it. Slots in which
-// nothing differs are left alone. It calls switched once the new processes are in charge and
-// nothing can fail, and returns when the old ones are gone.
+// Replacement is a change of the running plugins that can no longer fail. Either Discard must follow,
+// or Commit and then Retire. There is one at a time.
+type Replacement struct {
+	supervisor *Supervisor
+	// ctx never ends: giving up half-way would cut calls off.
+	ctx     context.Context
+	done    func()
+	set     Set
+	steps   []*step
+	dropped []*slot
+}
+
+// Prepare puts the new processes of set in charge: all of them or, after an error, none. Slots in
+// which nothing differs are left alone.
 //
 // The steps go from the harmless to the costly, so that a mistake is found as early as it can be.
 // Every successor is launched and asked about its config. Those that can start beside their
 // predecessors do. Only then is an exclusive plugin stopped, while calls to it wait.
-func (s *Supervisor) Replace(ctx context.Context, set Set, switched func()) (changes []Change, err error) {
-	s.replacing.Lock()
-	defer s.replacing.Unlock()
-	err = s.unlessStopping(ctx, func(ctx context.Context) error {
-		steps, err := s.plan(set)
-		if err == nil {
-			err = advance(ctx, steps)
-		}
-		// From here on, giving up half-way would cut calls off.
-		ctx = context.WithoutCancel(ctx)
-		if err != nil {
-			rollBack(ctx, steps)
-			return err
-		}
-		changes = s.commit(ctx, set, steps, switched)
-		return nil
-	})
-	return changes, err
+func (s *Supervisor) Prepare(ctx context.Context, set Set) (*Replacement, error) {
+	ctx, done, err := s.holdOpen(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &Replacement{supervisor: s, ctx: context.WithoutCancel(ctx), done: done, set: set}
+	if r.steps, err = s.plan(set); err == nil {
+		err = advance(ctx, r.steps)
+	}
+	if err != nil {
+		r.Discard()
+		return nil, err
+	}
+	return r, nil
 }
 
 // plan returns the steps so far even with an error, for them to be undone.
@@ -127,10 +128,13 @@ func together(ctx context.Context, steps []*step, do func(*step, context.Context
 }
 
 func (s *step) launch(ctx context.Context) (err error) {
+	s.slot.handle.SetReplacing(true)
+	_, err = os.Lstat(s.next.DataDir)
+	s.newFolder = errors.Is(err, fs.ErrNotExist)
 	if s.process, err = s.slot.supervisor.launch(ctx, s.next); err != nil {
 		return err
 	}
-	s.exclusive = s.old != nil && (s.process.facts.exclusive || s.slot.acceptedFacts().exclusive)
+	s.exclusive = s.old != nil && (s.process.facts.store.Exclusive || s.slot.acceptedFacts().store.Exclusive)
 	return s.keepsStore()
 }
 
@@ -181,11 +185,17 @@ func (p *process) makeWay(ctx context.Context) {
 	}
 }
 
-// rollBack goes forwards, since other plugins may need storage in order to stop or to start.
-func rollBack(ctx context.Context, steps []*step) {
-	for _, step := range steps {
-		step.undo(ctx)
+// Discard puts the old plugins back. It goes forwards, since others may need storage in order to
+// stop or to start.
+func (r *Replacement) Discard() {
+	defer r.done()
+	for _, step := range r.steps {
+		step.undo(r.ctx)
 		step.next.close()
+		step.slot.handle.SetReplacing(false)
+		if step.newFolder && (step.old == nil || step.old.DataDir != step.next.DataDir) {
+			_ = os.RemoveAll(step.next.DataDir) // If it stays, it harms nothing.
+		}
 	}
 }
 
@@ -220,60 +230,53 @@ func (s *step) undo(ctx context.Context) {
 	s.slot.resume()
 }
 
-func (s *Supervisor) commit(ctx context.Context, set Set, steps []*step, switched func()) (changes []Change) {
-	for _, step := range steps {
+// Commit enables and disables plugins as the set says, and returns what has changed.
+func (r *Replacement) Commit() (changes []Change) {
+	for _, step := range r.steps {
 		change := Change{Name: step.slot.name, Action: "replaced", Changed: step.changed, PID: step.process.child.pid()}
 		if step.old == nil {
 			change.Action = "started"
-			_ = s.add(step.slot) // plan found the name free.
+			_ = r.supervisor.add(step.slot) // plan found the name free.
+			step.slot.handle.SetEnabled(true)
 		}
 		changes = append(changes, change)
 		step.slot.resume()
 	}
-	switched()
-
-	var retiring sync.WaitGroup
-	for _, step := range steps {
-		if step.old != nil {
-			retiring.Go(func() {
-				step.ousted.makeWay(ctx)
-				step.old.close()
-			})
+	for _, slot := range r.supervisor.allSlots() {
+		if !slices.ContainsFunc(r.set.Specs, func(spec Spec) bool { return spec.Name == slot.name }) {
+			changes = append(changes, Change{Name: slot.name, Action: "stopped"})
+			slot.handle.SetEnabled(false)
+			r.dropped = append(r.dropped, slot)
 		}
 	}
-	for _, slot := range s.allSlots() {
-		if !slices.ContainsFunc(set.Specs, func(spec Spec) bool { return spec.Name == slot.name }) {
-			changes = append(changes, Change{Name: slot.name, Action: "stopped"})
-			s.remove(slot)
-			retiring.Go(func() {
-				slot.close(ctx)
-				slot.forget()
-			})
-		}
+	return changes
+}
+
+// Retire drains and stops the processes that are no longer wanted, and returns when they are gone.
+func (r *Replacement) Retire() {
+	defer r.done()
+	var retiring sync.WaitGroup
+	for _, step := range r.steps {
+		retiring.Go(func() {
+			defer step.slot.handle.SetReplacing(false)
+			if step.old != nil {
+				step.ousted.makeWay(r.ctx)
+				step.old.close()
+			}
+		})
+	}
+	for _, slot := range r.dropped {
+		r.supervisor.remove(slot)
+		retiring.Go(func() {
+			slot.close(r.ctx)
+			slot.forget()
+		})
 	}
 	retiring.Wait()
-	return changes
 }
 
 // forget removes what an empty slot has left elsewhere.
 func (s *slot) forget() {
 	s.supervisor.options.Tasks.Remove(s.owner())
 	s.supervisor.sockets.unlink(s.name)
-}
-
-// SetLogLevel tells the running plugins which lines to log. Later ones ask the supervisor's logger.
-func (s *Supervisor) SetLogLevel(ctx context.Context, level hclog.Level) {
-	ctx, cancel := context.WithTimeout(ctx, s.timing.query)
-	defer cancel()
-	var calls sync.WaitGroup
-	for _, slot := range s.allSlots() {
-		if _, process := slot.snapshot(); process != nil {
-			calls.Go(func() {
-				if _, err := process.lifecycle.SetLogLevel(ctx, &bulkheadv1.SetLogLevelRequest{Level: level.String()}); err != nil {
-					slot.logger.Warn("the plugin keeps its old log level", "error", err)
-				}
-			})
-		}
-	}
-	calls.Wait()
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -20,12 +21,12 @@ func (r *rig) spec(name, folder string, exclusive bool) Spec {
 }
 
 func (r *rig) replace(specs ...Spec) ([]Change, error) {
-	switches := 0
-	changes, err := r.Replace(r.t.Context(), Set{PluginDir: r.dir, Specs: specs}, func() { switches++ })
-	if (err == nil) != (switches == 1) {
-		r.t.Errorf("switched %d times, with the error %v", switches, err)
+	replacement, err := r.Prepare(r.t.Context(), Set{PluginDir: r.dir, Specs: specs})
+	if err != nil {
+		return nil, err
 	}
-	return changes, err
+	defer replacement.Retire()
+	return replacement.Commit(), nil
 }
 
 func (r *rig) mustReplace(specs ...Spec) []Change {
@@ -141,5 +142,51 @@ func TestStopCutsAReplacementShort(t *testing.T) {
 	r.Stop(context.Background())
 	if err := <-failed; err == nil || r.States()[0].State != Stopped {
 		t.Errorf("got %v, and %v", err, r.States())
+	}
+}
+
+func TestAHandleFollowsItsPluginThroughEveryProcess(t *testing.T) {
+	r := newRig(t)
+	handle, other := r.Handle("a"), r.Handle("b")
+	last, _ := handle.Epoch()
+	want := func(when string, changed bool) {
+		t.Helper()
+		epoch, running := handle.Epoch()
+		if (epoch != last) != changed || !running || !handle.Enabled() {
+			t.Errorf("%s: epoch %d after %d, running %t, enabled %t", when, epoch, last, running, handle.Enabled())
+		}
+		last = epoch
+	}
+	r.mustReplace(r.spec("a", ".", false), r.spec("b", ".", false))
+	want("once started", true)
+	r.mustReplace(r.spec("a", ".", false))
+	want("after another's removal", false)
+	if _, running := other.Epoch(); running || other.Enabled() {
+		t.Error("a plugin that was removed is still there")
+	}
+	pid := r.pids()[0]
+	must(t, syscall.Kill(pid, syscall.SIGKILL))
+	r.awaitSuccessor(pid)
+	want("after a restart", true)
+
+	replacement, err := r.Prepare(t.Context(), Set{PluginDir: r.dir, Specs: []Spec{r.spec("a", "new", false)}})
+	must(t, err)
+	want("with two processes", true)
+	want("still with two", true)
+	replacement.Discard()
+	want("after a rollback", true)
+	want("later", false)
+}
+
+func TestADiscardedPluginLeavesNoFolder(t *testing.T) {
+	r := newRig(t)
+	old, added := r.spec("old", ".", false), r.spec("added", ".", false)
+	r.mustReplace(old)
+	replacement, err := r.Prepare(t.Context(), Set{PluginDir: r.dir, Specs: []Spec{r.spec("old", "new", false), added}})
+	must(t, err)
+	replacement.Discard()
+	entries, err := os.ReadDir(filepath.Dir(old.DataDir))
+	if err != nil || len(entries) != 1 || entries[0].Name() != "old" || r.Handle("added").Enabled() {
+		t.Errorf("the plugins' folders are %v, %v; want the old plugin's alone", entries, err)
 	}
 }

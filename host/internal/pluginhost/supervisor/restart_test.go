@@ -25,7 +25,7 @@ func TestOneClientServesThroughACrash(t *testing.T) {
 	pid := r.start("slot")
 	grandchild, err := strconv.Atoi(r.detail("grandchild"))
 	must(t, err)
-	connection, err := grpc.NewClient("unix://"+r.Socket("slot"), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	connection, err := grpc.NewClient("unix://"+r.Handle("slot").Socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
 	defer func() { must(t, connection.Close()) }()
 	answeredBy := func(pid int) {

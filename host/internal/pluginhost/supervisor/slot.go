@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // slot keeps one process of a release in charge. Only one goroutine at a time changes it: supervise
@@ -15,6 +18,7 @@ import (
 type slot struct {
 	name       string
 	supervisor *Supervisor
+	handle     *pluginhost.Handle
 	logger     hclog.Logger
 	release    *release
 
@@ -32,6 +36,7 @@ func newSlot(s *Supervisor, release *release) *slot {
 	return &slot{
 		name:       release.Name,
 		supervisor: s,
+		handle:     s.Handle(release.Name),
 		logger:     s.options.Logger.Named(release.Name),
 		release:    release,
 		status:     Status{Name: release.Name, Use: release.Use, State: Starting, Since: time.Now()},
@@ -42,7 +47,8 @@ func (s *slot) open(ctx context.Context) error {
 	if err := s.fill(ctx); err != nil {
 		return err
 	}
-	s.logger.Debug("plugin started", "path", s.release.executable.path, "version", s.status.Version, "pid", s.status.PID)
+	s.logger.Debug("plugin started",
+		"path", s.release.executable.path, "version", s.status.Version, "pid", s.status.PID)
 	s.resume()
 	return nil
 }
@@ -99,7 +105,8 @@ func (s *slot) takeOver(process *process) error {
 
 func (s *slot) supervise(ctx context.Context) {
 	timing := &s.supervisor.timing
-	var backoff time.Duration
+	backoff := retry.Backoff{First: timing.firstBackoff, Max: timing.lastBackoff}
+	var pause time.Duration
 	for {
 		process := s.process
 		if process != nil {
@@ -111,7 +118,8 @@ func (s *slot) supervise(ctx context.Context) {
 		}
 		s.supervisor.options.Tasks.Suspend(s.owner())
 		if time.Since(s.status.Since) >= timing.stable {
-			backoff = 0
+			backoff.Reset()
+			pause = 0
 		}
 		s.enter(Restarting, nil)
 		var err error
@@ -131,11 +139,11 @@ func (s *slot) supervise(ctx context.Context) {
 				gone(s.release.blame(err))
 				return
 			}
-			s.logger.Error("plugin is down", "error", err, "restart_in", backoff)
-			if !s.wait(ctx, backoff) {
+			s.logger.Error("plugin is down", "error", err, "restart_in", pause)
+			if !s.wait(ctx, pause) {
 				return
 			}
-			backoff = min(max(2*backoff, timing.firstBackoff), timing.lastBackoff)
+			pause = backoff.Next()
 			s.record(func(status *Status) { status.Restarts++ })
 		}
 		s.logger.Info("plugin restarted", "pid", s.status.PID)
@@ -143,20 +151,15 @@ func (s *slot) supervise(ctx context.Context) {
 }
 
 // wait sits out a back-off, and reports whether the slot is still wanted.
-func (s *slot) wait(ctx context.Context, backoff time.Duration) bool {
-	if backoff == 0 {
+func (s *slot) wait(ctx context.Context, pause time.Duration) bool {
+	if pause == 0 {
 		return true
 	}
-	over := time.After(backoff)
+	over := time.Now().Add(pause)
 	if err := s.release.executable.shelter(); err != nil {
 		s.logger.Debug("could not take a copy of the executable", "error", err)
 	}
-	select {
-	case <-over:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return retry.Sleep(ctx, time.Until(over))
 }
 
 func (s *slot) close(ctx context.Context) {
@@ -177,6 +180,7 @@ func (s *slot) enter(state State, process *process) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.process = process
+	s.handle.SetRunning(process != nil)
 	s.status.State, s.status.Since, s.status.PID = state, time.Now(), 0
 	if process != nil {
 		s.status.PID, s.status.Version = process.child.pid(), process.description.GetVersion()

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/google/renameio/v2"
 )
 
 const (
@@ -88,12 +90,7 @@ func (d *socketDir) apiSocket() string { return filepath.Join(d.path, "api") }
 
 // point switches a slot's socket in one step: a dial finds the old process or the new.
 func (d *socketDir) point(name, target string) error {
-	next := d.pluginSocket(name) + ".next"
-	_ = os.Remove(next)
-	if err := os.Symlink(target, next); err != nil {
-		return err
-	}
-	return os.Rename(next, d.pluginSocket(name))
+	return renameio.Symlink(target, d.pluginSocket(name))
 }
 
 func (d *socketDir) unlink(name string) { _ = os.Remove(d.pluginSocket(name)) }

@@ -22,14 +22,13 @@ func TestStartAndStop(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), strings.Repeat("long", 30)))
 	r := newRig(t)
 	spec := probeSpec("first", r.dir)
-	spec.APIUser, spec.APIToken = "user", "token"
 	must(t, r.Start(t.Context(), spec))
 	pids := []int{r.States()[0].PID, r.start("second")}
 
 	if got := r.States()[0]; got.Name != "first" || got.Use != "probe" || got.Version != "1.2.3" || got.State != Running || got.Restarts != 0 {
 		t.Errorf("status = %+v", got)
 	}
-	want := strings.Join([]string{spec.DataDir, r.Socket("storage"), r.APISocket(), "user token host-1 127.0.0.1:6443"}, " ")
+	want := strings.Join([]string{spec.DataDir, r.Handle("storage").Socket, r.APISocket(), "user token host-1 127.0.0.1:6443"}, " ")
 	if got := r.detail("env"); got != want {
 		t.Errorf("env = %q, want %q", got, want)
 	}
@@ -94,7 +93,7 @@ func TestFailedStartNamesItsCause(t *testing.T) {
 			r.timing.launch = 100 * time.Millisecond
 		}, "did not answer within 100ms"},
 		"wrong sha256":     {func(_ *rig, spec *Spec) { spec.SHA256 = strings.Repeat("0", 64) }, "but the settings require 0000"},
-		"wrong contract":   {func(_ *rig, spec *Spec) { spec.Name = "storage" }, "does not serve the storage contract"},
+		"wrong contract":   {func(_ *rig, spec *Spec) { spec.Contracts = []string{"storage"} }, "does not serve the storage contract"},
 		"unknown key":      {config(`{"evry":"1s"}`), `plugins.slot.config: unknown key "evry"`},
 		"wrong type":       {config(`{"journal":[]}`), "plugins.slot.config: journal: must be a string, not a list"},
 		"invalid value":    {config(`{"every":"-1s"}`), "plugins.slot.config: every: must be positive"},
@@ -124,7 +123,7 @@ func TestStopInterruptsAStart(t *testing.T) {
 	result := make(chan error)
 	go func() { result <- r.Start(context.Background(), probeSpec("slot", r.dir)) }()
 	eventually(t, "the start to begin", func() bool { return r.count("slot:start") == 1 })
-	if _, err := os.Lstat(r.Socket("slot")); err == nil {
+	if _, err := os.Lstat(r.Handle("slot").Socket); err == nil {
 		t.Error("the socket leads to a process that has not started")
 	}
 	r.Stop(t.Context())
@@ -152,12 +151,14 @@ func TestCheckStartsNothing(t *testing.T) {
 	r := newRig(t)
 	spec := probeSpec("slot", r.dir)
 	spec.SHA256 = fmt.Sprintf("%X", sha256.Sum256(testBinaryContent(t)))
-	must(t, r.Check(t.Context(), spec))
+	_, err := r.Check(t.Context(), spec)
+	must(t, err)
 	if _, err := os.Stat(spec.DataDir); err == nil || len(r.journal()) != 0 {
 		t.Errorf("the check made the data folder, or ran %v", r.journal())
 	}
 	spec.Config = []byte(`{"every":5}`)
-	wantText(t, fmt.Sprint(r.Check(t.Context(), spec)), `plugins.slot.config: every: "5" is not a duration`)
+	_, err = r.Check(t.Context(), spec)
+	wantText(t, fmt.Sprint(err), `plugins.slot.config: every: "5" is not a duration`)
 }
 
 func TestLookUpPrefersPluginDirToTheHostsFolder(t *testing.T) {

@@ -1,39 +1,56 @@
 package supervisor
 
-import "context"
+import (
+	"context"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+)
 
 // Store is what a storage plugin says of the store that its config leads to. Any of it may be unset.
 type Store struct {
-	Name string
-	// ID is known only once the plugin has started.
-	ID        string
+	// Backend's StoreID, and Private, are known only once the plugin has started.
+	datadir.Backend
 	Exclusive bool
-}
-
-func (f facts) asStore() Store {
-	return Store{Name: f.store, ID: f.storeID, Exclusive: f.exclusive}
+	// Private says that only Bulkhead can have written the store.
+	Private bool
 }
 
 // Store describes the store of the storage slot, which must have started.
 func (s *Supervisor) Store() Store {
 	for _, slot := range s.allSlots() {
-		if slot.name == StorageName {
-			return slot.acceptedFacts().asStore()
+		if slot.name == config.StoragePlugin {
+			return slot.acceptedFacts().store
 		}
 	}
 	return Store{}
 }
 
-// DescribeStore is Check, and also says which store the Spec of a storage plugin leads to.
-func (s *Supervisor) DescribeStore(ctx context.Context, spec Spec) (store Store, err error) {
+// Check launches a plugin only to ask whether it accepts the Spec and, of a storage plugin, which
+// store that leads to. It touches no data, so it is safe beside a running server.
+func (s *Supervisor) Check(ctx context.Context, spec Spec) (store Store, err error) {
 	err = s.whileOpen(ctx, spec, func(ctx context.Context, release *release) error {
 		defer release.close()
 		process, err := s.launch(ctx, release)
 		if err == nil {
-			store = process.facts.asStore()
+			store = process.facts.store
 			process.kill()
 		}
 		return err
 	})
 	return store, err
+}
+
+// CheckSet is to Check what StartSet is to Start.
+func (s *Supervisor) CheckSet(ctx context.Context, set Set, vet func(Store) error) error {
+	for i, spec := range set.Specs {
+		store, err := s.Check(ctx, spec)
+		if err == nil && i == 0 {
+			err = vet(store)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

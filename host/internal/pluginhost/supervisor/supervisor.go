@@ -16,12 +16,12 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
-
-// StorageName is the slot whose socket every plugin is told, and the contract that it must serve.
-const StorageName = "storage"
 
 // Spec says what to run in a slot.
 type Spec struct {
@@ -33,15 +33,20 @@ type Spec struct {
 	SHA256 string
 	// Config is a JSON object, or empty for the plugin's defaults.
 	Config json.RawMessage
-	// Contracts must all be served by the plugin. The storage slot needs "storage" in any case.
+	// Contracts must all be served by the plugin. With none it is a worker, and must serve none.
 	Contracts []string
-	// Worker says that nothing will call the plugin, so that one which serves a contract is refused.
-	Worker bool
 	// DataDir is the plugin's own folder. Start makes it if it is missing.
 	DataDir string
-	// APIUser and APIToken are the plugin's identity on the API socket.
-	APIUser  string
-	APIToken string
+}
+
+func (s Spec) isWorker() bool { return len(s.Contracts) == 0 }
+
+// Set is all the plugins that should run.
+type Set struct {
+	// PluginDir is searched ahead of the folder of the host's executable.
+	PluginDir string
+	// Specs has storage first.
+	Specs []Spec
 }
 
 // Options configure a Supervisor.
@@ -55,9 +60,13 @@ type Options struct {
 	StoragePrefix string
 	HostID        string
 	HostAddress   string
+	HostCAFile    string
+	// Resources is the table of stored resources, which plugins are told too.
+	Resources []*bulkheadv1.Resource
+	// Identify, if set, returns who a plugin is on the API socket, and its bearer token.
+	Identify func(plugin string) (user, token string)
 	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
-	DataGone   func(error)
-	HostCAFile string
+	DataGone func(error)
 }
 
 // timing holds the supervisor's timeouts.
@@ -94,10 +103,10 @@ type Supervisor struct {
 	beginStop context.CancelFunc
 	launching sync.WaitGroup
 	stopOnce  sync.Once
-	replacing sync.Mutex
 
-	mu    sync.Mutex
-	slots []*slot // in the order of the calls to Start
+	mu      sync.Mutex
+	slots   []*slot // in the order of the calls to Start
+	handles map[string]*pluginhost.Handle
 }
 
 // Open makes the private directory that holds the sockets. Stop removes it.
@@ -110,21 +119,28 @@ func Open(options Options) (*Supervisor, error) {
 	}
 	sockets, err := openSocketDir()
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a directory for the plugins' sockets (set TMPDIR to a writable one): %w", err)
+		const advice = "set TMPDIR to a writable one"
+		return nil, fmt.Errorf("cannot make a directory for the plugins' sockets (%s): %w", advice, err)
 	}
-	s := &Supervisor{options: options, timing: defaultTiming, sockets: sockets}
+	s := &Supervisor{options: options, timing: defaultTiming, sockets: sockets, handles: map[string]*pluginhost.Handle{}}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
 	return s, nil
 }
 
-// Socket returns the path that leads to whichever process is in charge of a slot. It can be dialled
-// before the plugin has started.
-func (s *Supervisor) Socket(name string) string { return s.sockets.pluginSocket(name) }
+// Handle returns the same handle for a name each time, whether or not such a plugin runs.
+func (s *Supervisor) Handle(name string) *pluginhost.Handle {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.handles[name] == nil {
+		s.handles[name] = &pluginhost.Handle{Socket: s.sockets.pluginSocket(name)}
+	}
+	return s.handles[name]
+}
 
 // APISocket returns the path where plugins expect the host to serve the API, in plain HTTP.
 func (s *Supervisor) APISocket() string { return s.sockets.apiSocket() }
 
-// Start returns once the plugin serves at its Socket, and from then on restarts it whenever it
+// Start returns once the plugin serves at its handle's socket, and from then on restarts it whenever it
 // ends or freezes. ctx bounds the first start alone. After an error no process is left.
 func (s *Supervisor) Start(ctx context.Context, spec Spec) error {
 	return s.whileOpen(ctx, spec, func(ctx context.Context, release *release) error {
@@ -133,7 +149,9 @@ func (s *Supervisor) Start(ctx context.Context, spec Spec) error {
 			release.close()
 			return err
 		}
+		slot.handle.SetEnabled(true)
 		if err := slot.open(ctx); err != nil {
+			slot.handle.SetEnabled(false)
 			s.remove(slot)
 			release.close()
 			return err
@@ -142,40 +160,52 @@ func (s *Supervisor) Start(ctx context.Context, spec Spec) error {
 	})
 }
 
-// Check launches a plugin only to ask whether it accepts the Spec. It touches no data, so it is
-// safe beside a running server.
-func (s *Supervisor) Check(ctx context.Context, spec Spec) error {
-	_, err := s.DescribeStore(ctx, spec)
-	return err
+// StartSet starts storage, which the others may need in order to start, and then all of those at
+// once. In between, vet may refuse the store, before anything has written to it.
+func (s *Supervisor) StartSet(ctx context.Context, set Set, vet func(Store) error) error {
+	if err := s.Start(ctx, set.Specs[0]); err != nil {
+		return err
+	}
+	if err := vet(s.Store()); err != nil {
+		return err
+	}
+	others, ctx := errgroup.WithContext(ctx)
+	for _, spec := range set.Specs[1:] {
+		others.Go(func() error { return s.Start(ctx, spec) })
+	}
+	return others.Wait()
 }
 
 // whileOpen hands a new release to work that Stop cancels and waits for, and names the plugin in
 // its error.
 func (s *Supervisor) whileOpen(ctx context.Context, spec Spec, work func(context.Context, *release) error) error {
-	return spec.blame(s.unlessStopping(ctx, func(ctx context.Context) error {
-		release, err := openRelease(spec, s.options.PluginDir, s.sockets.path)
-		if err != nil {
-			return err
-		}
-		return work(ctx, release)
-	}))
+	ctx, done, err := s.holdOpen(ctx)
+	if err != nil {
+		return spec.blame(err)
+	}
+	defer done()
+	release, err := openRelease(spec, s.options.PluginDir, s.sockets.path)
+	if err != nil {
+		return spec.blame(err)
+	}
+	return spec.blame(work(ctx, release))
 }
 
-// unlessStopping does work that Stop cancels and waits for.
-func (s *Supervisor) unlessStopping(ctx context.Context, work func(context.Context) error) error {
+// holdOpen returns a context that Stop cancels. Stop then waits until done has been called.
+func (s *Supervisor) holdOpen(ctx context.Context) (_ context.Context, done func(), _ error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.stopping.Err() != nil {
-		s.mu.Unlock()
-		return errors.New("the server is stopping")
+		return nil, nil, errors.New("the server is stopping")
 	}
 	s.launching.Add(1)
-	s.mu.Unlock()
-	defer s.launching.Done()
-
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.stopping, cancel)()
-	return work(ctx)
+	disarm := context.AfterFunc(s.stopping, cancel)
+	return ctx, func() {
+		disarm()
+		cancel()
+		s.launching.Done()
+	}, nil
 }
 
 func (s Spec) blame(err error) error {
@@ -189,7 +219,7 @@ func (s Spec) blame(err error) error {
 func (s *Supervisor) StopWorkers(ctx context.Context) {
 	s.endLaunches()
 	for _, slot := range slices.Backward(s.allSlots()) {
-		if slot.release.Worker {
+		if slot.release.isWorker() {
 			slot.close(ctx)
 			s.remove(slot)
 		}

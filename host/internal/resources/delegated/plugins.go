@@ -16,6 +16,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 )
@@ -25,8 +26,8 @@ type Options struct {
 	Builtin *catalog.Catalog
 	// Directory gets each plugin's group versions, under the plugin's name.
 	Directory *groupversions.Directory
-	// Socket returns a plugin's stable socket.
-	Socket func(name string) string
+	// Plugin returns the plugin with that key.
+	Plugin func(name string) *pluginhost.Handle
 	// Timeout is how long a request that depends on a new plugin's routes waits for them.
 	Timeout time.Duration
 	Logger  hclog.Logger

@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 )
 
@@ -63,7 +64,8 @@ func newRig(t *testing.T) *rig {
 	r := &rig{T: t, socket: filepath.Join(dir, "socket"), scripted: scripted{make(chan []delegate.Route), make(chan delegate.Host, 10)}}
 	builtin := catalog.New([]catalog.Group{{Name: "apps", Priority: 5, Versions: []catalog.Version{{Name: "v1", Priority: 6}}}})
 	published := &groupversions.Directory{}
-	r.Plugins = New(Options{Builtin: builtin, Directory: published, Socket: func(string) string { return r.socket }, Logger: hclog.NewNullLogger()})
+	plugin := func(string) *pluginhost.Handle { return &pluginhost.Handle{Socket: r.socket} }
+	r.Plugins = New(Options{Builtin: builtin, Directory: published, Plugin: plugin, Logger: hclog.NewNullLogger()})
 	t.Cleanup(func() {
 		r.Close()
 		_ = os.RemoveAll(dir)

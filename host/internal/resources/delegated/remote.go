@@ -14,6 +14,8 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // refollowPause follows a failure that the plugin itself reports.
@@ -24,7 +26,7 @@ type routeTable map[schema.GroupVersion]delegate.Route
 // remote is one plugin, through all of its processes.
 type remote struct {
 	name      string
-	client    *delegate.Client
+	client    *hostside.DelegateClient
 	directory *groupversions.Directory
 	logger    hclog.Logger
 
@@ -39,7 +41,7 @@ type remote struct {
 }
 
 func newRemote(name string, options Options) *remote {
-	client, _ := delegate.Dial(options.Socket(name)) // It refuses only an empty path.
+	client, _ := hostside.DialDelegate(options.Plugin(name).Socket) // It refuses only an empty path.
 	return &remote{name: name, client: client, directory: options.Directory, logger: options.Logger.With("delegate", name), synced: make(chan struct{})}
 }
 
@@ -57,12 +59,12 @@ func (p *remote) follow(host delegate.Host) {
 		follower.Wait()
 	}
 	follower.Go(func() {
-		for err := p.client.Routes(ctx, host, p.accept); ctx.Err() == nil; err = p.client.Routes(ctx, host, p.accept) {
-			p.logger.Error("a delegate cannot tell its routes; keeping the last ones", "error", err)
-			select {
-			case <-time.After(refollowPause):
-			case <-ctx.Done():
+		for ctx.Err() == nil {
+			err := p.client.Routes(ctx, host, p.accept)
+			if ctx.Err() == nil {
+				p.logger.Error("a delegate cannot tell its routes; keeping the last ones", "error", err)
 			}
+			retry.Sleep(ctx, refollowPause)
 		}
 	})
 }

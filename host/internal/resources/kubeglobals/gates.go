@@ -27,8 +27,8 @@ var fixedGates = []featuregate.Feature{
 // protectiveGates are the fixed ones that someone turns off in order to take a power away from clients.
 var protectiveGates = []string{"AllowUnsafeMalformedObjectDeletion", "ConstrainedImpersonation", "RemoteRequestHeaderUID"}
 
-// SetFeatureGates must run before anything reads a gate.
-func SetFeatureGates(gates map[string]bool, logger hclog.Logger) error {
+// setFeatureGates must run before anything reads a gate.
+func setFeatureGates(gates map[string]bool, logger hclog.Logger) error {
 	if len(gates) == 0 {
 		return nil
 	}
@@ -52,8 +52,8 @@ func SetFeatureGates(gates map[string]bool, logger hclog.Logger) error {
 	return feature.DefaultMutableFeatureGate.SetFromMap(effective)
 }
 
-// SetTolerations must run before admission is built. The imported plugin takes these only as flags.
-func SetTolerations(notReady, unreachable time.Duration) error {
+// setTolerations must run before admission is built. The imported plugin takes these only as flags.
+func setTolerations(notReady, unreachable time.Duration) error {
 	flags := pflag.NewFlagSet("tolerations", pflag.ContinueOnError)
 	defaulttolerationseconds.RegisterFlags(flags)
 	return flags.Parse([]string{

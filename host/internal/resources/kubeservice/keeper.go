@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -30,7 +30,7 @@ const (
 
 // Network is the cluster's Service addresses.
 type Network interface {
-	// CIDRs has the primary first. It fails with presence.ErrDisabled if there is no allocator.
+	// CIDRs has the primary first. It fails with pluginhost.ErrDisabled if there is no allocator.
 	CIDRs(ctx context.Context) ([]netip.Prefix, error)
 	// CheckFree returns an error unless a Service could be given that cluster IP now.
 	CheckFree(ctx context.Context, ip netip.Addr) error
@@ -96,7 +96,7 @@ func (k *Keeper) pass(keep keepFunc) func(context.Context) error {
 	var enforced []netip.Prefix
 	return func(ctx context.Context) error {
 		cidrs, err := k.options.Network.CIDRs(ctx)
-		if errors.Is(err, presence.ErrDisabled) {
+		if errors.Is(err, pluginhost.ErrDisabled) {
 			return nil
 		}
 		if err == nil {

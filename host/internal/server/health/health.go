@@ -34,12 +34,12 @@ type Options struct {
 	}
 	// Informers fails until the host's caches have synced.
 	Informers func(ctx context.Context) error
-	// Lifecycle gives the post-start hooks as they stand now.
-	Lifecycle interface {
+	// Tasks gives the post-start hooks as they stand now.
+	Tasks interface {
 		Status() tasks.Status
 	}
-	// Readiness, if set, returns further checks for /readyz alone.
-	Readiness func() []Check
+	// Readiness holds further checks for /readyz alone.
+	Readiness []Check
 	// Degraded, if set, names the flow-control plugins that are not answering. /readyz?verbose warns of them.
 	Degraded func() []string
 	// Draining is closed when shutdown begins.
@@ -91,13 +91,11 @@ func (o Options) checks(report string) []Check {
 	if report == "readyz" {
 		checks = append(checks, Check{"informer-sync", o.Informers})
 	}
-	for _, hook := range o.Lifecycle.Status().Hooks {
+	for _, hook := range o.Tasks.Status().Hooks {
 		checks = append(checks, Check{"poststarthook/" + hook.Name, func(context.Context) error { return checkHook(hook) }})
 	}
 	if report == "readyz" {
-		if o.Readiness != nil {
-			checks = append(checks, o.Readiness()...)
-		}
+		checks = append(checks, o.Readiness...)
 		checks = append(checks, Check{"shutdown", o.checkShutdown})
 	}
 	return checks

@@ -58,7 +58,7 @@ func TestReports(t *testing.T) {
 		}
 		w := httptest.NewRecorder()
 		Handler(Options{
-			Storage: c.state, Lifecycle: c.state, Draining: draining, Logger: hclog.NewNullLogger(),
+			Storage: c.state, Tasks: c.state, Draining: draining, Logger: hclog.NewNullLogger(),
 			Informers: func(context.Context) error { return c.state.informers },
 		}, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest("GET", c.target, nil))
 		if got := fmt.Sprint(w.Code, " ", w.Body); got != c.want {

@@ -4,6 +4,7 @@ package accounts
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"k8s.io/apiserver/pkg/audit"
@@ -24,6 +25,8 @@ type Issuer struct {
 	settings  config.ServiceAccounts
 	generator serviceaccount.TokenGenerator
 	keys      serviceaccount.PublicKeysGetter
+	// created is the path of the signing key, if Load made it.
+	created string
 }
 
 // Check reports what Load would refuse in the user's files. It writes nothing.
@@ -41,10 +44,23 @@ func Load(settings config.ServiceAccounts, dir string) (*Issuer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := keys.Complete(dir); err != nil {
-		return nil, err
+	var issuer *Issuer
+	if err = keys.Complete(dir); err == nil {
+		issuer, err = newIssuer(settings, keys)
 	}
-	return newIssuer(settings, keys)
+	if err != nil {
+		removeKey(keys.Created)
+	}
+	return issuer, err
+}
+
+// Discard removes the key that Load made, if it made one. The Issuer must have signed nothing.
+func (i *Issuer) Discard() { removeKey(i.created) }
+
+func removeKey(path string) {
+	if path != "" {
+		_ = os.Remove(path) // If it stays, it is the key that the next Load would have made.
+	}
 }
 
 func newIssuer(settings config.ServiceAccounts, keys *pki.AccountKeys) (*Issuer, error) {
@@ -60,7 +76,7 @@ func newIssuer(settings config.ServiceAccounts, keys *pki.AccountKeys) (*Issuer,
 	if err != nil {
 		return nil, fmt.Errorf("service account keys: %w", err)
 	}
-	return &Issuer{settings: settings, generator: generator, keys: getter}, nil
+	return &Issuer{settings: settings, generator: generator, keys: getter, created: keys.Created}, nil
 }
 
 // Audiences are the names that this server answers to in a token.

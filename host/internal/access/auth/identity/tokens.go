@@ -48,3 +48,9 @@ func (t *Tokens) Identify(next http.Handler) http.Handler {
 		next.ServeHTTP(w, r)
 	})
 }
+
+// ForPlugin returns the named plugin's user and token.
+func (t *Tokens) ForPlugin(name string) (user, token string) {
+	who := Plugin(name)
+	return who.GetName(), t.Issue(who)
+}

@@ -38,7 +38,7 @@ func (a *Addresses) Claim(ctx context.Context, next, previous runtime.Object, dr
 	}
 	if len(grant.Values) == 0 {
 		switch grant.Fence, err = a.fence(ctx); {
-		case !a.options.Presence.Enabled():
+		case !a.options.Plugin.Enabled():
 			return store.Claim{}, nil // The next allocator's repair collects them.
 		case err != nil:
 			return store.Claim{}, unavailable(err)
@@ -73,7 +73,7 @@ func (a *Addresses) provide(ctx context.Context, service, old *core.Service, dry
 	switch {
 	case len(needs) == 0:
 		return allocator.Grant{}, nil
-	case !a.options.Presence.Enabled():
+	case !a.options.Plugin.Enabled():
 		return allocator.Grant{}, apierrors.NewServiceUnavailable(fmt.Sprintf(
 			"Service %q needs %s, and the allocator plugin is not enabled; headless and ExternalName Services work without it", service.Name, needs[0].purpose))
 	case dryRun:
@@ -104,7 +104,7 @@ func (a *Addresses) allocate(ctx context.Context, request allocator.Request) (al
 		ctx, cancel = context.WithDeadline(context.WithoutCancel(ctx), deadline)
 		defer cancel()
 	}
-	ctx, cancel := a.options.Presence.Bind(ctx)
+	ctx, cancel := a.options.Plugin.Bind(ctx)
 	defer cancel()
 	grant, err := a.options.Allocator.Allocate(ctx, request)
 	if err == nil && grant.Fence.Key == "" && !request.DryRun {
@@ -114,7 +114,7 @@ func (a *Addresses) allocate(ctx context.Context, request allocator.Request) (al
 }
 
 func (a *Addresses) fence(ctx context.Context) (storage.Guard, error) {
-	ctx, cancel := a.options.Presence.Bind(ctx)
+	ctx, cancel := a.options.Plugin.Bind(ctx)
 	defer cancel()
 	if ctx.Err() != nil {
 		return storage.Guard{}, context.Cause(ctx)
@@ -128,7 +128,7 @@ func (a *Addresses) release(ctx context.Context, epoch int64, values []allocator
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
-	ctx, unbind := a.options.Presence.Bind(ctx)
+	ctx, unbind := a.options.Plugin.Bind(ctx)
 	defer unbind()
 	if err := a.options.Allocator.Release(ctx, epoch, values); err != nil {
 		a.options.Logger.Warn("could not give back a Service's addresses; repair will collect them", "values", values, "error", err)

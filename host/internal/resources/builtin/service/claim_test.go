@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -75,10 +74,8 @@ func TestAClaimIsSettledUnderTheEpochThatGuardedIt(t *testing.T) {
 			if c.next != "" {
 				next = parse(t, c.next)
 			}
-			var plugins presence.Set
-			plugins.Update([]string{"allocator"})
 			r := &recorder{}
-			addresses := NewAddresses(Options{Allocator: r, Presence: plugins.Plugin("allocator"), Process: func() int { return 1 }, Logger: hclog.NewNullLogger()})
+			addresses := NewAddresses(Options{Allocator: r, Plugin: runningPlugin(), Logger: hclog.NewNullLogger()})
 			claim, err := addresses.Claim(t.Context(), next, old, false)
 			if err != nil {
 				t.Fatal(err)

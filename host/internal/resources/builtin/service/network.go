@@ -10,47 +10,38 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/kubernetes/pkg/apis/core"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
 // network is the ranges of one process of the allocator.
 type network struct {
-	process int
-	// replacements is the count from before the question was put.
-	replacements int64
+	// epoch is the plugin's, from before the question was put.
+	epoch int64
 	// families and cidrs have the primary first.
 	families []core.IPFamily
 	cidrs    []netip.Prefix
 	ports    utilnet.PortRange
 }
 
-// Replacing says that the allocator's process may be replaced, until done is called. Calls must not
-// overlap. Meanwhile the process that answers need not be the one in charge, since calls stay with
-// the old one until it drains, so no answer is relied on twice.
-func (a *Addresses) Replacing() (done func()) {
-	a.replacements.Add(1)
-	return func() { a.replacements.Add(1) }
-}
-
 // current asks each process of the allocator once, and never waits for one that is down.
 func (a *Addresses) current(ctx context.Context) (*network, error) {
 	known := a.known.Load()
-	if !a.options.Presence.Enabled() {
+	if !a.options.Plugin.Enabled() {
 		return known, nil
 	}
-	process, replacements := a.options.Process(), a.replacements.Load()
-	same := process == known.process && replacements == known.replacements && replacements%2 == 0
-	if known.cidrs != nil && (process == 0 || same) {
+	epoch, running := a.options.Plugin.Epoch()
+	if known.cidrs != nil && (!running || epoch == known.epoch) {
 		return known, nil
 	}
 	return a.learn(ctx)
 }
 
 func (a *Addresses) learn(ctx context.Context) (*network, error) {
-	ctx, cancel := a.options.Presence.Bind(ctx)
+	ctx, cancel := a.options.Plugin.Bind(ctx)
 	defer cancel()
-	learnt := &network{process: a.options.Process(), replacements: a.replacements.Load()}
+	epoch, _ := a.options.Plugin.Epoch()
+	learnt := &network{epoch: epoch}
 	ranges, err := a.options.Allocator.Ranges(ctx)
 	if err != nil {
 		return nil, err
@@ -77,16 +68,16 @@ func (a *Addresses) learn(ctx context.Context) (*network, error) {
 // PrimaryFamily is the cluster's first IP family, as last learned.
 func (a *Addresses) PrimaryFamily() core.IPFamily { return a.known.Load().families[0] }
 
-// CIDRs returns the ranges of cluster IPs, the primary first. It fails with presence.ErrDisabled if there is no allocator.
+// CIDRs returns the ranges of cluster IPs, the primary first. It fails with pluginhost.ErrDisabled if there is no allocator.
 func (a *Addresses) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 	n, err := a.current(ctx)
 	switch {
-	case !a.options.Presence.Enabled():
-		return nil, presence.ErrDisabled
+	case !a.options.Plugin.Enabled():
+		return nil, pluginhost.ErrDisabled
 	case err != nil:
 		return nil, unavailable(err)
 	case n.cidrs == nil:
-		return nil, presence.ErrDisabled
+		return nil, pluginhost.ErrDisabled
 	}
 	return n.cidrs, nil
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
@@ -20,11 +20,16 @@ func (o *oneRange) Ranges(context.Context) ([]allocator.Range, error) {
 	return []allocator.Range{{Name: allocator.IPv4, Extent: o.cidr}}, nil
 }
 
+func runningPlugin() *pluginhost.Handle {
+	plugin := new(pluginhost.Handle)
+	plugin.SetEnabled(true)
+	plugin.SetRunning(true)
+	return plugin
+}
+
 func TestTheOldProcessesRangesDoNotOutliveIt(t *testing.T) {
-	var plugins presence.Set
-	plugins.Update([]string{"allocator"})
-	answering, inCharge := &oneRange{cidr: "10.0.0.0/24"}, 1
-	addresses := NewAddresses(Options{Allocator: answering, Presence: plugins.Plugin("allocator"), Process: func() int { return inCharge }})
+	plugin, answering := runningPlugin(), &oneRange{cidr: "10.0.0.0/24"}
+	addresses := NewAddresses(Options{Allocator: answering, Plugin: plugin})
 	check := func(when string) {
 		t.Helper()
 		if got, err := addresses.CIDRs(t.Context()); err != nil || got[0].String() != answering.cidr {
@@ -32,13 +37,13 @@ func TestTheOldProcessesRangesDoNotOutliveIt(t *testing.T) {
 		}
 	}
 	check("at first")
-	done := addresses.Replacing()
-	inCharge = 2
+	plugin.SetReplacing(true)
+	plugin.SetRunning(true)
 	check("before the drain")
 	answering.cidr = "10.1.0.0/24"
 	check("after the drain")
-	answering.cidr, inCharge = "10.0.0.0/24", 1
-	done()
+	answering.cidr = "10.0.0.0/24"
+	plugin.SetReplacing(false)
 	check("after a rollback")
 	answering.asked = 0
 	if check("later"); answering.asked != 0 {

@@ -10,31 +10,27 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/kubernetes/pkg/apis/core"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/presence"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 )
 
 // Options says how to reach the allocator plugin. The zero value is a server without one.
 type Options struct {
 	Allocator allocator.Allocator
-	Presence  *presence.Plugin
-	// Process identifies the plugin's process in charge, and is 0 while there is none.
-	Process func() int
-	Logger  hclog.Logger
+	Plugin    *pluginhost.Handle
+	Logger    hclog.Logger
 }
 
 // Addresses gives Services their cluster IPs and node ports.
 type Addresses struct {
 	options Options
 	known   atomic.Pointer[network]
-	// replacements counts their beginnings and their ends, so it is odd during one.
-	replacements atomic.Int64
 }
 
 // NewAddresses does no I/O. Until an allocator has said otherwise, the cluster's one family is IPv4.
 func NewAddresses(options Options) *Addresses {
-	if options.Presence == nil {
-		options.Presence = new(presence.Set).Plugin("")
+	if options.Plugin == nil {
+		options.Plugin = new(pluginhost.Handle)
 	}
 	a := &Addresses{options: options}
 	a.known.Store(&network{families: []core.IPFamily{core.IPv4Protocol}})

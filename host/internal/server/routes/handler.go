@@ -1,0 +1,148 @@
+// Package routes builds the handler of one generation: the chain around a router that serves
+// health, metrics, the version and Bulkhead's own routes, and gives all else to the delegates.
+package routes
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gorilla/mux"
+	"github.com/hashicorp/go-hclog"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/crd"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/delegated"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/health"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/listener"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/profiling"
+)
+
+// Parts is what the routes lead to. It lasts for the whole run.
+type Parts struct {
+	Logger  hclog.Logger
+	Started time.Time
+	Port    *listener.Port
+	Gate    *Gate
+	Drain   *chain.Drain
+	Metrics *metrics.Metrics
+	Reloads *Reloads
+
+	Tasks     *tasks.Runner
+	Plugins   *supervisor.Supervisor
+	Keyspace  storecopy.Keyspace
+	Flow      *flowstage.Plugins
+	Delegates *delegated.Plugins
+
+	Auth      *auth.Auth
+	Admission *admission.Chain
+	Verbs     *verbs.Verbs
+	Catalog   *catalog.Catalog
+	Custom    *crd.Service
+	// Directory is where each delegate publishes its group versions, under its own name.
+	Directory groupversions.Directory
+}
+
+// router is the parts under one generation's settings.
+type router struct {
+	*Parts
+	settings *config.Settings
+}
+
+// Check refuses settings that Handler could not serve.
+func Check(settings *config.Settings) error {
+	if err := chain.Validate(settings.Chain, roles.FlowControl.Listed(settings)...); err != nil {
+		return err
+	}
+	return checkDelegates(settings)
+}
+
+// Handler serves each request with these settings and checks from start to end. It starts nothing,
+// so the handlers of different generations can exist side by side.
+func (p *Parts) Handler(settings *config.Settings, checks *auth.Checks, audit chain.Audit) (http.Handler, error) {
+	var authorize authorizer.UnconditionalAuthorizer = p.Auth.Authorizer
+	if p.Auth.RBAC {
+		authorize = p.Gate.standInForRBAC(authorize)
+	}
+	stages := map[string]chain.Stage{}
+	for _, name := range roles.FlowControl.Listed(settings) {
+		stages[name] = p.Flow.Stage(name)
+	}
+	handler, err := chain.New(chain.Options{
+		Names:          settings.Chain,
+		Extra:          stages,
+		Authenticator:  p.Auth.Authenticator,
+		Authorizer:     authorize,
+		Audit:          audit,
+		Drain:          p.Drain,
+		RequestTimeout: settings.RequestTimeout,
+		AllowedOrigins: settings.CORS.AllowedOrigins,
+		Observer:       p.Metrics,
+		Logger:         p.Logger,
+	}, p.Metrics.Instrument(router{p, settings}.build(checks.Issuer)))
+	return checks.Bind(handler), err
+}
+
+func (rt router) build(issuer *accounts.Issuer) http.Handler {
+	delegates, checks := rt.delegates(), rt.health()
+
+	// mux tries its routes one by one, so the API comes first and is looked up by the delegates.
+	paths := mux.NewRouter().SkipClean(true)
+	paths.PathPrefix("/api").Handler(delegates)
+	for _, path := range healthPaths {
+		paths.PathPrefix(path).Handler(health.Handler(checks, delegates))
+	}
+	paths.Path("/metrics").Handler(rt.Metrics.Handler(delegates, rt.Plugins))
+	paths.PathPrefix(flowstage.DumpPrefix).Handler(rt.Flow.Dumps(roles.FlowControl.Listed(rt.settings), delegates))
+	paths.Path("/version{slash:/?}").Handler(versionHandler())
+	paths.Path(StatusPath).Handler(jsonDocument(rt.status))
+	paths.Path(ReloadPath).Handler(rt.Reloads)
+	paths.Path(BackupPath).HandlerFunc(rt.serveBackup)
+	optional := rt.routeIssuer(paths, issuer)
+	if rt.settings.Profiling {
+		profiling.Route(paths, rt.Plugins)
+	}
+	paths.Path(`/{page:(?:index\.html)?}`).Handler(indexHandler(rt.Catalog, func() []string {
+		return append(slices.Concat(checks.Paths(), optional), "/metrics", "/version", StatusPath)
+	}))
+	paths.NotFoundHandler = delegates
+	return paths
+}
+
+func (rt router) health() health.Options {
+	return health.Options{
+		Storage:   rt.Keyspace.Store,
+		Informers: rt.Admission.Check,
+		Tasks:     rt.Tasks,
+		Readiness: []health.Check{{Name: "plugins", Run: rt.checkPlugins}},
+		Degraded:  rt.Flow.Degraded,
+		Draining:  rt.Drain.Draining(),
+		Logger:    rt.Logger,
+	}
+}
+
+// checkPlugins passes over flow control, since requests are served without it.
+func (rt router) checkPlugins(context.Context) error {
+	for _, plugin := range rt.Plugins.States() {
+		if plugin.Down() && !slices.Contains(rt.settings.Chain, plugin.Name) {
+			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package routes
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kubeversion "k8s.io/apimachinery/pkg/version"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+)
+
+var onlyJSON = []runtime.SerializerInfo{{MediaType: runtime.ContentTypeJSON, MediaTypeType: "application", MediaTypeSubType: "json"}}
+
+func writeJSON[Body any](w http.ResponseWriter, r *http.Request, body Body) {
+	encoded, err := json.MarshalIndent(body, "", "  ")
+	if err != nil {
+		respond.Error(w, r, err)
+		return
+	}
+	respond.Bytes(w, r, http.StatusOK, runtime.ContentTypeJSON, encoded)
+}
+
+// routingError is the Status of a request that reached no handler.
+func routingError(code int, message string) error {
+	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
+}
+
+// jsonDocument answers GET with what body returns.
+func jsonDocument[Body any](body func(context.Context) Body) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
+			respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
+			return
+		}
+		if _, err := respond.Negotiate(r, onlyJSON, nil); err != nil {
+			respond.Error(w, r, routingError(http.StatusNotAcceptable, "406: Not Acceptable\n\nAvailable representations: application/json"))
+			return
+		}
+		writeJSON(w, r, body(r.Context()))
+	})
+}
+
+func versionHandler() http.Handler {
+	info := sync.OnceValue(version.Info)
+	return jsonDocument(func(context.Context) kubeversion.Info { return info() })
+}
+
+// indexHandler lists the paths that the server answers, given those outside the API groups.
+func indexHandler(served *catalog.Catalog, others func() []string) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		paths := append(others(), "/apis", "/apis/", "/openapi/v2", "/openapi/v3", "/openapi/v3/")
+		for _, group := range served.Groups() {
+			paths = append(paths, rootOf(group))
+			for _, version := range group.Versions {
+				paths = append(paths, rootOf(group)+"/"+version.Name)
+			}
+		}
+		slices.Sort(paths)
+		writeJSON(w, r, metav1.RootPaths{Paths: paths})
+	})
+}
+
+func rootOf(group catalog.Group) string {
+	if group.Name == "" {
+		return "/api"
+	}
+	return "/apis/" + group.Name
+}
+
+// notFoundHandler follows the last delegate. As on kube-apiserver, a path below a built-in group
+// gets a Status and any other gets plain text.
+func notFoundHandler(served *catalog.Catalog) http.Handler {
+	roots := []string{"/version/"}
+	for _, group := range served.Groups() {
+		roots = append(roots, rootOf(group)+"/")
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(r.URL.Path, root) }) {
+			respond.Error(w, r, routingError(http.StatusNotFound, ""))
+			return
+		}
+		http.NotFound(w, r)
+	})
+}

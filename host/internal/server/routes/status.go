@@ -1,0 +1,63 @@
+package routes
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
+	"github.com/bulkhead-project/bulkhead/host/internal/version"
+)
+
+// StatusPath serves a Status. It is authorized like any other non-resource path.
+const StatusPath = "/bulkhead/v1/status"
+
+// Status is a snapshot of a running host.
+type Status struct {
+	Version    string `json:"version"`
+	Kubernetes string `json:"kubernetes"`
+	PID        int    `json:"pid"`
+	Address    string `json:"address"`
+	// State is starting, ready, degraded, unready or stopping.
+	State   string              `json:"state"`
+	Started time.Time           `json:"started"`
+	Plugins []supervisor.Status `json:"plugins"`
+	// LastReload is nil until there has been one.
+	LastReload *LastReload `json:"lastReload,omitempty"`
+	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
+	Degraded []string `json:"degraded,omitempty"`
+	tasks.Status
+}
+
+func (rt router) status(ctx context.Context) Status {
+	status := Status{
+		Version:    version.Bulkhead,
+		Kubernetes: version.Kubernetes,
+		PID:        os.Getpid(),
+		Address:    rt.Port.Address,
+		State:      "ready",
+		Started:    rt.Started,
+		Plugins:    rt.Plugins.Status(ctx),
+		Degraded:   rt.Flow.Degraded(),
+		Status:     rt.Tasks.Status(),
+		LastReload: rt.Reloads.last.Load(),
+	}
+	// Storage is first. The others started at once, so their order is chance.
+	if len(status.Plugins) > 1 {
+		slices.SortFunc(status.Plugins[1:], func(a, b supervisor.Status) int { return strings.Compare(a.Name, b.Name) })
+	}
+	switch {
+	case isClosed(rt.Drain.Draining()):
+		status.State = "stopping"
+	case !rt.Gate.IsOpen():
+		status.State = "starting"
+	case !rt.Tasks.Ready() || rt.checkPlugins(ctx) != nil || rt.health().CheckStorage(ctx) != nil:
+		status.State = "unready"
+	case len(status.Degraded) > 0:
+		status.State = "degraded"
+	}
+	return status
+}
