@@ -27,7 +27,7 @@ func TestOneOfTwoHostsLeads_Slow(t *testing.T) {
 	second.awaitBundle(second.CA)
 }
 
-func TestARestartDoesNotWaitForTheLease(t *testing.T) {
+func TestARestartDoesNotWaitForTheLease_Slow(t *testing.T) {
 	t.Parallel()
 	c := start(t, "plugins.controllers.config.leaseDuration=1h")
 	owner := c.configMap("owner")
@@ -52,7 +52,7 @@ func TestARestartDoesNotWaitForTheLease(t *testing.T) {
 }
 
 // Under the name kube-apiserver, every start has a new identity.
-func TestACleanStopGivesUpTheLease(t *testing.T) {
+func TestACleanStopGivesUpTheLease_Slow(t *testing.T) {
 	t.Parallel()
 	c := start(t, "plugins.controllers.config.leaseDuration=1h")
 	c.settle()

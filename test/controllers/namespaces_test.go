@@ -195,7 +195,7 @@ func TestANewCertificateReplacesOnlyThePluginsOwnBundles(t *testing.T) {
 	edited.awaitBundle([]byte("another"))
 }
 
-func TestEachControllerCanBeSwitchedOff(t *testing.T) {
+func TestEachControllerCanBeSwitchedOff_Slow(t *testing.T) {
 	t.Parallel()
 	// Each gives its controller work, and returns whether that has been done.
 	jobs := map[string]func(c cluster) func() bool{

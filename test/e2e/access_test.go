@@ -170,7 +170,7 @@ authorizers:
 	r.rejects("authorization: {modes: [RBAC]}", "RBAC can't be added or removed")
 }
 
-func TestBadAccessFilesAreRefusedByName(t *testing.T) {
+func TestBadAccessFilesAreRefusedByName_Slow(t *testing.T) {
 	t.Parallel()
 	r := startReloadable(t, "")
 	const header, policy = "apiVersion: apiserver.config.k8s.io/v1\nkind: ", "apiVersion: audit.k8s.io/v1\nkind: Policy\n"

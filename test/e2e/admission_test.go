@@ -13,7 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-func TestAdmissionFileHoldsUntilARestart(t *testing.T) {
+func TestAdmissionFileHoldsUntilARestart_Slow(t *testing.T) {
 	t.Parallel()
 	file := filepath.Join(t.TempDir(), "admission.yaml")
 	setLevel := func(level string) {

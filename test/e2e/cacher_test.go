@@ -119,7 +119,7 @@ func (s *cachedServer) servedFromMemory(resource string, read func()) {
 	})
 }
 
-func TestEveryStoredResourceButEventsIsListedFromMemory(t *testing.T) {
+func TestEveryStoredResourceButEventsIsListedFromMemory_Slow(t *testing.T) {
 	t.Parallel()
 	s := startCached(t, "plugins.cacher.config.resources={deployments.apps: {cached: false}}")
 	lists, err := s.client.Discovery().ServerPreferredResources()

@@ -23,7 +23,7 @@ const (
 	counterKey = "counter"
 )
 
-func TestNoUpdateIsLost(t *testing.T) {
+func TestNoUpdateIsLost_Slow(t *testing.T) {
 	const rounds = 4
 	ctx := bounded(t)
 	server := harness.StartBulkhead(t, harness.Options{})
@@ -40,7 +40,7 @@ func TestNoUpdateIsLost(t *testing.T) {
 	c.verify(ctx, t, 0)
 }
 
-func TestAcknowledgedWritesSurviveAKillUnderLoad(t *testing.T) {
+func TestAcknowledgedWritesSurviveAKillUnderLoad_Slow(t *testing.T) {
 	// The kill comes long before the clients could finish.
 	const rounds = 200
 	ctx := bounded(t)

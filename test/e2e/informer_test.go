@@ -29,7 +29,7 @@ const (
 	writesPerWriter = 100
 )
 
-func TestInformerStaysInStep(t *testing.T) {
+func TestInformerStaysInStep_Slow(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
 		name                  string

@@ -117,7 +117,7 @@ func (m *movable) serve(storage, seen string) {
 	}
 }
 
-func TestMigrateThereAndBack(t *testing.T) {
+func TestMigrateThereAndBack_Slow(t *testing.T) {
 	t.Parallel()
 	m := startMovable(t, onEmbedded)
 	m.run(1, m.migration(onSQLite), "is in use by another bulkhead")
@@ -249,7 +249,7 @@ func TestBackupAndRestore(t *testing.T) {
 	m.serve(onEmbedded, seen)
 }
 
-func TestMemoryIsBackedUpAndBindsNoDataDirectory(t *testing.T) {
+func TestMemoryIsBackedUpAndBindsNoDataDirectory_Slow(t *testing.T) {
 	t.Parallel()
 	m, file := startMovable(t, onMemory), filepath.Join(t.TempDir(), "memory.backup")
 	m.run(0, []string{"storage", "backup", file})

@@ -121,7 +121,7 @@ func TestFiftyReplacementsUnderLoad_Slow(t *testing.T) {
 	}
 }
 
-func TestAFailedSuccessorOfTheEmbeddedEtcdIsRolledBack(t *testing.T) {
+func TestAFailedSuccessorOfTheEmbeddedEtcdIsRolledBack_Slow(t *testing.T) {
 	t.Parallel()
 	r := startReloadable(t, "plugins: {echo: {use: echo}}")
 	startSteadyTraffic(r)

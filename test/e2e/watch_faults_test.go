@@ -25,7 +25,7 @@ func rawClient(t *testing.T, etcd *harness.Etcd) *clientv3.Client {
 }
 
 // client-go's watcher never reconnects, so every event here comes over the watch's one connection.
-func TestStalledClientDelaysNoOtherAndMissesNothing(t *testing.T) {
+func TestStalledClientDelaysNoOtherAndMissesNothing_Slow(t *testing.T) {
 	t.Parallel()
 	const count = 60
 	// The window takes a third, so the stalled client needs storage's history as well.
