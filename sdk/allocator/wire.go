@@ -24,15 +24,3 @@ func errorToWire(err error) *pb.AllocatorError {
 	}
 	return encoded
 }
-
-// errorFromWire passes on a Refusal only if it names one of the values asked for.
-func errorFromWire(encoded *pb.AllocatorError, asked int) error {
-	if encoded == nil {
-		return nil
-	}
-	reason, index := reasons[encoded.GetCode()], int(encoded.GetIndex())
-	if reason != nil && index >= 0 && index < asked {
-		return &Refusal{Index: index, Reason: reason}
-	}
-	return errors.New(encoded.GetMessage())
-}

@@ -16,13 +16,9 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
-var (
-	// ErrNotHeld means that the cache is warming or behind, leaves the resource uncached, or does
-	// not reach back to the revision. It says nothing about what the store holds.
-	ErrNotHeld = errors.New("not held by the cache")
-	// ErrUnavailable is a Client's error when the plugin could not be reached.
-	ErrUnavailable = errors.New("the cache is unavailable")
-)
+// ErrNotHeld means that the cache is warming or behind, leaves the resource uncached, or does not
+// reach back to the revision. It says nothing about what the store holds.
+var ErrNotHeld = errors.New("not held by the cache")
 
 // Cache is what a cache plugin implements. All methods are safe for concurrent use.
 type Cache interface {

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 )
 
 // fixed is a delegate whose routes never change.
@@ -42,22 +43,22 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// slot is a socket's path and its client.
-type slot struct {
-	*delegate.Client
+// site is a socket's path and its client.
+type site struct {
+	*hostside.DelegateClient
 	path string
 }
 
-func newSlot(t *testing.T) slot {
+func newSite(t *testing.T) site {
 	dir := must(os.MkdirTemp("", "delegate"))
 	path := filepath.Join(dir, "socket")
-	client := must(delegate.Dial(path))
+	client := must(hostside.DialDelegate(path))
 	t.Cleanup(func() { _, _ = client.Close(), os.RemoveAll(dir) })
-	return slot{client, path}
+	return site{client, path}
 }
 
 // serve returns a function that drains the delegate.
-func (s slot) serve(t *testing.T, served delegate.Delegate) func() {
+func (s site) serve(t *testing.T, served delegate.Delegate) func() {
 	listener := must(net.Listen("unix", s.path))
 	ctx, cancel := context.WithCancel(context.Background())
 	var server sync.WaitGroup
@@ -74,8 +75,8 @@ func (s slot) serve(t *testing.T, served delegate.Delegate) func() {
 	return drain
 }
 
-func serve(t *testing.T, handler http.HandlerFunc) slot {
-	s := newSlot(t)
+func serve(t *testing.T, handler http.HandlerFunc) site {
+	s := newSite(t)
 	s.serve(t, fixed{HandlerFunc: handler})
 	return s
 }
@@ -148,7 +149,7 @@ func TestClosingTheBodyEndsTheHandler(t *testing.T) {
 }
 
 func TestADrainLetsBoundedRequestsFinish(t *testing.T) {
-	s, finish := newSlot(t), make(chan struct{})
+	s, finish := newSite(t), make(chan struct{})
 	drain := s.serve(t, fixed{HandlerFunc: func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		select {
@@ -169,7 +170,7 @@ func TestADrainLetsBoundedRequestsFinish(t *testing.T) {
 }
 
 func TestAClientOutlastsItsProcesses(t *testing.T) {
-	s, pushes := newSlot(t), make(chan []delegate.Route, 2)
+	s, pushes := newSite(t), make(chan []delegate.Route, 2)
 	builtin := delegate.API{Group: "apps", Version: "v1", GroupPriority: 2, VersionPriority: 3}
 	go func() {
 		host := delegate.Host{Builtin: []delegate.API{builtin}, ClientCAs: []byte("ca")}
@@ -198,7 +199,7 @@ func TestAClientOutlastsItsProcesses(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, err := s.RoundTrip(post(ctx, nil)); !errors.Is(err, delegate.ErrUnavailable) || served.Load() != 2 {
+	if _, err := s.RoundTrip(post(ctx, nil)); !errors.Is(err, hostside.ErrDelegateUnavailable) || served.Load() != 2 {
 		t.Errorf("with no process, got %v after %d requests", err, served.Load())
 	}
 }

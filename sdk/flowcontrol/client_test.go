@@ -17,6 +17,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
 	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol/flowcontroltest"
+	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 )
 
 // line is a first-come policy that notes all that it is told.
@@ -98,20 +99,20 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// slot plays the supervisor.
-type slot struct {
-	*flowcontrol.Client
+// site plays the supervisor.
+type site struct {
+	*hostside.FlowControlClient
 	t       *testing.T
 	dir     string
 	count   int
 	changes atomic.Int32
 }
 
-func newSlot(t *testing.T) *slot {
+func newSite(t *testing.T) *site {
 	dir, err := os.MkdirTemp("", "flow") // A test's own folder has too long a name for a socket.
 	must(t, err)
-	s := &slot{t: t, dir: dir}
-	s.Client = flowcontrol.Dial(filepath.Join(dir, "stable"), func(bool) { s.changes.Add(1) })
+	s := &site{t: t, dir: dir}
+	s.FlowControlClient = hostside.DialFlowControl(filepath.Join(dir, "stable"), func(bool) { s.changes.Add(1) })
 	t.Cleanup(func() {
 		s.Close()
 		_ = os.RemoveAll(dir)
@@ -119,7 +120,7 @@ func newSlot(t *testing.T) *slot {
 	return s
 }
 
-func (s *slot) serve(controller flowcontrol.Controller) (drain func()) {
+func (s *site) serve(controller flowcontrol.Controller) (drain func()) {
 	s.count++
 	path := filepath.Join(s.dir, fmt.Sprint(s.count))
 	listener, err := net.Listen("unix", path)
@@ -137,8 +138,8 @@ func (s *slot) serve(controller flowcontrol.Controller) (drain func()) {
 	return drain
 }
 
-func (s *slot) ask(user string) <-chan *flowcontrol.Ticket {
-	answer := make(chan *flowcontrol.Ticket, 1)
+func (s *site) ask(user string) <-chan *hostside.Ticket {
+	answer := make(chan *hostside.Ticket, 1)
 	go func() {
 		ticket, _ := s.Admit(s.t.Context(), flowcontrol.Request{User: user})
 		answer <- ticket
@@ -153,7 +154,7 @@ func TestTheSuitePassesAPlainQueue(t *testing.T) {
 }
 
 func TestASuccessorIsToldTheRunningAndThenTheWaitingInOrder(t *testing.T) {
-	s, old, next := newSlot(t), &line{seats: 2}, &line{seats: 2}
+	s, old, next := newSite(t), &line{seats: 2}, &line{seats: 2}
 	drain := s.serve(old)
 	a, b := <-s.ask("a"), <-s.ask("b")
 	c := s.ask("c")
@@ -178,7 +179,7 @@ func TestASuccessorIsToldTheRunningAndThenTheWaitingInOrder(t *testing.T) {
 
 func TestTheLimitHoldsThroughReplacementsAndCancellations(t *testing.T) {
 	const seats = 3
-	s, current := newSlot(t), &line{seats: seats}
+	s, current := newSite(t), &line{seats: seats}
 	drain := s.serve(current)
 	var running, served atomic.Int32
 	var done atomic.Bool
@@ -216,7 +217,7 @@ func TestTheLimitHoldsThroughReplacementsAndCancellations(t *testing.T) {
 
 func TestRequestsAreAdmittedAndCountedWhileThePluginIsDown(t *testing.T) {
 	t.Parallel()
-	s, began := newSlot(t), time.Now()
+	s, began := newSite(t), time.Now()
 	first, second := <-s.ask("a"), <-s.ask("b")
 	if !first.Decision.Admit || !second.Decision.Admit || !s.Degraded() || time.Since(began) < 2*time.Second {
 		t.Fatalf("after %s: %+v, %+v, degraded %t", time.Since(began), first.Decision, second.Decision, s.Degraded())
@@ -232,7 +233,7 @@ func TestRequestsAreAdmittedAndCountedWhileThePluginIsDown(t *testing.T) {
 
 func TestAFreezeIsToldFromALongWait(t *testing.T) {
 	t.Parallel()
-	s, policy := newSlot(t), &line{seats: 1}
+	s, policy := newSite(t), &line{seats: 1}
 	s.serve(policy)
 	<-s.ask("a")
 	ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
@@ -254,7 +255,7 @@ func TestAFreezeIsToldFromALongWait(t *testing.T) {
 }
 
 func TestOddRequestsDoNotBreakTheStream(t *testing.T) {
-	s, policy := newSlot(t), &line{seats: 9}
+	s, policy := newSite(t), &line{seats: 9}
 	s.serve(policy)
 	long := strings.Repeat("x", 1<<20)
 	for path, want := range map[string]string{"/a\xff": "/a\uFFFD", long: long} {
@@ -267,7 +268,7 @@ func TestOddRequestsDoNotBreakTheStream(t *testing.T) {
 }
 
 func TestDump(t *testing.T) {
-	s := newSlot(t)
+	s := newSite(t)
 	s.serve(&line{})
 	for name, want := range map[string]bool{"echo": true, "other": false} {
 		text, found, err := s.Dump(t.Context(), name, url.Values{"q": {"a&b"}})
@@ -278,7 +279,7 @@ func TestDump(t *testing.T) {
 }
 
 func TestCloseAdmitsThoseWhoWait(t *testing.T) {
-	s, policy := newSlot(t), &line{}
+	s, policy := newSite(t), &line{}
 	s.serve(policy)
 	waiting := s.ask("a")
 	policy.await(t, 0, 1)

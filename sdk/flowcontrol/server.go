@@ -141,7 +141,10 @@ func (g *governed) decide(decision *pb.FlowDecision) {
 	defer g.mu.Unlock()
 	g.decisions = append(g.decisions, decision)
 	if !g.taking {
-		signal(g.wake)
+		select {
+		case g.wake <- struct{}{}:
+		default:
+		}
 	}
 }
 
@@ -159,13 +162,6 @@ func (g *governed) flush(evenIfEmpty bool) error {
 		return nil
 	}
 	return g.stream.Send(&pb.GovernResponse{Decisions: decisions})
-}
-
-func signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
 }
 
 func (s *server) Dump(_ context.Context, request *pb.DumpRequest) (*pb.DumpResponse, error) {

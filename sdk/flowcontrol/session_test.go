@@ -32,7 +32,7 @@ func (b *brittle) Govern(stream pb.FlowControlService_GovernServer) error {
 
 func TestAGreetingIsNoAnswer(t *testing.T) {
 	t.Parallel()
-	s, plugin, server := newSlot(t), &brittle{}, grpc.NewServer()
+	s, plugin, server := newSite(t), &brittle{}, grpc.NewServer()
 	listener, err := net.Listen("unix", filepath.Join(s.dir, "stable"))
 	must(t, err)
 	pb.RegisterFlowControlServiceServer(server, plugin)

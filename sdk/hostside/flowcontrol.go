@@ -1,4 +1,4 @@
-package flowcontrol
+package hostside
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
@@ -23,12 +24,12 @@ const (
 	endDelay = 2 * time.Millisecond
 )
 
-// Client is the host's side of the contract. It keeps the running and waiting requests, and hands
-// them to whichever process serves a plugin's stable socket.
+// FlowControlClient keeps the running and waiting requests, and hands them to whichever process
+// serves a flow-control plugin's stable socket.
 //
 // When that socket has not answered for 2 s the client is degraded: it admits every request, and
 // still counts it for the next process.
-type Client struct {
+type FlowControlClient struct {
 	link     *link.Link
 	changed  func(degraded bool)
 	stopped  sync.WaitGroup
@@ -50,24 +51,24 @@ type Client struct {
 // Ticket is a request's place with the plugin, from Admit until End.
 type Ticket struct {
 	// Decision is the plugin's answer.
-	Decision Decision
+	Decision flowcontrol.Decision
 
-	client  *Client
+	client  *FlowControlClient
 	id      uint64
-	request Request
+	request flowcontrol.Request
 	decided chan struct{}
 	waiting bool // guarded by client.mu
 }
 
-// Dial returns a client for the Unix socket at socketPath, which it connects to on first use.
+// DialFlowControl returns a client for the Unix socket at socketPath, which it connects to on first use.
 // changed, if not nil, is told when the client becomes degraded and when it recovers. It must not
 // call the client.
-func Dial(socketPath string, changed func(degraded bool)) *Client {
-	return &Client{link: link.New(socketPath), changed: changed, tickets: map[uint64]*Ticket{}}
+func DialFlowControl(socketPath string, changed func(degraded bool)) *FlowControlClient {
+	return &FlowControlClient{link: link.New(socketPath), changed: changed, tickets: map[uint64]*Ticket{}}
 }
 
 // Close disconnects, and admits the waiting requests and all later ones.
-func (c *Client) Close() {
+func (c *FlowControlClient) Close() {
 	c.mu.Lock()
 	c.closed = true
 	c.admitWaiting()
@@ -80,7 +81,7 @@ func (c *Client) Close() {
 }
 
 // Degraded reports whether requests are being admitted for want of an answer from the plugin.
-func (c *Client) Degraded() bool {
+func (c *FlowControlClient) Degraded() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.degraded
@@ -88,7 +89,7 @@ func (c *Client) Degraded() bool {
 
 // Admit waits for a decision. The caller must End the ticket, even a refused one. The only error is
 // ctx's, after which the request holds nothing.
-func (c *Client) Admit(ctx context.Context, request Request) (*Ticket, error) {
+func (c *FlowControlClient) Admit(ctx context.Context, request flowcontrol.Request) (*Ticket, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -169,7 +170,7 @@ func (t *Ticket) report() *pb.FlowReport {
 }
 
 // decide, like the three methods after it, needs c.mu.
-func (c *Client) decide(t *Ticket, decision Decision) {
+func (c *FlowControlClient) decide(t *Ticket, decision flowcontrol.Decision) {
 	if t != nil && t.waiting {
 		t.waiting, t.Decision = false, decision
 		c.waiting--
@@ -177,13 +178,13 @@ func (c *Client) decide(t *Ticket, decision Decision) {
 	}
 }
 
-func (c *Client) admitWaiting() {
+func (c *FlowControlClient) admitWaiting() {
 	for _, t := range c.tickets {
-		c.decide(t, Decision{Admit: true})
+		c.decide(t, flowcontrol.Decision{Admit: true})
 	}
 }
 
-func (c *Client) setDegraded(degraded bool) {
+func (c *FlowControlClient) setDegraded(degraded bool) {
 	if c.degraded != degraded {
 		c.degraded = degraded
 		if c.changed != nil {
@@ -193,7 +194,7 @@ func (c *Client) setDegraded(degraded bool) {
 }
 
 // watch arms the watchdog, which runs only while the plugin owes an answer.
-func (c *Client) watch() {
+func (c *FlowControlClient) watch() {
 	switch {
 	case c.watching || c.closed:
 		return
@@ -205,7 +206,7 @@ func (c *Client) watch() {
 	c.watching = true
 }
 
-func (c *Client) onBeat() {
+func (c *FlowControlClient) onBeat() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.watching = false
@@ -233,7 +234,9 @@ func (c *Client) onBeat() {
 }
 
 // Dump returns the plugin's page of that name, if it has one.
-func (c *Client) Dump(ctx context.Context, name string, query url.Values) (text []byte, found bool, err error) {
+func (c *FlowControlClient) Dump(
+	ctx context.Context, name string, query url.Values,
+) (text []byte, found bool, err error) {
 	err = c.link.Do(ctx, func(conn *link.Conn) error {
 		page, err := pb.NewFlowControlServiceClient(conn).Dump(ctx, &pb.DumpRequest{
 			Name: wire.Text(name), Query: query.Encode(),

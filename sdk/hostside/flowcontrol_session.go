@@ -1,4 +1,4 @@
-package flowcontrol
+package hostside
 
 import (
 	"context"
@@ -6,10 +6,13 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bulkhead-project/bulkhead/sdk/flowcontrol"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -20,7 +23,7 @@ type session struct {
 	wake   chan struct{}
 	delay  *time.Timer
 
-	// Client.mu guards these.
+	// FlowControlClient.mu guards these.
 	reports []*pb.FlowReport
 	probe   bool // one is to be sent
 	owed    bool // the plugin has not spoken since the last ask or probe
@@ -34,7 +37,7 @@ func (s *session) hurry() {
 	}
 }
 
-func (c *Client) stayConnected() {
+func (c *FlowControlClient) stayConnected() {
 	attempt := func(conn *link.Conn) error {
 		c.converse(conn)
 		conn.Retire()
@@ -48,7 +51,7 @@ func (c *Client) stayConnected() {
 }
 
 // converse returns when the stream ends. Why it did makes no difference to what comes next.
-func (c *Client) converse(conn *link.Conn) {
+func (c *FlowControlClient) converse(conn *link.Conn) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	stream, err := pb.NewFlowControlServiceClient(conn).Govern(ctx)
@@ -86,7 +89,7 @@ func (c *Client) converse(conn *link.Conn) {
 // handOver opens a session with the running requests, and then the waiting ones in their order.
 // A greeting proves little, since the process may die of what it is handed. The answer to the probe
 // behind those requests is what ends a silence.
-func (c *Client) handOver(s *session) {
+func (c *FlowControlClient) handOver(s *session) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var asks []*pb.FlowReport
@@ -103,7 +106,7 @@ func (c *Client) handOver(s *session) {
 	s.hurry()
 }
 
-func (c *Client) write(ctx context.Context, s *session) {
+func (c *FlowControlClient) write(ctx context.Context, s *session) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -119,7 +122,7 @@ func (c *Client) write(ctx context.Context, s *session) {
 }
 
 // send sends one message from the head of the reports. It lets go of c.mu meanwhile.
-func (c *Client) send(s *session) {
+func (c *FlowControlClient) send(s *session) {
 	count := 0
 	for size := 0; count < len(s.reports) && size < link.BatchBytes; count++ {
 		size += proto.Size(s.reports[count])
@@ -132,4 +135,37 @@ func (c *Client) send(s *session) {
 	_ = s.stream.Send(message) // A broken stream shows in Recv.
 	c.mu.Lock()
 	s.sending = false
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func requestToWire(r *flowcontrol.Request) *pb.FlowRequest {
+	groups := r.Groups
+	if slices.ContainsFunc(groups, func(group string) bool { return !utf8.ValidString(group) }) {
+		groups = wire.Each(groups, wire.Text)
+	}
+	return &pb.FlowRequest{
+		User: wire.Text(r.User), Groups: groups, Verb: wire.Text(r.Verb), Path: wire.Text(r.Path),
+		ApiGroup: wire.Text(r.APIGroup), ApiVersion: wire.Text(r.APIVersion), Resource: wire.Text(r.Resource),
+		Subresource: wire.Text(r.Subresource), Namespace: wire.Text(r.Namespace), Name: wire.Text(r.Name),
+		LongRunning: r.LongRunning, ExpectedBytes: r.ExpectedBytes,
+		AgeNanos: int64(time.Since(r.Received)), TimeoutNanos: int64(r.Timeout),
+	}
+}
+
+func decisionFromWire(encoded *pb.FlowDecision) flowcontrol.Decision {
+	d := flowcontrol.Decision{
+		Admit: encoded.GetAdmit(), RetryAfter: time.Duration(encoded.GetRetryAfterNanos()),
+		Message: encoded.GetMessage(),
+	}
+	d.Headers = slices.Grow(d.Headers, len(encoded.GetHeaders()))
+	for _, header := range encoded.GetHeaders() {
+		d.Headers = append(d.Headers, flowcontrol.Header{Name: header.GetName(), Value: header.GetValue()})
+	}
+	return d
 }

@@ -1,4 +1,4 @@
-package delegate
+package hostside
 
 import (
 	"bufio"
@@ -12,34 +12,35 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-// ErrUnavailable is wrapped when the wait for the plugin was given up. The request was not sent.
-var ErrUnavailable = link.ErrUnreachable
+// ErrDelegateUnavailable is wrapped when the wait for the plugin was given up. The request was not sent.
+var ErrDelegateUnavailable = link.ErrUnreachable
 
-// Client reaches whichever process serves a delegate's stable socket.
-type Client struct{ link *link.Link }
+// DelegateClient reaches whichever process serves a delegate's stable socket.
+type DelegateClient struct{ link *link.Link }
 
-// Dial returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
-func Dial(socketPath string) (*Client, error) {
+// DialDelegate returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
+func DialDelegate(socketPath string) (*DelegateClient, error) {
 	if socketPath == "" {
 		return nil, errors.New("the path of the delegate's socket is empty")
 	}
-	return &Client{link: link.New(socketPath)}, nil
+	return &DelegateClient{link: link.New(socketPath)}, nil
 }
 
 // Close ends all calls, and fails later ones.
-func (c *Client) Close() error {
+func (c *DelegateClient) Close() error {
 	c.link.Close()
 	return nil
 }
 
 // Routes calls push with what each process of the plugin pushes, through restarts and replacements.
 // It returns when ctx ends, the client is closed or the plugin's Routes fails.
-func (c *Client) Routes(ctx context.Context, host Host, push func([]Route)) error {
+func (c *DelegateClient) Routes(ctx context.Context, host delegate.Host, push func([]delegate.Route)) error {
 	request := &pb.RoutesRequest{Builtin: wire.Each(host.Builtin, wire.FromAPI), ClientCas: host.ClientCAs}
 	return c.link.Do(ctx, func(conn *link.Conn) error {
 		stream, err := pb.NewDelegateServiceClient(conn).Routes(ctx, request)
@@ -57,10 +58,10 @@ func (c *Client) Routes(ctx context.Context, host Host, push func([]Route)) erro
 	})
 }
 
-// RoundTrip implements http.RoundTripper, for a request whose context comes from WithUser. It waits
+// RoundTrip implements http.RoundTripper, for a request whose context comes from delegate.WithUser. It waits
 // for the plugin within that context, and never sends a request twice. The body of a 101 response
 // is an io.ReadWriteCloser.
-func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+func (c *DelegateClient) RoundTrip(request *http.Request) (*http.Response, error) {
 	t, err := c.open(request.Context())
 	if err != nil {
 		if request.Body != nil {
@@ -97,7 +98,7 @@ func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-func (c *Client) open(ctx context.Context) (*tunnel, error) {
+func (c *DelegateClient) open(ctx context.Context) (*tunnel, error) {
 	t := &tunnel{}
 	t.ctx, t.cancel = context.WithCancelCause(ctx)
 	err := c.link.Do(t.ctx, func(conn *link.Conn) (err error) {
@@ -115,7 +116,7 @@ func (c *Client) open(ctx context.Context) (*tunnel, error) {
 		t.cancel(nil)
 		return nil, err
 	}
-	_ = t.stream.Send(&pb.TunnelRequest{User: userToWire(UserFrom(ctx))}) // Read reports a broken stream.
+	_ = t.stream.Send(&pb.TunnelRequest{User: userToWire(delegate.UserFrom(ctx))}) // Read reports a broken stream.
 	return t, nil
 }
 
@@ -161,4 +162,21 @@ func (t *tunnel) Write(data []byte) (int, error) {
 func (t *tunnel) Close() error {
 	t.cancel(nil)
 	return nil
+}
+
+func routeFromWire(route *pb.DelegateRoute) delegate.Route {
+	return delegate.Route{
+		API: wire.ToAPI[delegate.API](route.GetApi()), Resources: route.GetResources(), Stale: route.GetStale(),
+		OpenAPIV2: route.GetOpenapiV2(), OpenAPIV3Hash: route.GetOpenapiV3Hash(), Local: route.GetLocal(),
+	}
+}
+
+func userToWire(user delegate.User) *pb.DelegateUser {
+	encoded := &pb.DelegateUser{Name: []byte(user.Name), Uid: []byte(user.UID), Groups: wire.FromStrings(user.Groups)}
+	for key, values := range user.Extra {
+		encoded.Extra = append(encoded.Extra, &pb.DelegateUser_Extra{
+			Key: []byte(key), Values: wire.FromStrings(values),
+		})
+	}
+	return encoded
 }
