@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 const statusTimeout = 10 * time.Second
@@ -41,13 +41,13 @@ func statusCommand(process Process) *cobra.Command {
 	})
 }
 
-func fetchStatus(ctx context.Context, dataDir string) (*server.Status, error) {
+func fetchStatus(ctx context.Context, dataDir string) (*routes.Status, error) {
 	if err := requireServer(dataDir); err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	status, err := askServer[server.Status](ctx, dataDir, http.MethodGet, server.StatusPath, nil)
+	status, err := askServer[routes.Status](ctx, dataDir, http.MethodGet, routes.StatusPath, nil)
 	if err != nil {
 		return nil, fmt.Errorf("a server holds data directory %s but gave no status, "+
 			"as happens early in a start or late in a stop: %w", dataDir, err)

@@ -11,13 +11,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/server"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 // table is a header row followed by the others.
 type table [][]string
 
-func statusTables(status *server.Status, now time.Time) string {
+func statusTables(status *routes.Status, now time.Time) string {
 	plugins := table{{"PLUGIN", "USE", "VERSION", "PID", "STATE", "RESTARTS", "LAST ERROR"}}
 	details := table{{"PLUGIN", "DETAIL", "VALUE"}}
 	for _, plugin := range status.Plugins {
