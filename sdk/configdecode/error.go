@@ -10,7 +10,7 @@ import (
 
 // Error is a mistake in a config. Its text quotes no value, which may be a secret, unless Err does.
 type Error struct {
-	// Key names the value that is at fault. It is empty for the whole config.
+	// Key names the value that is wrong. It is empty for the whole config.
 	Key string
 	// Err, if set, is all that is known of the mistake, as when a type's own UnmarshalText has failed.
 	Err error

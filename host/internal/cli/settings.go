@@ -37,10 +37,10 @@ func withSources(
 			sources.File = (*files)[0]
 		}
 		if flags.Changed("data-dir") {
-			sources.Flags = append(sources.Flags, config.Flag{Name: "--data-dir", Key: "dataDir", Value: *dataDir})
+			sources.Flags = append(sources.Flags, config.Value{Source: "--data-dir", Key: "dataDir", Value: *dataDir})
 		}
 		if flags.Changed("listen") {
-			sources.Flags = append(sources.Flags, config.Flag{Name: "--listen", Key: "listen", Value: *listen})
+			sources.Flags = append(sources.Flags, config.Value{Source: "--listen", Key: "listen", Value: *listen})
 		}
 		settings, err := config.Load(sources)
 		if err != nil {

@@ -79,7 +79,7 @@ plugins: {storage: {config: {a: 1, nested: {b: file, c: file, "d.e": 2020-01-02}
 			"BULKHEAD_API_PORT_443_TCP_ADDR=127.0.0.1"},
 		Sets: []string{"listen=[::1]:3", "log.format=text", "log={format: json}",
 			"plugins.storage.config.list=[x, 2, true]"},
-		Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:4"}},
+		Flags: []Value{{Source: "--listen", Key: "listen", Value: "127.0.0.1:4"}},
 	})
 	expect(t, "listen", s.Listen, "127.0.0.1:4")
 	expect(t, "durations", []time.Duration{s.EventTTL, s.RequestTimeout, s.MinWatchTimeout},
@@ -299,7 +299,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add("plugins: {storage: {config: {<<: [{a: 1}], b: {<<: 1}}}}", "PLUGINS__=", "..=1")
 	f.Fuzz(func(t *testing.T, file, variable, set string) {
 		sources := Sources{Environment: []string{variablePrefix + variable}, Sets: []string{set},
-			Flags: []Flag{{Name: "--listen", Key: "listen", Value: "127.0.0.1:7"}}}
+			Flags: []Value{{Source: "--listen", Key: "listen", Value: "127.0.0.1:7"}}}
 		first, err := load(t, file, sources)
 		sources.File = "settings.yaml"
 		second, again := Load(sources)

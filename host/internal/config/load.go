@@ -22,24 +22,13 @@ type Sources struct {
 	Environment []string
 	// Sets holds the KEY=YAML arguments of --set. Later ones win.
 	Sets []string
-	// Flags win over Sets.
-	Flags []Flag
-	// Values win over Flags.
-	Values []Value
-}
-
-// Flag is a command-line flag that stands for one setting.
-type Flag struct {
-	// Name is the flag as typed, such as --data-dir.
-	Name string
-	// Key is the setting's dotted name.
-	Key   string
-	Value string
+	// Flags holds what other flags set. They win over Sets.
+	Flags []Value
 }
 
 // Value is one setting as a program gives it: text that can't be mistaken for YAML, a list or a map.
 type Value struct {
-	// Source says in errors where the value came from.
+	// Source says in errors where the value came from, such as --data-dir.
 	Source string
 	// Key is the setting's dotted name.
 	Key   string
@@ -128,12 +117,7 @@ func (l *layer) addFlags(sources Sources) error {
 			return err
 		}
 	}
-	for _, flag := range sources.Flags {
-		if err := l.set(flag.Name, strings.Split(flag.Key, "."), literal(flag.Value)); err != nil {
-			return err
-		}
-	}
-	return l.setValues(sources.Values)
+	return l.setValues(sources.Flags)
 }
 
 // dropReplacedConfigs forgets a plugin's config in the layers below one that changes its use: it was

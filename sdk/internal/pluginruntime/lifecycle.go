@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
@@ -59,7 +60,7 @@ func (l *lifecycle[C, S]) register(server grpc.ServiceRegistrar) {
 }
 
 func (l *lifecycle[C, S]) validConfig(encoded []byte, resources []plugin.Resource) (C, error) {
-	config, err := DecodeConfig(l.definition.Defaults, encoded)
+	config, err := configdecode.DecodeJSON(l.definition.Defaults, encoded)
 	if err == nil && l.definition.Validate != nil {
 		err = l.definition.Validate(config)
 	}

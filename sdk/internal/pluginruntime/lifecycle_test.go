@@ -25,6 +25,10 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
+type sampleConfig struct {
+	On bool `json:"on"`
+}
+
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // greeter is a contract whose service is a greeting. Its one stream sends that, and "goodbye" when

@@ -33,7 +33,7 @@ type Options struct {
 	Drain *Drain
 	// RequestTimeout bounds every request that is not long-running.
 	RequestTimeout time.Duration
-	// AllowedOrigins are regular expressions for the origins that CORS admits.
+	// AllowedOrigins are regular expressions for the origins that CORS admits. config.Load has checked them.
 	AllowedOrigins []string
 	// Observer may be nil.
 	Observer Observer
@@ -67,17 +67,13 @@ func New(options Options, next http.Handler) (http.Handler, error) {
 	if options.Observer == nil {
 		options.Observer = noObserver{}
 	}
-	origins, err := compileOrigins(options.AllowedOrigins)
-	if err != nil {
-		return nil, err
-	}
 	stages := map[string]Stage{
 		stageRecover:      recoverPanics(options.Logger),
 		stageCacheControl: cacheControl,
 		stageRequestInfo:  requestInfo,
 		stageDrain:        options.Drain.stage,
 		stageTimeout:      timeout(options.RequestTimeout, writeGrace),
-		stageCORS:         cors(origins),
+		stageCORS:         cors(options.AllowedOrigins),
 		stageAuthenticate: authenticate(options.Authenticator, options.Audit, options.Observer, options.Logger),
 		stageAudit:        options.Audit.stage,
 		stageImpersonate:  impersonate(options.Authorizer),

@@ -218,11 +218,6 @@ func TestCORS(t *testing.T) {
 			t.Errorf("%v: got %d, %q", c, w.Code, got)
 		}
 	}
-	for _, pattern := range []string{"", "*"} {
-		if ValidateOrigins([]string{pattern}) == nil {
-			t.Errorf("the pattern %q is accepted", pattern)
-		}
-	}
 }
 
 func TestRecover(t *testing.T) {

@@ -1,35 +1,16 @@
 package chain
 
 import (
-	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 )
 
-// ValidateOrigins refuses patterns that New would refuse.
-func ValidateOrigins(patterns []string) error {
-	_, err := compileOrigins(patterns)
-	return err
-}
-
-func compileOrigins(patterns []string) ([]*regexp.Regexp, error) {
-	var origins []*regexp.Regexp
+func cors(patterns []string) Stage {
+	var allowed []*regexp.Regexp
 	for _, pattern := range patterns {
-		if pattern == "" {
-			return nil, errors.New("an allowed CORS origin is empty, and would match every origin: remove it")
-		}
-		origin, err := regexp.Compile(pattern)
-		if err != nil {
-			return nil, fmt.Errorf("allowed CORS origin %q is not a regular expression: %w", pattern, err)
-		}
-		origins = append(origins, origin)
+		allowed = append(allowed, regexp.MustCompile(pattern))
 	}
-	return origins, nil
-}
-
-func cors(allowed []*regexp.Regexp) Stage {
 	return func(next http.Handler) http.Handler {
 		if len(allowed) == 0 {
 			return next

@@ -63,7 +63,7 @@ func (c *Command) Sources(environment []string, scratch string) (config.Sources,
 		return config.Sources{}, err
 	}
 	c.assume("dataDir", scratch)
-	return config.Sources{Defaults: c.defaults, Environment: environment, Values: c.values}, nil
+	return config.Sources{Defaults: c.defaults, Environment: environment, Flags: c.values}, nil
 }
 
 func (c *Command) read(arguments []string) error {

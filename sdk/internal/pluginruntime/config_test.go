@@ -1,5 +1,0 @@
-package pluginruntime
-
-type sampleConfig struct {
-	On bool `json:"on"`
-}
