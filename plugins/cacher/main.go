@@ -10,9 +10,10 @@ import (
 
 func main() {
 	cache.Serve(plugin.Definition[config.Config, cache.Cache]{
-		Name:     "cacher",
-		Defaults: config.Defaults(),
-		Validate: config.Config.Validate,
-		Start:    cacher.Start,
+		Name:              "cacher",
+		Defaults:          config.Defaults(),
+		Validate:          config.Config.Validate,
+		ValidateResources: config.Config.ValidateResources,
+		Start:             cacher.Start,
 	})
 }

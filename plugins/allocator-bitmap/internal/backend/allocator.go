@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // bitmaps implements allocator.Allocator.
@@ -27,9 +28,10 @@ type bitmaps struct {
 }
 
 func newBitmaps(
-	store storage.Store, prefix string, spaces []bitmap.Space, report func(repair.Finding), logger hclog.Logger,
+	store storage.Store, layout *stored.Layout, spaces []bitmap.Space, report func(repair.Finding),
+	logger hclog.Logger,
 ) *bitmaps {
-	b := &bitmaps{store: store, fenceKey: prefix + "/ranges/epoch", logger: logger}
+	b := &bitmaps{store: store, fenceKey: layout.Root() + "ranges/epoch", logger: logger}
 	var extents []string
 	for _, space := range spaces {
 		extents = append(extents, space.Extent)
@@ -40,10 +42,10 @@ func newBitmaps(
 		if space.Name != allocator.NodePort {
 			name = []string{"serviceips", "secondaryserviceips"}[i]
 		}
-		b.ranges = append(b.ranges, &repair.Range{Pool: pool.New(store, space, prefix+"/ranges/"+name, fence)})
+		b.ranges = append(b.ranges, &repair.Range{Pool: pool.New(store, space, layout.Root()+"ranges/"+name, fence)})
 	}
 	b.repairer = repair.New(repair.Options{
-		Store: store, ServicePrefix: prefix + "/services/specs/", Fence: fence, Ranges: b.ranges, Report: report,
+		Store: store, ServicePrefix: layout.Prefix("", "services"), Fence: fence, Ranges: b.ranges, Report: report,
 		Logger: logger,
 	})
 	return b

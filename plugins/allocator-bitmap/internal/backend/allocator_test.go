@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/allocator-bitmap/internal/repair"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/allocator/allocatortest"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
@@ -42,7 +43,9 @@ func open(store storage.Store, extents ...string) *bitmaps {
 	for _, extent := range extents {
 		spaces = append(spaces, must(bitmap.Parse(extent)))
 	}
-	return newBitmaps(store, "/registry", spaces, func(repair.Finding) {}, hclog.NewNullLogger())
+	services := plugin.Resource{Plural: "services", KeyPrefix: "services/specs/"}
+	layout := must(stored.NewLayout(plugin.Env{StoragePrefix: "/registry", Resources: []plugin.Resource{services}}))
+	return newBitmaps(store, layout, spaces, func(repair.Finding) {}, hclog.NewNullLogger())
 }
 
 func TestConformance(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // Start does no I/O: the first repair pass, or the first call, reads the bitmaps.
@@ -19,12 +20,16 @@ func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.In
 	if err != nil {
 		return instance, err
 	}
+	layout, err := stored.NewLayout(env)
+	if err != nil {
+		return instance, err
+	}
 	store, err := storage.Dial(env.StorageSocket)
 	if err != nil {
 		return instance, err
 	}
 	reporter := newReporter(env)
-	service := newBitmaps(store, env.StoragePrefix, spaces, reporter.report, env.Logger)
+	service := newBitmaps(store, layout, spaces, reporter.report, env.Logger)
 	env.Metrics.MustRegister(reporter.findings, usageCollector{service})
 
 	instance.Service, instance.Details = service, service.details

@@ -4,16 +4,15 @@ package cacher
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/config"
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/layout"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // catchUpWait is how long a read waits for a revision. Storage has it, and can answer at once.
@@ -23,9 +22,8 @@ var errWarming = fmt.Errorf("%w: it is warming", cache.ErrNotHeld)
 
 // Options configures a Cacher.
 type Options struct {
-	Store storage.Store
-	// Prefix begins every key, as in "/registry".
-	Prefix string
+	Store  storage.Store
+	Layout *stored.Layout
 	Config config.Config
 	Logger hclog.Logger
 }
@@ -33,7 +31,7 @@ type Options struct {
 // Cacher implements cache.Cache for as long as Run runs.
 type Cacher struct {
 	store  storage.Store
-	prefix string
+	layout *stored.Layout
 	config config.Config
 	logger hclog.Logger
 	// asked has upkeep run ahead of its time.
@@ -53,9 +51,8 @@ var _ cache.Cache = (*Cacher)(nil)
 // New returns a cacher that is cold.
 func New(options Options) *Cacher {
 	return &Cacher{
-		store: options.Store, prefix: strings.TrimSuffix(options.Prefix, "/") + "/", config: options.Config,
-		logger: options.Logger,
-		asked:  make(chan struct{}, 1),
+		store: options.Store, layout: options.Layout, config: options.Config, logger: options.Logger,
+		asked: make(chan struct{}, 1),
 	}
 }
 
@@ -109,8 +106,8 @@ func (c *Cacher) find(resource string) (*held, error) {
 	if c.state == nil {
 		return nil, errWarming
 	}
-	if place, ok := strings.CutPrefix(resource, c.prefix); ok && layout.PlaceOf(place) == place {
-		if held := c.state.at(place); held != nil {
+	if c.layout.PrefixOf(resource) == resource {
+		if held := c.state.at(resource); held != nil {
 			return held, nil
 		}
 	}

@@ -15,14 +15,24 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/cache/cachetest"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 const pods = "/registry/pods/"
 
 func run(t *testing.T, store storage.Store, settings config.Config) *Cacher {
-	c := New(Options{Store: store, Prefix: cachetest.Prefix, Config: settings, Logger: hclog.NewNullLogger()})
+	layout, err := stored.NewLayout(plugin.Env{StoragePrefix: cachetest.Prefix, Resources: []plugin.Resource{
+		{Plural: "events", KeyPrefix: "events/"},
+		{Plural: "pods", KeyPrefix: "pods/"},
+		{Plural: "secrets", KeyPrefix: "secrets/"},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := New(Options{Store: store, Layout: layout, Config: settings, Logger: hclog.NewNullLogger()})
 	var running sync.WaitGroup
 	running.Go(func() { c.Run(t.Context()) })
 	t.Cleanup(running.Wait)

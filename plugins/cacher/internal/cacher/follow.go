@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/layout"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -57,11 +56,12 @@ func (c *Cacher) Run(ctx context.Context) {
 }
 
 func (c *Cacher) list(ctx context.Context) (*state, error) {
-	s := &state{config: c.config, resources: map[string]*held{}, dropped: make(chan struct{})}
-	err := c.store.Range(ctx, storage.RangeRequest{Span: storage.Prefix(c.prefix)}, func(page storage.Page) error {
+	s := &state{layout: c.layout, config: c.config, resources: map[string]*held{}, dropped: make(chan struct{})}
+	request := storage.RangeRequest{Span: storage.Prefix(c.layout.Root())}
+	err := c.store.Range(ctx, request, func(page storage.Page) error {
 		s.listed, s.revision = page.Revision, page.Revision
 		for _, item := range page.Items {
-			if held := s.at(c.placeOf(item.Key)); held != nil {
+			if held := s.at(c.layout.PrefixOf(item.Key)); held != nil {
 				held.Load(item)
 			}
 		}
@@ -76,8 +76,6 @@ func (c *Cacher) list(ctx context.Context) (*state, error) {
 	return s, nil
 }
 
-func (c *Cacher) placeOf(key string) string { return layout.PlaceOf(key[len(c.prefix):]) }
-
 // follow serves from s, and applies events to it until the watch fails.
 func (c *Cacher) follow(ctx context.Context, s *state) error {
 	// A store that lost its data would accept the watch, as one of the future.
@@ -88,7 +86,7 @@ func (c *Cacher) follow(ctx context.Context, s *state) error {
 	if revision < s.revision {
 		return errRewound
 	}
-	source, err := c.store.Watch(ctx, storage.WatchRequest{Span: storage.Prefix(c.prefix), After: s.revision})
+	source, err := c.store.Watch(ctx, storage.WatchRequest{Span: storage.Prefix(c.layout.Root()), After: s.revision})
 	if err != nil {
 		return err
 	}
@@ -121,7 +119,7 @@ func (c *Cacher) apply(s *state, batch storage.Batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, event := range batch.Events {
-		if held := s.at(c.placeOf(event.Key)); held != nil {
+		if held := s.at(c.layout.PrefixOf(event.Key)); held != nil {
 			held.Apply(event, now)
 			held.changed.fire()
 		}

@@ -83,7 +83,7 @@ func (c *Cacher) readHistory(
 // oldestReadable searches for where compaction has got to, which storage does not tell.
 func (c *Cacher) oldestReadable(ctx context.Context, low, high int64) (int64, error) {
 	for probe := low; low < high; probe = low + (high-low)/2 {
-		request := storage.RangeRequest{Span: storage.Single(c.prefix), Revision: probe}
+		request := storage.RangeRequest{Span: storage.Single(c.layout.Root()), Revision: probe}
 		err := c.store.Range(ctx, request, func(storage.Page) error { return nil })
 		switch {
 		case err == nil:

@@ -8,15 +8,21 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
-// Start returns at once, and warms in the background.
+// Start returns at once, and warms in the background. That is no plugin.Task, which would begin only
+// after the process has taken over and the API is served.
 func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[cache.Cache], error) {
+	layout, err := stored.NewLayout(env)
+	if err != nil {
+		return plugin.Instance[cache.Cache]{}, err
+	}
 	store, err := storage.Dial(env.StorageSocket)
 	if err != nil {
 		return plugin.Instance[cache.Cache]{}, err
 	}
-	c := New(Options{Store: store, Prefix: env.StoragePrefix, Config: settings, Logger: env.Logger})
+	c := New(Options{Store: store, Layout: layout, Config: settings, Logger: env.Logger})
 	env.Metrics.MustRegister(c)
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	go c.Run(running)

@@ -5,17 +5,18 @@ import (
 	"strings"
 
 	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/config"
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/layout"
 	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/resource"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // state is one list of storage, and the events since. All resources share its revision, so a quiet
 // one is as current as the busiest.
 type state struct {
+	layout           *stored.Layout
 	config           config.Config
 	listed, revision int64
-	// resources is keyed by place, and has nil for those left uncached.
+	// resources is keyed by prefix, and has nil for those left uncached.
 	resources map[string]*held
 	// dropped is closed when the state is given up for a new list.
 	dropped chan struct{}
@@ -33,21 +34,19 @@ type held struct {
 	refills   int
 }
 
-// at returns the resource at a place, or nil if that is uncached. One with no keys yet is empty.
-func (s *state) at(place string) *held {
-	found, known := s.resources[place]
-	if known || place == "" {
+// at returns the resource with a prefix, or nil if that is uncached. One with no keys yet is empty.
+func (s *state) at(prefix string) *held {
+	found, known := s.resources[prefix]
+	if known || prefix == "" {
 		return found
 	}
-	place = strings.Clone(place)
-	name := layout.Name(place)
+	prefix = strings.Clone(prefix)
+	name := s.layout.Name(prefix)
 	if policy := s.config.For(name); policy.Cached {
-		found = &held{
-			Resource: resource.New(resource.NewWindow(s.listed, policy.Duration, policy.Bytes)), name: name,
-			policy: policy,
-		}
+		window := resource.NewWindow(s.listed, policy.Duration, policy.Bytes)
+		found = &held{Resource: resource.New(window), name: name, policy: policy}
 	}
-	s.resources[place] = found
+	s.resources[prefix] = found
 	return found
 }
 

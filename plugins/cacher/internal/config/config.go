@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bulkhead-project/bulkhead/plugins/cacher/internal/layout"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -66,9 +65,6 @@ func (c Config) Validate() error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Resources)) {
-		if err := layout.CheckName(name); err != nil {
-			return fmt.Errorf("resources.%s: %w", name, err)
-		}
 		policy, own := c.For(name), c.Resources[name]
 		if err := policy.validate(); err != nil {
 			return fmt.Errorf("resources.%s.%w", name, err)
