@@ -9,6 +9,7 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -19,7 +20,9 @@ linters:
     rules:
       # These tests hand responses to helpers and to other goroutines, where the linter loses them.
       - {path: (sdk/delegate/client|test/e2e/aggregation)_test\.go, linters: [bodyclose]}
+      - {path: (_test\.go$|^test/), linters: [lll]} # A table of cases reads best with a case a line.
   settings:
+    lll: {line-length: 120, tab-width: 4}
     misspell:
       ignore-rules: [creater] # Kubernetes' own spelling, as in runtime.ObjectCreater.
     nolintlint:
@@ -158,10 +161,110 @@ linters:
             - {pkg: go.etcd.io, desc: &client storage clients belong in storage plugins}
             - {pkg: github.com/jackc, desc: *client}
             - {pkg: modernc.org/sqlite, desc: *client}
+        # The host's areas import downward only. Each denies the whole host, and allows itself and those
+        # below it, so a package outside every area can't be imported at all.
+        area-cli:
+          list-mode: lax
+          files: ["${config-path}/host/internal/cli/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "every package of the host belongs to an area"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/cli
+            - github.com/bulkhead-project/bulkhead/host/internal/server
+            - github.com/bulkhead-project/bulkhead/host/internal/resources
+            - github.com/bulkhead-project/bulkhead/host/internal/api
+            - github.com/bulkhead-project/bulkhead/host/internal/access
+            - github.com/bulkhead-project/bulkhead/host/internal/objects
+            - github.com/bulkhead-project/bulkhead/host/internal/pluginhost
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-server:
+          list-mode: lax
+          files: ["${config-path}/host/internal/server/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "server composes the host, and knows no command"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/server
+            - github.com/bulkhead-project/bulkhead/host/internal/resources
+            - github.com/bulkhead-project/bulkhead/host/internal/api
+            - github.com/bulkhead-project/bulkhead/host/internal/access
+            - github.com/bulkhead-project/bulkhead/host/internal/objects
+            - github.com/bulkhead-project/bulkhead/host/internal/pluginhost
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-resources:
+          list-mode: lax
+          files: ["${config-path}/host/internal/resources/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "resources says what is served, and knows nothing of how the host is composed"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/resources
+            - github.com/bulkhead-project/bulkhead/host/internal/api
+            - github.com/bulkhead-project/bulkhead/host/internal/access
+            - github.com/bulkhead-project/bulkhead/host/internal/objects
+            - github.com/bulkhead-project/bulkhead/host/internal/pluginhost
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-api:
+          list-mode: lax
+          files: ["${config-path}/host/internal/api/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "api is the HTTP machinery, and knows no kind"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/api
+            - github.com/bulkhead-project/bulkhead/host/internal/access
+            - github.com/bulkhead-project/bulkhead/host/internal/objects
+            - github.com/bulkhead-project/bulkhead/host/internal/pluginhost
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-access:
+          list-mode: lax
+          files: ["${config-path}/host/internal/access/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "access imports only config; it reads objects through the API, like any client"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/access
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-objects:
+          list-mode: lax
+          files: ["${config-path}/host/internal/objects/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "objects imports only config; it knows no HTTP, no user and no process"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/objects
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-pluginhost:
+          list-mode: lax
+          files: ["${config-path}/host/internal/pluginhost/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "pluginhost imports only config; it knows no Kubernetes rules"}
+            - {pkg: k8s.io/, desc: "pluginhost knows no Kubernetes rules"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/pluginhost
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-config:
+          list-mode: lax
+          files: ["${config-path}/host/internal/config/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "config imports no other area, since all of them read it"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/config
+            - github.com/bulkhead-project/bulkhead/host/internal/version
+        area-version:
+          list-mode: lax
+          files: ["${config-path}/host/internal/version/**"]
+          deny:
+            - {pkg: github.com/bulkhead-project/bulkhead/host/internal/, desc: "version is a leaf"}
+          allow:
+            - github.com/bulkhead-project/bulkhead/host/internal/version
         sdk:
           list-mode: lax
           files: ["${config-path}/sdk/**"]
           deny:
+            - {pkg: k8s.io/client-go, desc: it would make every plugin several times larger; use sdk/kube}
             - {pkg: k8s.io/kubernetes, desc: it would force replace directives on every plugin author}
             - {pkg: github.com/bulkhead-project/bulkhead/host, desc: &alone the SDK stands alone}
             - {pkg: github.com/bulkhead-project/bulkhead/plugins, desc: *alone}
