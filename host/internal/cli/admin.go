@@ -33,7 +33,8 @@ func requireServer(dataDir string) error {
 		return fmt.Errorf("reading the data directory: %w", err)
 	}
 	if !running {
-		return fmt.Errorf("no server is running on data directory %s; start one with 'bulkhead serve', or name its directory with --data-dir", dataDir)
+		return fmt.Errorf("no server is running on data directory %s; start one with 'bulkhead serve', "+
+			"or name its directory with --data-dir", dataDir)
 	}
 	return nil
 }

@@ -1,4 +1,3 @@
-// Package cli is the bulkhead command line.
 package cli
 
 import (
@@ -28,7 +27,8 @@ func Run(arguments []string, process Process) int {
 		reloadCommand(process),
 		group("config", "Work with the settings", checkCommand(process)),
 		envtestCommand(process),
-		group("storage", "Move, back up and restore the data", migrateCommand(process), backupCommand(process), restoreCommand(process)),
+		group("storage", "Move, back up and restore the data",
+			migrateCommand(process), backupCommand(process), restoreCommand(process)),
 		versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -87,7 +87,8 @@ func versionCommand() *cobra.Command {
 			if info.GitCommit != "" {
 				build += fmt.Sprintf(", commit %.12s (%s)", info.GitCommit, info.GitTreeState)
 			}
-			_, err := fmt.Fprintf(command.OutOrStdout(), "Bulkhead v%s\nKubernetes v%s\n%s\n", version.Bulkhead, version.Kubernetes, build)
+			_, err := fmt.Fprintf(command.OutOrStdout(), "Bulkhead v%s\nKubernetes v%s\n%s\n",
+				version.Bulkhead, version.Kubernetes, build)
 			return err
 		},
 	}

@@ -24,7 +24,8 @@ func reloadCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "reload",
 		Short: "Apply changed settings and plugins to the running server",
-		Long: `Have the server that runs on the data directory read its settings again, as SIGHUP does, and report what changed.
+		Long: `Have the server that runs on the data directory read its settings again, as SIGHUP does, and report
+what changed.
 
 The server reads the file, variables and flags that it was started with. The flags here only say which server is meant.
 A reload that fails changes nothing.`,

@@ -19,8 +19,8 @@ func serveCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the API server",
-		Long: `Run the API server until SIGINT or SIGTERM. Once it is ready, it prints the line that points kubectl at it.
-SIGHUP makes it read its settings again, as 'bulkhead reload' does.
+		Long: `Run the API server until SIGINT or SIGTERM. Once it is ready, it prints the line that
+points kubectl at it. SIGHUP makes it read its settings again, as 'bulkhead reload' does.
 
 Settings come from the defaults, then --config, then BULKHEAD_* variables, then the other flags.`,
 		Example: "  bulkhead serve --data-dir /tmp/cluster --listen 127.0.0.1:0 --set log.level=debug",
@@ -37,7 +37,8 @@ Settings come from the defaults, then --config, then BULKHEAD_* variables, then 
 			Reloads:  hangUps,
 			Logger:   newLogger(settings.Log, process.Stderr),
 			Ready: func() {
-				_, _ = fmt.Fprintf(process.Stdout, "export KUBECONFIG=%s\n", shellQuote(datadir.Kubeconfig(settings.DataDir)))
+				_, _ = fmt.Fprintf(process.Stdout, "export KUBECONFIG=%s\n",
+					shellQuote(datadir.Kubeconfig(settings.DataDir)))
 			},
 		})
 	})

@@ -26,14 +26,16 @@ func migrateCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "migrate --to FILE",
 		Short: "Copy a stopped server's data to another backend",
-		Long: `Copy a stopped server's data to the empty backend that the settings in FILE name, compare the two, and bind the data directory to the new one.
+		Long: `Copy a stopped server's data to the empty backend that the settings in FILE name, compare the two,
+and bind the data directory to the new one.
 
 The other flags and BULKHEAD_* variables describe the source, which is left as it is. Only --data-dir holds for both.
 If the command is cut off, run it again.`,
 		Example: "  bulkhead storage migrate --config etcd.yaml --to sqlite.yaml",
 	}
 	to := command.Flags().String("to", "", "the settings `FILE` that names the new backend")
-	replaceStale := command.Flags().Bool("replace-stale", false, "overwrite a target that this data directory was once migrated from")
+	replaceStale := command.Flags().Bool("replace-stale", false,
+		"overwrite a target that this data directory was once migrated from")
 	return withSources(command, process, func(sources config.Sources, settings *config.Settings) error {
 		target, err := targetSettings(*to, sources, settings)
 		if err != nil {
@@ -45,7 +47,8 @@ If the command is cut off, run it again.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(process.Stdout, "migrated to %s; the source is unchanged, and now stale\nbulkhead serve --config %s --data-dir %s\n",
+		_, err = fmt.Fprintf(process.Stdout, "migrated to %s; "+
+			"the source is unchanged, and now stale\nbulkhead serve --config %s --data-dir %s\n",
 			backend, shellQuote(*to), shellQuote(settings.DataDir))
 		return err
 	})
@@ -54,7 +57,8 @@ If the command is cut off, run it again.`,
 // targetSettings reads the file alone: variables and --set would lay the source's storage over it.
 func targetSettings(file string, sources config.Sources, source *config.Settings) (*config.Settings, error) {
 	if file == "" {
-		return nil, errors.New("--to FILE is required: the settings that name the new backend, such as plugins: {storage: {use: storage-sqlite}}")
+		return nil, errors.New("--to FILE is required: the settings that name the new backend, such as plugins: " +
+			"{storage: {use: storage-sqlite}}")
 	}
 	target, err := config.Load(config.Sources{File: file, Flags: sources.Flags})
 	if err != nil {
@@ -65,7 +69,8 @@ func targetSettings(file string, sources config.Sources, source *config.Settings
 		return nil, err
 	}
 	if target.DataDir != source.DataDir && target.DataDir != defaults.DataDir {
-		return nil, fmt.Errorf("dataDir is %s in the source's settings and %s in %s; a migration stays in one data directory, so make them the same, or give --data-dir",
+		return nil, fmt.Errorf("dataDir is %s in the source's settings and %s in %s; "+
+			"a migration stays in one data directory, so make them the same, or give --data-dir",
 			source.DataDir, target.DataDir, file)
 	}
 	target.DataDir, target.PluginDir = source.DataDir, cmp.Or(target.PluginDir, source.PluginDir)
@@ -116,9 +121,11 @@ func restoreCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Load a backup into an empty backend",
-		Long: `Check FILE, load it into the empty backend that the settings name, and bind the data directory to that backend.
+		Long: `Check FILE, load it into the empty backend that the settings name, and bind the data directory
+to that backend.
 
-The server must be stopped. Revisions jump ahead, so every client lists again. If the command is cut off, run it again.`,
+The server must be stopped. Revisions jump ahead, so every client lists again.
+If the command is cut off, run it again.`,
 		Example: "  bulkhead storage restore --config config.yaml cluster.backup",
 	}
 	return withFile(command, process, func(ctx context.Context, path string, settings *config.Settings) error {
@@ -139,13 +146,16 @@ The server must be stopped. Revisions jump ahead, so every client lists again. I
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(process.Stdout, "restored %d keys, as of %s, to %s\n", verified.Keys, verified.Taken.Format(time.RFC3339), backend)
+		_, err = fmt.Fprintf(process.Stdout, "restored %d keys, as of %s, to %s\n",
+			verified.Keys, verified.Taken.Format(time.RFC3339), backend)
 		return err
 	})
 }
 
 // withFile is withSettings for a command whose one argument is a backup's path.
-func withFile(command *cobra.Command, process Process, run func(context.Context, string, *config.Settings) error) *cobra.Command {
+func withFile(
+	command *cobra.Command, process Process, run func(context.Context, string, *config.Settings) error,
+) *cobra.Command {
 	withSettings(command, process, func(settings *config.Settings) error {
 		ctx, release := untilSignalled(process.Stderr)
 		defer release()

@@ -76,7 +76,8 @@ func authenticationAndAuthorization(h *host) component {
 		},
 		Start: func(_ context.Context, first *generation) error {
 			h.Auth = auth.New(auth.Options{
-				Config: first.access, Client: h.loopback.Client.CoreV1(), Informers: h.loopback.Factory, Logger: h.Logger,
+				Config: first.access, Client: h.loopback.Client.CoreV1(), Informers: h.loopback.Factory,
+				Logger: h.Logger,
 			})
 			return nil
 		},

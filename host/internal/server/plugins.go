@@ -36,8 +36,8 @@ func dataDirectory(h *host) component {
 			return storecheck.SameBackend(old.settings, next.settings)
 		},
 		Start: func(ctx context.Context, first *generation) (err error) {
-			use := first.settings.Plugins[roles.Storage.Key].Use
-			h.dir, err = datadir.Open(ctx, datadir.Options{Path: first.settings.DataDir, Backend: use, LockWait: lockWait})
+			path, use := first.settings.DataDir, first.settings.Plugins[roles.Storage.Key].Use
+			h.dir, err = datadir.Open(ctx, datadir.Options{Path: path, Backend: use, LockWait: lockWait})
 			return err
 		},
 		Stop: func() { h.dir.Close() },

@@ -37,7 +37,8 @@ func requestHandler(h *host) component {
 			return nil
 		},
 		Prepare: func(_ context.Context, _, next *generation) (_ change, err error) {
-			next.handler, err = h.Handler(next.settings, next.checks, chain.Audit{Policy: next.auditPolicy, Sink: h.auditLog})
+			recording := chain.Audit{Policy: next.auditPolicy, Sink: h.auditLog}
+			next.handler, err = h.Handler(next.settings, next.checks, recording)
 			return change{}, err
 		},
 	}
@@ -68,8 +69,10 @@ func outsideListener(h *host) component {
 	return component{
 		Start: func(context.Context, *generation) error {
 			endpoint = listener.NewEndpoint(h.Gate.Before(h), &tls.Config{
-				MinVersion:         tls.VersionTLS12,
-				GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return h.current.Load().tls, nil },
+				MinVersion: tls.VersionTLS12,
+				GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+					return h.current.Load().tls, nil
+				},
 			}, h.Logger)
 			go endpoint.Serve(h.Port, h.fail)
 			return nil

@@ -25,6 +25,8 @@ func atLeast(ctx context.Context, level auditapi.Level) bool {
 func Status(ctx context.Context, status *metav1.Status) {
 	if Recorded(ctx) {
 		encoded, _ := json.Marshal(status) // A Status holds nothing that JSON refuses.
-		audit.AuditContextFrom(ctx).LogResponseObject(status, &runtime.Unknown{Raw: encoded, ContentType: runtime.ContentTypeJSON})
+		audit.AuditContextFrom(ctx).LogResponseObject(status, &runtime.Unknown{
+			Raw: encoded, ContentType: runtime.ContentTypeJSON,
+		})
 	}
 }

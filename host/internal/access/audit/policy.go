@@ -36,9 +36,11 @@ func readRules(path string) (*auditapi.Policy, error) {
 	}
 	// The imported reader only warns of an unknown field. A rule with a misspelt condition matches
 	// every request, and so hides them all or logs every Secret.
-	decoded, err := runtime.Decode(serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDecoder(), data)
+	strict := serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDecoder()
+	decoded, err := runtime.Decode(strict, data)
 	_, isPolicy := decoded.(*auditapi.Policy)
-	if err == nil && !isPolicy || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) {
+	if err == nil && !isPolicy || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) ||
+		runtime.IsNotRegisteredError(err) {
 		return nil, errors.New("it must have apiVersion: audit.k8s.io/v1 and kind: Policy")
 	}
 	if err != nil {

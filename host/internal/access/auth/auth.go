@@ -68,7 +68,10 @@ func New(options Options) *Auth {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	a := &Auth{RBAC: options.Config.uses(modeRBAC), options: options, cached: map[string]mode{}, bound: accounts.NewObjects(options.Client, options.Informers)}
+	a := &Auth{
+		RBAC: options.Config.uses(modeRBAC), options: options, cached: map[string]mode{},
+		bound: accounts.NewObjects(options.Client, options.Informers),
+	}
 	a.bootstrap.client = options.Client
 	a.Authenticator, a.Authorizer, a.RuleResolver = &a.current, &a.current, &a.current
 	for name, build := range cachedModes {

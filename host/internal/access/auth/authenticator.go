@@ -26,12 +26,14 @@ const acceptedFor = 10 * time.Second
 func (a *Auth) newAuthenticator(config *Config, keys Keys, tokens authenticator.Token) authenticator.Request {
 	var ways []authenticator.Request
 	if keys.ProxyCAs != nil {
-		ways = append(ways, newFrontProxy(config.settings.RequestHeader, &certificates{roots: keys.ProxyCAs, now: a.options.Now}))
+		proxies := &certificates{roots: keys.ProxyCAs, now: a.options.Now}
+		ways = append(ways, newFrontProxy(config.settings.RequestHeader, proxies))
 	}
 	if keys.ClientCAs != nil {
 		ways = append(ways, &certificates{roots: keys.ClientCAs, now: a.options.Now})
 	}
-	for _, known := range []authenticator.Token{authenticator.WrapAudienceAgnosticToken(keys.Issuer.Audiences(), config.tokens), tokens} {
+	static := authenticator.WrapAudienceAgnosticToken(keys.Issuer.Audiences(), config.tokens)
+	for _, known := range []authenticator.Token{static, tokens} {
 		ways = append(ways, bearertoken.New(known), websocket.NewProtocolAuthenticator(known))
 	}
 	outside := group.NewAuthenticatedGroupAdder(union.New(ways...))
@@ -95,5 +97,6 @@ func withInternalIdentities(outside authenticator.Request) authenticator.Request
 }
 
 func reservedError(name string) error {
-	return fmt.Errorf("user %q has a name or group that starts with %q, which is reserved for the host and its plugins", name, identity.Prefix)
+	return fmt.Errorf("user %q has a name or group that starts with %q, which is reserved for the host and its plugins",
+		name, identity.Prefix)
 }

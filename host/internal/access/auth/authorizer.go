@@ -83,7 +83,8 @@ func configure(listed []apiserver.AuthorizerConfiguration) ([]configuredAuthoriz
 func (a *Auth) newAuthorizer(config *Config) (authorizer.Authorizer, authorizer.RuleResolver, error) {
 	for name := range cachedModes {
 		if config.uses(name) != (a.cached[name] != nil) {
-			return nil, nil, fmt.Errorf("the authorization mode %s can't be added or removed at a reload; set it back, or restart the server", name)
+			return nil, nil, fmt.Errorf("the authorization mode %s can't be added or removed at a reload; "+
+				"set it back, or restart the server", name)
 		}
 	}
 	authorizers := []union.NamedAuthorizer{{
@@ -117,7 +118,8 @@ func newRBAC(factory informers.SharedInformerFactory) mode {
 
 func newNode(factory informers.SharedInformerFactory) mode {
 	graph, core := node.NewGraph(), factory.Core().V1()
-	node.AddGraphEventHandlers(graph, core.Nodes(), core.Pods(), core.PersistentVolumes(), factory.Storage().V1().VolumeAttachments(),
+	node.AddGraphEventHandlers(graph, core.Nodes(), core.Pods(), core.PersistentVolumes(),
+		factory.Storage().V1().VolumeAttachments(),
 		factory.Resource().V1().ResourceSlices(), factory.Certificates().V1().PodCertificateRequests())
 	return node.NewAuthorizer(graph, nodeidentifier.NewDefaultNodeIdentifier(), bootstrappolicy.NodeRules())
 }

@@ -68,7 +68,9 @@ func (c *Config) readAuthenticationFile(path string) error {
 	if err != nil {
 		return err
 	}
-	if problems := validation.ValidateAuthenticationConfiguration(authenticationcel.NewDefaultCompiler(), file, c.settings.ServiceAccounts.Issuers); len(problems) > 0 {
+	compiler := authenticationcel.NewDefaultCompiler()
+	problems := validation.ValidateAuthenticationConfiguration(compiler, file, c.settings.ServiceAccounts.Issuers)
+	if len(problems) > 0 {
 		return problems.ToAggregate()
 	}
 	for i, jwt := range file.JWT {
@@ -79,7 +81,8 @@ func (c *Config) readAuthenticationFile(path string) error {
 	c.issuers = file.JWT
 	if file.Anonymous != nil {
 		if file.Anonymous.Enabled && !c.settings.Anonymous {
-			return errors.New("it enables anonymous requests, but authentication.anonymous is false: change one of them")
+			return errors.New("it enables anonymous requests, but authentication.anonymous is false: " +
+				"change one of them")
 		}
 		c.anonymous, c.anonymousOverruled = *file.Anonymous, false
 	}
@@ -118,7 +121,9 @@ func readAuthorizationFile(path string) ([]configuredAuthorizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if problems := validation.ValidateAuthorizationConfiguration(authorizationcel.NewDefaultCompiler(), nil, file, sets.New(modes...), sets.New(modeWebhook)); len(problems) > 0 {
+	compiler, repeatable := authorizationcel.NewDefaultCompiler(), sets.New(modeWebhook)
+	problems := validation.ValidateAuthorizationConfiguration(compiler, nil, file, sets.New(modes...), repeatable)
+	if len(problems) > 0 {
 		return nil, problems.ToAggregate()
 	}
 	return configure(file.Authorizers)
@@ -136,7 +141,8 @@ func decodeFile[File runtime.Object](path, kind string) (file File, err error) {
 	decoded, err := runtime.Decode(decoder, data)
 	file, ok := decoded.(File)
 	// These errors quote the whole file, which may be a secret one that was named by mistake.
-	if err == nil && !ok || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) || runtime.IsNotRegisteredError(err) {
+	if err == nil && !ok || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) ||
+		runtime.IsNotRegisteredError(err) {
 		err = fmt.Errorf("it must have apiVersion: apiserver.config.k8s.io/v1 and kind: %s", kind)
 	}
 	return file, err

@@ -22,7 +22,8 @@ type frontProxy struct {
 func newFrontProxy(settings config.RequestHeader, proxies *certificates) *frontProxy {
 	p := &frontProxy{
 		certificates: proxies, allowedNames: settings.AllowedNames,
-		names: settings.UsernameHeaders, uids: settings.UIDHeaders, groups: settings.GroupHeaders, prefixes: settings.ExtraHeaderPrefixes,
+		names: settings.UsernameHeaders, uids: settings.UIDHeaders, groups: settings.GroupHeaders,
+		prefixes: settings.ExtraHeaderPrefixes,
 	}
 	p.headers = headerrequest.NewDynamic(p.names, p.uids, p.groups, p.prefixes)
 	return p

@@ -35,7 +35,9 @@ type provider struct{ issuer, discoveryURL, authority string }
 type providers map[provider]*providerKeys
 
 // newOIDC takes over the keys in known, so that a reload locks nobody out while a provider is down.
-func newOIDC(issuers []apiserver.JWTAuthenticator, algorithms []string, known providers, now func() time.Time) (authenticator.Token, providers, error) {
+func newOIDC(
+	issuers []apiserver.JWTAuthenticator, algorithms []string, known providers, now func() time.Time,
+) (authenticator.Token, providers, error) {
 	if len(algorithms) == 0 {
 		algorithms = oidc.AllValidSigningAlgorithms()
 	}
@@ -73,7 +75,9 @@ func (p provider) client() (*http.Client, error) {
 			return nil, err
 		}
 	}
-	return &http.Client{Transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: trust}), Timeout: providerTimeout}, nil
+	return &http.Client{
+		Transport: utilnet.SetTransportDefaults(&http.Transport{TLSClientConfig: trust}), Timeout: providerTimeout,
+	}, nil
 }
 
 // providerKeys finds a provider's keys when the first of its tokens comes. The provider may run in
@@ -109,7 +113,8 @@ func (p *providerKeys) keySet() (gooidc.KeySet, error) {
 }
 
 func (p *providerKeys) discover() (gooidc.KeySet, error) {
-	url := cmp.Or(p.provider.discoveryURL, strings.TrimSuffix(p.provider.issuer, "/")+"/.well-known/openid-configuration")
+	url := cmp.Or(p.provider.discoveryURL,
+		strings.TrimSuffix(p.provider.issuer, "/")+"/.well-known/openid-configuration")
 	response, err := p.client.Get(url)
 	if err != nil {
 		return nil, err

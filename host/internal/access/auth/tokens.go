@@ -50,7 +50,8 @@ func ReadTokenFile(path string) (Tokens, error) {
 		}
 		digest := sha256.Sum256([]byte(token))
 		if first, repeated := lineOf[digest]; repeated {
-			return nil, fmt.Errorf("token file %s, line %d: the token is also on line %d; remove one of them", path, i+1, first)
+			return nil, fmt.Errorf("token file %s, line %d: the token is also on line %d; remove one of them",
+				path, i+1, first)
 		}
 		tokens[digest], lineOf[digest] = who, i+1
 	}
@@ -60,7 +61,8 @@ func ReadTokenFile(path string) (Tokens, error) {
 func parseTokenLine(line string) (string, *user.DefaultInfo, error) {
 	const form = `write token,user,uid or token,user,uid,"group1,group2"`
 	if strings.ContainsAny(line, "\x00\r") {
-		return "", nil, errors.New("it holds a NUL or a lone carriage return; save the file as UTF-8 with LF or CRLF line ends")
+		return "", nil, errors.New("it holds a NUL or a lone carriage return; " +
+			"save the file as UTF-8 with LF or CRLF line ends")
 	}
 	reader := csv.NewReader(strings.NewReader(line))
 	reader.TrimLeadingSpace = true
@@ -89,7 +91,8 @@ func parseTokenLine(line string) (string, *user.DefaultInfo, error) {
 		}
 	}
 	if identity.Reserved(who.Name, who.Groups) {
-		return "", nil, fmt.Errorf("user and group names that start with %q are reserved for the host and its plugins", identity.Prefix)
+		return "", nil, fmt.Errorf("user and group names that start with %q are reserved for the host and its plugins",
+			identity.Prefix)
 	}
 	return columns[0], who, nil
 }

@@ -24,7 +24,8 @@ func newTokenHook(settings config.Authentication) (authenticator.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	asked, err := tokenwebhook.New(connection, hook.Version, settings.ServiceAccounts.APIAudiences(), *tokenwebhook.DefaultRetryBackoff())
+	asked, err := tokenwebhook.New(connection, hook.Version, settings.ServiceAccounts.APIAudiences(),
+		*tokenwebhook.DefaultRetryBackoff())
 	if err != nil {
 		return nil, err
 	}
@@ -53,8 +54,9 @@ func newAccessHook(name string, hook apiserver.WebhookConfiguration) (mode, erro
 	if hook.FailurePolicy == apiserver.FailurePolicyDeny {
 		onFailure = authorizer.DecisionDeny
 	}
-	asked, err := accesswebhook.New(connection, hook.SubjectAccessReviewVersion, hook.AuthorizedTTL.Duration, hook.UnauthorizedTTL.Duration,
-		*accesswebhook.DefaultRetryBackoff(), onFailure, hook.MatchConditions, name, accessmetrics.NoopAuthorizerMetrics{}, authorizationcel.NewDefaultCompiler())
+	asked, err := accesswebhook.New(connection, hook.SubjectAccessReviewVersion, hook.AuthorizedTTL.Duration,
+		hook.UnauthorizedTTL.Duration, *accesswebhook.DefaultRetryBackoff(), onFailure, hook.MatchConditions, name,
+		accessmetrics.NoopAuthorizerMetrics{}, authorizationcel.NewDefaultCompiler())
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig %s: %w", *path, err)
 	}

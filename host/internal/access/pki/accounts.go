@@ -92,7 +92,8 @@ func (k *AccountKeys) trustFile(path string) error {
 	// A key that was skipped would show only when its tokens are refused.
 	blocks := bytes.Count(data, []byte("-----BEGIN ")) - bytes.Count(data, []byte("-----BEGIN EC PARAMETERS"))
 	if found == 0 || found < blocks {
-		return fmt.Errorf("service account key: %s must hold only RSA or ECDSA keys or certificates, in unencrypted PEM", path)
+		return fmt.Errorf("service account key: %s must hold only RSA or ECDSA keys or certificates, "+
+			"in unencrypted PEM", path)
 	}
 	return nil
 }

@@ -40,7 +40,8 @@ type keyPair struct {
 // a key alone is an interrupted first start, and signing it again yields the same authority.
 func loadAuthority(dir string, now time.Time) (*keyPair, error) {
 	certPath, keyPath := filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key")
-	remedy := fmt.Sprintf("restore it from a backup, or remove %s to start over with a new authority, which invalidates every kubeconfig", dir)
+	remedy := fmt.Sprintf("restore it from a backup, or remove %s to start over with a new authority, "+
+		"which invalidates every kubeconfig", dir)
 	pair, err := readPair(certPath, keyPath)
 	switch {
 	case err != nil:
@@ -146,7 +147,8 @@ func servingTemplate(listenHost string, hosts []string) (*x509.Certificate, erro
 		// Underscores are not DNS, but container networks use them and TLS clients accept them.
 		dnsName := strings.ToLower(name)
 		if len(validation.IsDNS1123Subdomain(strings.ReplaceAll(strings.TrimPrefix(dnsName, "*."), "_", "-"))) > 0 {
-			return nil, fmt.Errorf("the serving certificate can't name %q: give a DNS name or an IP address, with no scheme or port", name)
+			return nil, fmt.Errorf("the serving certificate can't name %q: give a DNS name or an IP address, "+
+				"with no scheme or port", name)
 		}
 		template.DNSNames = append(template.DNSNames, dnsName)
 	}
@@ -175,7 +177,9 @@ func createKey(path string) (crypto.Signer, error) {
 	return key, writeFile(path, encoded, 0o600)
 }
 
-func createCertificate(path string, template *x509.Certificate, key crypto.Signer, issuer *keyPair) (*x509.Certificate, error) {
+func createCertificate(
+	path string, template *x509.Certificate, key crypto.Signer, issuer *keyPair,
+) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
 	if err != nil {
 		return nil, fmt.Errorf("signing %s: %w", path, err)

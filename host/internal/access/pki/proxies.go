@@ -25,7 +25,8 @@ func (m *Material) loadProxyCAs() (err error) {
 		m.ProxyCAs.AddCert(authority)
 		_, err := authority.Verify(x509.VerifyOptions{Roots: users, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}})
 		if err == nil && !m.options.ProxiesNamed {
-			return fmt.Errorf("front proxy CA: %s also signs users' certificates, so each user could claim to be any other; "+
+			return fmt.Errorf("front proxy CA: %s also signs users' certificates, "+
+				"so each user could claim to be any other; "+
 				"give proxies a CA of their own, or set authentication.requestHeader.allowedNames", path)
 		}
 	}

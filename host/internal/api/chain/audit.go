@@ -71,7 +71,8 @@ func (a Audit) stage(next http.Handler) http.Handler {
 			// The panic is not recovered here, so that it keeps its stack for the log.
 			if !returned {
 				w.event.SetEventResponseStatus(&metav1.Status{
-					Code: http.StatusInternalServerError, Status: metav1.StatusFailure, Reason: metav1.StatusReasonInternalError, Message: "the response was aborted",
+					Code: http.StatusInternalServerError, Status: metav1.StatusFailure,
+					Reason: metav1.StatusReasonInternalError, Message: "the response was aborted",
 				})
 				w.event.ProcessEventStage(w.ctx, auditapi.StagePanic)
 			}
@@ -79,7 +80,9 @@ func (a Audit) stage(next http.Handler) http.Handler {
 		next.ServeHTTP(w, r)
 		returned = true
 		if !w.noted {
-			w.event.SetEventResponseStatus(&metav1.Status{Status: metav1.StatusSuccess, Message: "Connection closed early"})
+			w.event.SetEventResponseStatus(&metav1.Status{
+				Status: metav1.StatusSuccess, Message: "Connection closed early",
+			})
 			w.note(http.StatusOK)
 		}
 		w.event.ProcessEventStage(w.ctx, auditapi.StageResponseComplete)

@@ -44,7 +44,8 @@ func authenticate(authn authenticator.Request, audit Audit, observer Observer, l
 				return
 			}
 			observer.Authenticated("success", time.Since(start))
-			if response.User.GetName() == user.Anonymous || slices.Contains(response.User.GetGroups(), user.AllUnauthenticated) {
+			if response.User.GetName() == user.Anonymous ||
+				slices.Contains(response.User.GetGroups(), user.AllUnauthenticated) {
 				closeMultiplexed(w, r)
 			}
 			removeCredentials(r.Header)

@@ -44,7 +44,8 @@ func impersonate(authz authorizer.UnconditionalAuthorizer) Stage {
 func refuseImpersonation(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if asksToImpersonate(r.Header) {
-			respond.Error(w, r, apierrors.NewBadRequest(`impersonation is off: the server's chain does not list "impersonate"`))
+			respond.Error(w, r,
+				apierrors.NewBadRequest(`impersonation is off: the server's chain does not list "impersonate"`))
 			return
 		}
 		next.ServeHTTP(w, r)

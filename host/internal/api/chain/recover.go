@@ -22,13 +22,15 @@ func recoverPanics(logger hclog.Logger) Stage {
 					panic(http.ErrAbortHandler)
 				}
 				logger.Error("a request caused a panic", "method", r.Method, "path", r.URL.EscapedPath(),
-					"auditID", w.Header().Get(auditIDHeader), "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+					"auditID", w.Header().Get(auditIDHeader), "panic", fmt.Sprint(cause), "stack",
+					string(debug.Stack()))
 				if tracked.started {
 					// Ending normally would pass half a response off as a whole one.
 					panic(http.ErrAbortHandler)
 				}
 				dropBodyHeaders(w.Header())
-				http.Error(w, "This request caused apiserver to panic. Look in the logs for details.", http.StatusInternalServerError)
+				http.Error(w, "This request caused apiserver to panic. Look in the logs for details.",
+					http.StatusInternalServerError)
 			}()
 			next.ServeHTTP(tracked, r)
 		})

@@ -78,5 +78,6 @@ func LongRunning(info *request.RequestInfo) bool {
 var escapeMarkup = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 
 func internalError(w http.ResponseWriter, r *http.Request, err error) {
-	http.Error(w, escapeMarkup(fmt.Sprintf("Internal Server Error: %q: %v", r.RequestURI, err)), http.StatusInternalServerError)
+	http.Error(w, escapeMarkup(fmt.Sprintf("Internal Server Error: %q: %v", r.RequestURI, err)),
+		http.StatusInternalServerError)
 }

@@ -57,7 +57,9 @@ func boundUnreadBody(w http.ResponseWriter, r *http.Request, limit time.Duration
 	controller := http.NewResponseController(w)
 	_ = controller.SetReadDeadline(time.Now().Add(limit))
 	r = r.WithContext(r.Context())
-	r.Body = &wantedBody{ReadCloser: r.Body, wanted: sync.OnceFunc(func() { _ = controller.SetReadDeadline(time.Time{}) })}
+	r.Body = &wantedBody{
+		ReadCloser: r.Body, wanted: sync.OnceFunc(func() { _ = controller.SetReadDeadline(time.Time{}) }),
+	}
 	return r
 }
 
@@ -108,7 +110,8 @@ func (w *timedWriter) overdue() bool {
 func (w *timedWriter) answerTimeout() {
 	w.started, w.replaced = true, true
 	dropBodyHeaders(w.Header())
-	respond.Error(w.ResponseWriter, w.request, apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0))
+	respond.Error(w.ResponseWriter, w.request,
+		apierrors.NewTimeoutError("request did not complete within the allotted timeout", 0))
 }
 
 func (w *timedWriter) WriteHeader(code int) {

@@ -56,7 +56,9 @@ func Validate(names []string, extra ...string) error {
 	known := Default()
 	rules := slices.Clone(precedences)
 	if slices.Contains(names, stageAudit) {
-		rules = append(rules, precedence{stageRequestInfo, stageAuthenticate, "a failed authentication could not be audited"})
+		rules = append(rules, precedence{
+			stageRequestInfo, stageAuthenticate, "a failed authentication could not be audited",
+		})
 	}
 	for _, name := range extra {
 		if slices.Contains(known, name) {

@@ -63,7 +63,8 @@ func (p *Plugins) client(name string) *hostside.FlowControlClient {
 		p.clients[name] = hostside.DialFlowControl(p.options.Plugin(name).Socket, func(degraded bool) {
 			if degraded {
 				p.degraded.WithLabelValues(name).Set(1)
-				p.options.Logger.Error("flow control is degraded: its plugin is not answering, so every request is admitted", "plugin", name)
+				p.options.Logger.Error("flow control is degraded: its plugin is not answering, "+
+					"so every request is admitted", "plugin", name)
 			} else {
 				p.degraded.WithLabelValues(name).Set(0)
 				p.options.Logger.Info("flow control has recovered", "plugin", name)
@@ -94,7 +95,9 @@ func (p *Plugins) Use(names ...string) {
 func (p *Plugins) Degraded() []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.clients)), func(name string) bool { return !p.clients[name].Degraded() })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.clients)), func(name string) bool {
+		return !p.clients[name].Degraded()
+	})
 }
 
 // Dumps serves the paths below DumpPrefix from the first of the named plugins that has the page,

@@ -35,7 +35,9 @@ func listingOf(r *http.Request, info *request.RequestInfo) (listing, bool) {
 		limit = ""
 	}
 	hash := func(labels, fields string) uint64 {
-		return maphash.Comparable(listingSeed, [...]string{info.APIGroup, info.Resource, info.Namespace, limit, labels, fields})
+		return maphash.Comparable(listingSeed, [...]string{
+			info.APIGroup, info.Resource, info.Namespace, limit, labels, fields,
+		})
 	}
 	return listing{exact: hash(query.Get("labelSelector"), query.Get("fieldSelector")), whole: hash("", "")}, true
 }

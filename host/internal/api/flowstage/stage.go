@@ -33,7 +33,9 @@ func (p *Plugins) Stage(name string) chain.Stage {
 	}
 }
 
-func (p *Plugins) govern(client *hostside.FlowControlClient, w http.ResponseWriter, r *http.Request, next http.Handler) {
+func (p *Plugins) govern(
+	client *hostside.FlowControlClient, w http.ResponseWriter, r *http.Request, next http.Handler,
+) {
 	ctx := r.Context()
 	info, _ := request.RequestInfoFrom(ctx)
 	asked := describe(ctx, info)
@@ -68,7 +70,10 @@ func (p *Plugins) govern(client *hostside.FlowControlClient, w http.ResponseWrit
 		return
 	}
 
-	held := &seat{ResponseWriter: w, ticket: ticket, longRunning: asked.LongRunning, endsOnFlush: asked.LongRunning, timeout: readerTimeout}
+	held := &seat{
+		ResponseWriter: w, ticket: ticket, longRunning: asked.LongRunning, endsOnFlush: asked.LongRunning,
+		timeout: readerTimeout,
+	}
 	if lists {
 		held.measured = func(bytes int64) { p.sizes.record(listing, bytes) }
 	}
@@ -82,9 +87,13 @@ func (p *Plugins) govern(client *hostside.FlowControlClient, w http.ResponseWrit
 
 func describe(ctx context.Context, info *request.RequestInfo) flowcontrol.Request {
 	who, _ := request.UserFrom(ctx)
-	asked := flowcontrol.Request{User: who.GetName(), Groups: who.GetGroups(), Verb: info.Verb, Path: info.Path, LongRunning: chain.LongRunning(info)}
+	asked := flowcontrol.Request{
+		User: who.GetName(), Groups: who.GetGroups(), Verb: info.Verb, Path: info.Path,
+		LongRunning: chain.LongRunning(info),
+	}
 	if info.IsResourceRequest {
-		asked.APIGroup, asked.APIVersion, asked.Resource, asked.Subresource = info.APIGroup, info.APIVersion, info.Resource, info.Subresource
+		asked.APIGroup, asked.APIVersion = info.APIGroup, info.APIVersion
+		asked.Resource, asked.Subresource = info.Resource, info.Subresource
 		asked.Namespace, asked.Name = info.Namespace, info.Name
 	}
 	asked.Received, _ = request.ReceivedTimestampFrom(ctx)
@@ -103,6 +112,7 @@ func (p *Plugins) refuse(w http.ResponseWriter, r *http.Request, decision flowco
 	p.options.Instrument(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		seconds := max(1, (decision.RetryAfter+time.Second-1)/time.Second)
 		w.Header().Set("Retry-After", strconv.FormatInt(int64(seconds), 10))
-		http.Error(w, cmp.Or(decision.Message, "Too many requests, please try again later."), http.StatusTooManyRequests)
+		http.Error(w, cmp.Or(decision.Message, "Too many requests, please try again later."),
+			http.StatusTooManyRequests)
 	})).ServeHTTP(w, r)
 }

@@ -15,7 +15,8 @@ import (
 func Migrate(ctx context.Context, options Options, to *config.Settings, replaceStale bool) (datadir.Backend, error) {
 	var none datadir.Backend
 	if from := options.Settings; to.StoragePrefix != from.StoragePrefix {
-		return none, fmt.Errorf("storagePrefix is %s in the source's settings and %s in the target's; a migration keeps every key, so make them the same", from.StoragePrefix, to.StoragePrefix)
+		return none, fmt.Errorf("storagePrefix is %s in the source's settings and %s in the target's; "+
+			"a migration keeps every key, so make them the same", from.StoragePrefix, to.StoragePrefix)
 	}
 	dir, err := lock(ctx, options.Settings.DataDir)
 	if err != nil {
@@ -48,9 +49,11 @@ type migration struct {
 
 func (m migration) run(ctx context.Context) error {
 	source, target := m.source, m.target
-	same := fmt.Errorf("source and target are both %s; --config, --set and BULKHEAD_* say where the data is, and --to where it goes", source.Backend)
+	same := fmt.Errorf("source and target are both %s; --config, --set and BULKHEAD_* say where the data is, "+
+		"and --to where it goes", source.Backend)
 	// The second process on such a store would only wait for the first.
-	if source.exclusive && target.exclusive && source.Use == target.Use && source.Backend.Store == target.Backend.Store {
+	if source.exclusive && target.exclusive && source.Use == target.Use &&
+		source.Backend.Store == target.Backend.Store {
 		return same
 	}
 	if err := target.start(ctx); err != nil {
@@ -105,9 +108,11 @@ func (m migration) run(ctx context.Context) error {
 	case !errors.Is(err, storecopy.ErrOccupied):
 		return err
 	case staleAt > 0 && !m.replaceStale:
-		return fmt.Errorf("%s: %w; it is the stale source of an earlier migration, which --replace-stale overwrites", target.Backend, err)
+		return fmt.Errorf("%s: %w; it is the stale source of an earlier migration, which --replace-stale overwrites",
+			target.Backend, err)
 	case staleAt == 0 && m.replaceStale:
-		return fmt.Errorf("%s: %w; --replace-stale holds only for a store that this data directory was migrated from", target.Backend, err)
+		return fmt.Errorf("%s: %w; --replace-stale holds only for a store that this data directory was migrated from",
+			target.Backend, err)
 	default:
 		return fmt.Errorf("%s: %w; choose an empty one", target.Backend, err)
 	}

@@ -61,7 +61,8 @@ func describe(ctx context.Context, settings *config.Settings, logger hclog.Logge
 	}
 	s := &store{spec: spec}
 	s.Prefix = settings.StoragePrefix
-	if s.plugins, err = supervisor.Open(supervisor.Options{PluginDir: settings.PluginDir, Logger: logger, StoragePrefix: s.Prefix}); err != nil {
+	options := supervisor.Options{PluginDir: settings.PluginDir, Logger: logger, StoragePrefix: s.Prefix}
+	if s.plugins, err = supervisor.Open(options); err != nil {
 		return nil, err
 	}
 	described, err := s.plugins.Check(ctx, s.spec)
@@ -72,7 +73,8 @@ func describe(ctx context.Context, settings *config.Settings, logger hclog.Logge
 	s.Backend, s.exclusive = described.Backend, described.Exclusive
 	if s.Volatile() {
 		s.close()
-		return nil, fmt.Errorf("%s keeps nothing once its server stops; only 'bulkhead storage backup' of a running server works with it", s.Use)
+		return nil, fmt.Errorf("%s keeps nothing once its server stops; "+
+			"only 'bulkhead storage backup' of a running server works with it", s.Use)
 	}
 	return s, nil
 }

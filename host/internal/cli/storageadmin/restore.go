@@ -20,7 +20,8 @@ func Restore(ctx context.Context, options Options, from *backup.Backup) (datadir
 	var none datadir.Backend
 	settings := options.Settings
 	if from.Prefix != settings.StoragePrefix {
-		return none, fmt.Errorf("the backup's keys are under %q, but storagePrefix is %s; make it the same", from.Prefix, settings.StoragePrefix)
+		return none, fmt.Errorf("the backup's keys are under %q, but storagePrefix is %s; make it the same",
+			from.Prefix, settings.StoragePrefix)
 	}
 	target, err := describe(ctx, settings, options.Logger)
 	if err != nil {

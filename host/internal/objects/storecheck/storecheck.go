@@ -36,7 +36,9 @@ func Described(dataDir string, backend datadir.Backend) error {
 
 // Servable refuses a store that is half-copied, is not the data directory's, or holds encrypted
 // values. private is the plugin's word that only Bulkhead can have written the store.
-func Servable(ctx context.Context, keys storecopy.Keyspace, backend datadir.Backend, dataDir string, private bool) error {
+func Servable(
+	ctx context.Context, keys storecopy.Keyspace, backend datadir.Backend, dataDir string, private bool,
+) error {
 	if err := keys.Servable(ctx); err != nil {
 		return fmt.Errorf("%s: %w", backend, err)
 	}

@@ -74,7 +74,8 @@ func (s *slot) differences(next *release) []string {
 }
 
 func (e *executable) sameAs(other *executable) bool {
-	return os.SameFile(e.opened, other.opened) && e.opened.Size() == other.opened.Size() && e.opened.ModTime().Equal(other.opened.ModTime())
+	return os.SameFile(e.opened, other.opened) && e.opened.Size() == other.opened.Size() &&
+		e.opened.ModTime().Equal(other.opened.ModTime())
 }
 
 // keepsStore refuses a successor of the storage plugin that would serve other data: every
@@ -89,9 +90,11 @@ func (s *step) keepsStore() error {
 	case was.Store != "" && now.Store != "" && was.Store != now.Store:
 		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.Store, was.Store, advice)
 	case was.StoreID != "" && now.StoreID != "" && was.StoreID != now.StoreID:
-		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.StoreID, was.StoreID, advice)
+		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s",
+			now.StoreID, was.StoreID, advice)
 	case (was.Store == "" || now.Store == "") && !bytes.Equal(s.old.Config, s.next.Config):
-		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s", advice)
+		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s",
+			advice)
 	}
 	return nil
 }
@@ -105,5 +108,6 @@ func (s *slot) findsItsData(restarted *process) error {
 	if s.name != config.StoragePlugin || was == "" || now == "" || was == now {
 		return nil
 	}
-	return fmt.Errorf("it ended, and %w: that was in %s, but the restarted plugin has %s; start the server again to serve that instead", ErrDataGone, was, now)
+	return fmt.Errorf("it ended, and %w: that was in %s, but the restarted plugin has %s; "+
+		"start the server again to serve that instead", ErrDataGone, was, now)
 }

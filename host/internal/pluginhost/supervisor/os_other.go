@@ -3,10 +3,11 @@
 package supervisor
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // processAttributes keeps signals to the host's group away from the plugin. When the host dies, the
@@ -26,14 +27,8 @@ func (e *executable) link() error {
 }
 
 func (e *executable) privateCopy() (*os.File, error) {
-	private, err := os.CreateTemp(filepath.Dir(e.launchPath), "copy")
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(e.copyTo(private), private.Chmod(0o700), private.Close()); err != nil {
-		return nil, errors.Join(err, os.Remove(private.Name()))
-	}
-	if err := os.Rename(private.Name(), e.launchPath); err != nil {
+	fill := func(file *os.File) error { return e.copyTo(file) }
+	if err := atomicfile.WriteFunc(e.launchPath, 0o700, fill); err != nil {
 		return nil, err
 	}
 	return os.Open(e.launchPath)

@@ -60,12 +60,16 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 		StartTimeout:     2 * s.timing.launch, // never reached: the context below can also be cancelled
 		SyncStdout:       newLogWriter(logger),
 		SyncStderr:       newLogWriter(logger),
-		GRPCDialOptions:  []grpc.DialOption{grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)), grpc.WithMaxHeaderListSize(maxAnswerBytes)},
+		GRPCDialOptions: []grpc.DialOption{
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxAnswerBytes)),
+			grpc.WithMaxHeaderListSize(maxAnswerBytes),
+		},
 		// All that go-plugin would log, the supervisor says itself and with the cause.
 		Logger: hclog.New(&hclog.LoggerOptions{Level: hclog.Off, Output: io.Discard}),
 	})
 
-	ctx, cancel := context.WithTimeoutCause(ctx, s.timing.launch, fmt.Errorf("it did not answer within %s of its launch", s.timing.launch))
+	ctx, cancel := context.WithTimeoutCause(ctx, s.timing.launch,
+		fmt.Errorf("it did not answer within %s of its launch", s.timing.launch))
 	defer cancel()
 	err := p.connect(ctx)
 	if err == nil {
@@ -118,11 +122,14 @@ func (p *process) examine(ctx context.Context, spec Spec, resources []*bulkheadv
 	p.facts = describedFacts(spec.Use, p.description)
 	for _, contract := range spec.Contracts {
 		if !slices.Contains(p.description.GetContracts(), contract) {
-			return fmt.Errorf("it does not serve the %s contract: set plugins.%s.use to a plugin that does", contract, spec.Name)
+			return fmt.Errorf("it does not serve the %s contract: set plugins.%s.use to a plugin that does",
+				contract, spec.Name)
 		}
 	}
 	if served := p.description.GetContracts(); spec.isWorker() && len(served) > 0 {
-		return fmt.Errorf("it serves the %s contract, but nothing uses it: give plugins.%s the key of its role (storage, cacher or allocator), name it in chain or delegates, or set enabled: false", served[0], spec.Name)
+		return fmt.Errorf("it serves the %s contract, but nothing uses it: "+
+			"give plugins.%s the key of its role (storage, cacher or allocator), name it in chain or delegates, "+
+			"or set enabled: false", served[0], spec.Name)
 	}
 	_, err = p.lifecycle.Validate(ctx, &bulkheadv1.ValidateRequest{Config: spec.Config, Resources: resources})
 	if status.Code(err) == codes.InvalidArgument {

@@ -12,7 +12,9 @@ import (
 )
 
 // Profile writes a profile of the named plugin's current process. Its errors are gRPC statuses.
-func (s *Supervisor) Profile(ctx context.Context, name string, request *bulkheadv1.ProfileRequest, out io.Writer) error {
+func (s *Supervisor) Profile(
+	ctx context.Context, name string, request *bulkheadv1.ProfileRequest, out io.Writer,
+) error {
 	for _, slot := range s.allSlots() {
 		if slot.name != name {
 			continue

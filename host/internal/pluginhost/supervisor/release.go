@@ -25,10 +25,12 @@ var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 func openRelease(spec Spec, pluginDir, privateDir string) (*release, error) {
 	if !plainName.MatchString(spec.Name) || len(spec.Name) > maxNameBytes {
-		return nil, fmt.Errorf("its key under plugins must be at most %d letters, digits, '.', '_' and '-'", maxNameBytes)
+		return nil, fmt.Errorf("its key under plugins must be at most %d letters, digits, '.', '_' and '-'",
+			maxNameBytes)
 	}
 	if !plainName.MatchString(spec.Use) {
-		return nil, fmt.Errorf("plugins.%s.use must be a plugin's name, such as storage-etcd: to choose a folder, set pluginDir", spec.Name)
+		return nil, fmt.Errorf("plugins.%s.use must be a plugin's name, such as storage-etcd: "+
+			"to choose a folder, set pluginDir", spec.Name)
 	}
 	path, err := lookUp("bulkhead-"+spec.Use, pluginDir)
 	if err != nil {
@@ -65,7 +67,8 @@ func lookUp(file, pluginDir string) (string, error) {
 		}
 		return path, nil
 	}
-	return "", fmt.Errorf("there is no %s in %s: install it there, or set pluginDir to the folder that has it", file, strings.Join(dirs, " or "))
+	return "", fmt.Errorf("there is no %s in %s: install it there, or set pluginDir to the folder that has it",
+		file, strings.Join(dirs, " or "))
 }
 
 func searchedDirs(pluginDir string) ([]string, error) {

@@ -86,7 +86,9 @@ func (s *Supervisor) Status(ctx context.Context) []Status {
 				slot.logger.Debug("the plugin gave no details", "error", err)
 			}
 			for _, detail := range response.GetDetails() {
-				statuses[i].Details = append(statuses[i].Details, Detail{Name: detail.GetName(), Value: detail.GetValue()})
+				statuses[i].Details = append(statuses[i].Details, Detail{
+					Name: detail.GetName(), Value: detail.GetValue(),
+				})
 			}
 		})
 	}

@@ -122,7 +122,9 @@ func Open(options Options) (*Supervisor, error) {
 		const advice = "set TMPDIR to a writable one"
 		return nil, fmt.Errorf("cannot make a directory for the plugins' sockets (%s): %w", advice, err)
 	}
-	s := &Supervisor{options: options, timing: defaultTiming, sockets: sockets, handles: map[string]*pluginhost.Handle{}}
+	s := &Supervisor{
+		options: options, timing: defaultTiming, sockets: sockets, handles: map[string]*pluginhost.Handle{},
+	}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
 	return s, nil
 }

@@ -32,7 +32,8 @@ func (p *process) watch() {
 			}
 		case <-beats.C:
 			if silentBeats == p.timing.frozenBeats {
-				p.child.kill(fmt.Errorf("it was killed after %s without an answer", time.Duration(silentBeats)*p.timing.beat))
+				p.child.kill(fmt.Errorf("it was killed after %s without an answer",
+					time.Duration(silentBeats)*p.timing.beat))
 				return
 			}
 			silentBeats++

@@ -78,15 +78,24 @@ func (b *Bootstrap) Tasks() tasks.Set {
 	if b.rbac != nil {
 		hooks = append(hooks, tasks.Hook{Name: "rbac/bootstrap-roles", GatesReadiness: true, Run: b.ensurePolicy})
 	}
-	hooks = append(hooks, tasks.Hook{Name: "scheduling/bootstrap-system-priority-classes", GatesReadiness: true, Run: b.ensurePriorityClasses})
+	hooks = append(hooks, tasks.Hook{
+		Name: "scheduling/bootstrap-system-priority-classes", GatesReadiness: true, Run: b.ensurePriorityClasses,
+	})
 	return tasks.Set{Hooks: hooks, Loops: []tasks.Loop{
-		{Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook}, Run: b.keepNamespaces},
-		{Name: "legacy-token-tracking", Interval: trackingInterval, After: []string{NamespacesHook}, Run: b.keepTrackingDate},
+		{
+			Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook},
+			Run: b.keepNamespaces,
+		},
+		{
+			Name: "legacy-token-tracking", Interval: trackingInterval, After: []string{NamespacesHook},
+			Run: b.keepTrackingDate,
+		},
 	}}
 }
 
 func (b *Bootstrap) keepNamespaces(ctx context.Context) error {
-	return b.ensureNamespaces(ctx, metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease)
+	return b.ensureNamespaces(ctx, metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic,
+		corev1.NamespaceNodeLease)
 }
 
 // startNamespaces insists only on the namespaces that can't be deleted. The other may have gone
@@ -102,7 +111,8 @@ func (b *Bootstrap) ensureNamespaces(ctx context.Context, names ...string) error
 	var group errgroup.Group
 	for _, name := range names {
 		group.Go(func() error {
-			return ensure(ctx, b.namespaces, "namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, b.client.CoreV1().Namespaces().Create)
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			return ensure(ctx, b.namespaces, "namespace", namespace, b.client.CoreV1().Namespaces().Create)
 		})
 	}
 	return group.Wait()
@@ -112,14 +122,18 @@ func (b *Bootstrap) ensurePriorityClasses(ctx context.Context) error {
 	var group errgroup.Group
 	for _, class := range schedulingv1.SystemPriorityClasses() {
 		group.Go(func() error {
-			return ensure(ctx, b.priorityClasses, "priority class", class, b.client.SchedulingV1().PriorityClasses().Create)
+			return ensure(ctx, b.priorityClasses, "priority class",
+				class, b.client.SchedulingV1().PriorityClasses().Create)
 		})
 	}
 	return group.Wait()
 }
 
 // ensure creates an object unless one of its name exists, whatever that one holds.
-func ensure[T metav1.Object](ctx context.Context, cached view, kind string, object T, create func(context.Context, T, metav1.CreateOptions) (T, error)) error {
+func ensure[T metav1.Object](
+	ctx context.Context, cached view, kind string, object T,
+	create func(context.Context, T, metav1.CreateOptions) (T, error),
+) error {
 	if err := cached.awaitSync(ctx); err != nil {
 		return err
 	}

@@ -54,11 +54,12 @@ func (b *Bootstrap) ensurePolicy(ctx context.Context) error {
 				reconciliation.RoleModifier{Client: client, NamespaceClient: namespaces},
 				func(role *rbacv1.Role) reconciliation.RuleOwner { return reconciliation.RoleRuleOwner{Role: role} }))
 		})
-		return reconcileAll(ctx, b, b.rbac.roleBindings, "role binding", flatten(bootstrappolicy.NamespaceRoleBindings()), bindingReconciler(
-			reconciliation.RoleBindingClientAdapter{Client: client, NamespaceClient: namespaces},
-			func(binding *rbacv1.RoleBinding) reconciliation.RoleBinding {
-				return reconciliation.RoleBindingAdapter{RoleBinding: binding}
-			}))
+		return reconcileAll(ctx, b, b.rbac.roleBindings, "role binding",
+			flatten(bootstrappolicy.NamespaceRoleBindings()), bindingReconciler(
+				reconciliation.RoleBindingClientAdapter{Client: client, NamespaceClient: namespaces},
+				func(binding *rbacv1.RoleBinding) reconciliation.RoleBinding {
+					return reconciliation.RoleBindingAdapter{RoleBinding: binding}
+				}))
 	})
 	return group.Wait()
 }
@@ -95,7 +96,8 @@ func reconcileAll[T any, P interface {
 				return fmt.Errorf("reconciling %s %s: %w", kind, name, err)
 			}
 			if result.withheld {
-				b.logger.Warn("a default "+kind+" differs from the policy, and stays so because its autoupdate annotation is false", "name", name.String())
+				b.logger.Warn("a default "+kind+" differs from the policy, and stays so because its autoupdate "+
+					"annotation is false", "name", name.String())
 			}
 			mu.Lock()
 			defer mu.Unlock()

@@ -23,7 +23,9 @@ func outcomeOf(object runtime.Object, operation reconciliation.ReconcileOperatio
 	if err != nil {
 		return outcome{}, err
 	}
-	return outcome{revision: revisionOf(accessor), withheld: protected && operation != reconciliation.ReconcileNone}, nil
+	return outcome{
+		revision: revisionOf(accessor), withheld: protected && operation != reconciliation.ReconcileNone,
+	}, nil
 }
 
 // cachedOnce answers the first read of an object from the cache. A second read means that a write
@@ -34,7 +36,10 @@ type cachedOnce[T any] struct {
 	used   bool
 }
 
-func read[T, Wrapped any](source *cachedOnce[T], wrap func(*T) Wrapped, live func(namespace, name string) (Wrapped, error), namespace, name string) (Wrapped, error) {
+func read[T, Wrapped any](
+	source *cachedOnce[T], wrap func(*T) Wrapped, live func(namespace, name string) (Wrapped, error),
+	namespace, name string,
+) (Wrapped, error) {
 	if source.used {
 		return live(namespace, name)
 	}
@@ -56,10 +61,14 @@ func (c roleClient[T]) Get(namespace, name string) (reconciliation.RuleOwner, er
 	return read(c.source, c.wrap, c.RuleOwnerModifier.Get, namespace, name)
 }
 
-func roleReconciler[T any](live reconciliation.RuleOwnerModifier, wrap func(*T) reconciliation.RuleOwner) reconciler[T] {
+func roleReconciler[T any](
+	live reconciliation.RuleOwnerModifier, wrap func(*T) reconciliation.RuleOwner,
+) reconciler[T] {
 	return func(wanted *T, source *cachedOnce[T]) (outcome, error) {
 		// The policy's objects are shared, and a client writes to what it sends.
-		options := reconciliation.ReconcileRoleOptions{Role: wrap(wanted).DeepCopyRuleOwner(), Client: roleClient[T]{live, source, wrap}, Confirm: true}
+		options := reconciliation.ReconcileRoleOptions{
+			Role: wrap(wanted).DeepCopyRuleOwner(), Client: roleClient[T]{live, source, wrap}, Confirm: true,
+		}
 		result, err := options.Run()
 		if err != nil {
 			return outcome{}, err
@@ -78,9 +87,14 @@ func (c bindingClient[T]) Get(namespace, name string) (reconciliation.RoleBindin
 	return read(c.source, c.wrap, c.RoleBindingModifier.Get, namespace, name)
 }
 
-func bindingReconciler[T any](live reconciliation.RoleBindingModifier, wrap func(*T) reconciliation.RoleBinding) reconciler[T] {
+func bindingReconciler[T any](
+	live reconciliation.RoleBindingModifier, wrap func(*T) reconciliation.RoleBinding,
+) reconciler[T] {
 	return func(wanted *T, source *cachedOnce[T]) (outcome, error) {
-		options := reconciliation.ReconcileRoleBindingOptions{RoleBinding: wrap(wanted).DeepCopyRoleBinding(), Client: bindingClient[T]{live, source, wrap}, Confirm: true}
+		options := reconciliation.ReconcileRoleBindingOptions{
+			RoleBinding: wrap(wanted).DeepCopyRoleBinding(), Client: bindingClient[T]{live, source, wrap},
+			Confirm: true,
+		}
 		result, err := options.Run()
 		if err != nil {
 			return outcome{}, err

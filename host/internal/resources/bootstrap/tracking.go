@@ -23,7 +23,8 @@ func (b *Bootstrap) keepTrackingDate(ctx context.Context) error {
 	record, err := configMaps.Get(ctx, trackingName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: trackingName}, Data: today}, metav1.CreateOptions{})
+		first := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: trackingName}, Data: today}
+		_, err = configMaps.Create(ctx, first, metav1.CreateOptions{})
 	case err == nil && !isDate(record.Data[trackingKey]):
 		record.Data = today
 		_, err = configMaps.Update(ctx, record, metav1.UpdateOptions{})

@@ -99,7 +99,8 @@ func (p *Plugins) neededToSync(ctx context.Context) bool {
 }
 
 func tooEarly(w http.ResponseWriter, r *http.Request) {
-	early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
+	early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been " +
+		"installed, please try again")
 	early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 	respond.Error(w, r, early)
 }

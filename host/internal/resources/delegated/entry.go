@@ -27,7 +27,9 @@ var documentReader = delegate.User{Name: "system:aggregator"}
 
 // entryOf describes a route from what was pushed. Only its OpenAPI v3 document needs the plugin.
 func (p *remote) entryOf(version schema.GroupVersion, route delegate.Route) *groupversions.Entry {
-	entry := &groupversions.Entry{GroupVersion: version, GroupPriority: route.GroupPriority, VersionPriority: route.VersionPriority}
+	entry := &groupversions.Entry{
+		GroupVersion: version, GroupPriority: route.GroupPriority, VersionPriority: route.VersionPriority,
+	}
 	if route.Local {
 		return entry
 	}
@@ -57,10 +59,13 @@ func (p *remote) entryOf(version schema.GroupVersion, route delegate.Route) *gro
 }
 
 func (p *remote) discoveryOf(route delegate.Route) apidiscoveryv2.APIVersionDiscovery {
-	described := apidiscoveryv2.APIVersionDiscovery{Version: route.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+	described := apidiscoveryv2.APIVersionDiscovery{
+		Version: route.Version, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent,
+	}
 	if len(route.Resources) > 0 {
 		if err := json.Unmarshal(route.Resources, &described.Resources); err != nil {
-			p.logger.Warn("cannot read an API's resources", "group", route.Group, "version", route.Version, "error", err)
+			p.logger.Warn("cannot read an API's resources",
+				"group", route.Group, "version", route.Version, "error", err)
 			described.Resources, route.Stale = nil, true
 		}
 	}
@@ -99,7 +104,8 @@ func partOf(document []byte, root string) (part *spec.Swagger, err error) {
 }
 
 func (p *remote) fetch(ctx context.Context, path string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(delegate.WithUser(ctx, documentReader), http.MethodGet, "http://localhost"+path, nil)
+	request, err := http.NewRequestWithContext(delegate.WithUser(ctx, documentReader), http.MethodGet,
+		"http://localhost"+path, nil)
 	if err != nil {
 		return nil, err
 	}

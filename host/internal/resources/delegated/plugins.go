@@ -51,7 +51,10 @@ func New(options Options) *Plugins {
 	p := &Plugins{options: options, inUse: map[string]*remote{}}
 	for _, group := range options.Builtin.Groups() {
 		for _, version := range group.Versions {
-			p.builtin = append(p.builtin, delegate.API{Group: group.Name, Version: version.Name, GroupPriority: group.Priority, VersionPriority: version.Priority})
+			p.builtin = append(p.builtin, delegate.API{
+				Group: group.Name, Version: version.Name, GroupPriority: group.Priority,
+				VersionPriority: version.Priority,
+			})
 		}
 	}
 	return p
@@ -79,12 +82,14 @@ func (p *Plugins) Use(names []string, clientCAs []byte) tasks.Set {
 			p.inUse[name] = newRemote(name, p.options)
 		}
 		plugin := p.inUse[name]
-		declared.Hooks = append(declared.Hooks, tasks.Hook{Name: "sync-" + name + "-routes", GatesReadiness: true, Run: func(ctx context.Context) error {
+		follow := func(ctx context.Context) error {
 			p.mutex.RLock()
 			plugin.follow(delegate.Host{Builtin: p.builtin, ClientCAs: p.clientCAs})
 			p.mutex.RUnlock()
 			return plugin.awaitRoutes(ctx)
-		}})
+		}
+		hook := tasks.Hook{Name: "sync-" + name + "-routes", GatesReadiness: true, Run: follow}
+		declared.Hooks = append(declared.Hooks, hook)
 	}
 	return declared
 }
@@ -98,7 +103,8 @@ func (p *Plugins) Handler(name string, next http.Handler) http.Handler {
 		p.mutex.RLock()
 		plugin := p.inUse[name]
 		p.mutex.RUnlock()
-		if version, ok := versionOf(r.URL.Path); ok && plugin != nil && plugin.owns(version) && !p.staysHome(r, version) {
+		version, ok := versionOf(r.URL.Path)
+		if ok && plugin != nil && plugin.owns(version) && !p.staysHome(r, version) {
 			plugin.ServeHTTP(w, r)
 			return
 		}

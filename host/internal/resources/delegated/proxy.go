@@ -45,7 +45,9 @@ func (p *Plugins) staysHome(r *http.Request, version schema.GroupVersion) bool {
 func (p *remote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	ctx := r.Context()
 	if who, found := request.UserFrom(ctx); found {
-		ctx = delegate.WithUser(ctx, delegate.User{Name: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: who.GetExtra()})
+		ctx = delegate.WithUser(ctx, delegate.User{
+			Name: who.GetName(), UID: who.GetUID(), Groups: who.GetGroups(), Extra: who.GetExtra(),
+		})
 	}
 	flowstage.Starting(ctx)() // A watch costs the host nothing, however long it waits for the plugin.
 	if strings.Count(strings.TrimSuffix(r.URL.Path, "/"), "/") == 3 {
@@ -59,7 +61,8 @@ func (p *remote) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// No Retry-After: the request may have been carried out, and client-go would repeat it.
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			p.logger.Debug("a delegated request has failed", "error", err)
-			respond.Error(w, r, apierrors.NewServiceUnavailable(fmt.Sprintf("the %s plugin, which serves this API, did not answer", p.name)))
+			respond.Error(w, r, apierrors.NewServiceUnavailable(fmt.Sprintf("the %s plugin, which serves this API, "+
+				"did not answer", p.name)))
 		},
 		ErrorLog: p.logger.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}

@@ -42,7 +42,10 @@ type remote struct {
 
 func newRemote(name string, options Options) *remote {
 	client, _ := hostside.DialDelegate(options.Plugin(name).Socket) // It refuses only an empty path.
-	return &remote{name: name, client: client, directory: options.Directory, logger: options.Logger.With("delegate", name), synced: make(chan struct{})}
+	return &remote{
+		name: name, client: client, directory: options.Directory, logger: options.Logger.With("delegate", name),
+		synced: make(chan struct{}),
+	}
 }
 
 // follow does nothing if the routes are being followed already.

@@ -16,16 +16,20 @@ import (
 
 // fixedGates steer machinery that Bulkhead has in one form only, or not at all.
 var fixedGates = []featuregate.Feature{
-	"APIServerIdentity", "APIServerWebhookAuthenticationToken", "APIServingWithRoutine", "AllowUnsafeMalformedObjectDeletion",
-	"CBORServingAndStorage", "ClearingNominatedNodeNameAfterBinding", "ClientsAllowCBOR", "ClientsPreferCBOR", "ComponentFlagz",
-	"ComponentStatusz", "ConcurrentWatchObjectDecode", "ConsistentListFromCacheSkipTimeoutFallback", "ConstrainedImpersonation",
-	"CoordinatedLeaderElection", "DetectCacheInconsistency", "EtcdRangeStream", "ListFromCacheSnapshot", "RemoteRequestHeaderUID",
+	"APIServerIdentity", "APIServerWebhookAuthenticationToken", "APIServingWithRoutine",
+	"AllowUnsafeMalformedObjectDeletion", "CBORServingAndStorage", "ClearingNominatedNodeNameAfterBinding",
+	"ClientsAllowCBOR", "ClientsPreferCBOR", "ComponentFlagz", "ComponentStatusz", "ConcurrentWatchObjectDecode",
+	"ConsistentListFromCacheSkipTimeoutFallback", "ConstrainedImpersonation", "CoordinatedLeaderElection",
+	"DetectCacheInconsistency", "EtcdRangeStream", "ListFromCacheSnapshot", "RemoteRequestHeaderUID",
 	"ShardedListAndWatch", "SizeBasedListCostEstimate", "StorageVersionAPI", "StorageVersionHash",
-	"TokenRequestServiceAccountUIDValidation", "UnauthenticatedHTTP2DOSMitigation", "UnknownVersionInteroperabilityProxy", "WatchList",
+	"TokenRequestServiceAccountUIDValidation", "UnauthenticatedHTTP2DOSMitigation",
+	"UnknownVersionInteroperabilityProxy", "WatchList",
 }
 
 // protectiveGates are the fixed ones that someone turns off in order to take a power away from clients.
-var protectiveGates = []string{"AllowUnsafeMalformedObjectDeletion", "ConstrainedImpersonation", "RemoteRequestHeaderUID"}
+var protectiveGates = []string{
+	"AllowUnsafeMalformedObjectDeletion", "ConstrainedImpersonation", "RemoteRequestHeaderUID",
+}
 
 // setFeatureGates must run before anything reads a gate.
 func setFeatureGates(gates map[string]bool, logger hclog.Logger) error {
@@ -48,7 +52,8 @@ func setFeatureGates(gates map[string]bool, logger hclog.Logger) error {
 		logger.Warn("a feature gate has no effect on the server itself", "gate", name, "stays", fixed)
 	}
 	// The host's own clients would otherwise speak an encoding that it does not serve.
-	effective["ClientsAllowCBOR"], effective["ClientsPreferCBOR"], effective["CBORServingAndStorage"] = false, false, false
+	effective["ClientsAllowCBOR"], effective["ClientsPreferCBOR"] = false, false
+	effective["CBORServingAndStorage"] = false
 	return feature.DefaultMutableFeatureGate.SetFromMap(effective)
 }
 

@@ -32,14 +32,17 @@ type Options struct {
 func (o Options) Check() error {
 	for _, name := range o.AddressTypes {
 		switch corev1.NodeAddressType(name) {
-		case corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeInternalIP, corev1.NodeExternalDNS, corev1.NodeExternalIP:
+		case corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeInternalIP,
+			corev1.NodeExternalDNS, corev1.NodeExternalIP:
 		default:
-			return fmt.Errorf("kubelet.addressTypes: unknown type %q; the known ones are: Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP", name)
+			return fmt.Errorf("kubelet.addressTypes: unknown type %q; the known ones are: "+
+				"Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP", name)
 		}
 	}
 	if o.ClientCertFile != "" {
 		if _, err := tls.LoadX509KeyPair(o.ClientCertFile, o.ClientKeyFile); err != nil {
-			return fmt.Errorf("kubelet.clientCertFile %s and kubelet.clientKeyFile %s: %w", o.ClientCertFile, o.ClientKeyFile, err)
+			return fmt.Errorf("kubelet.clientCertFile %s and kubelet.clientKeyFile %s: %w",
+				o.ClientCertFile, o.ClientKeyFile, err)
 		}
 	}
 	if o.CAFile != "" {
@@ -64,7 +67,9 @@ func New(nodes client.NodeGetter, options Options) *Kubelets {
 	return &Kubelets{nodes: nodes, config: client.KubeletClientConfig{
 		Port:                  defaultPort,
 		PreferredAddressTypes: options.AddressTypes,
-		TLSClientConfig:       client.KubeletTLSConfig{CertFile: options.ClientCertFile, KeyFile: options.ClientKeyFile, CAFile: options.CAFile},
+		TLSClientConfig: client.KubeletTLSConfig{
+			CertFile: options.ClientCertFile, KeyFile: options.ClientKeyFile, CAFile: options.CAFile,
+		},
 	}}
 }
 

@@ -37,7 +37,9 @@ func subsets(ips []string, port int32) []corev1.EndpointSubset {
 	if len(ips) == 0 {
 		return nil
 	}
-	subset := corev1.EndpointSubset{Ports: []corev1.EndpointPort{{Name: portName, Port: port, Protocol: corev1.ProtocolTCP}}}
+	subset := corev1.EndpointSubset{
+		Ports: []corev1.EndpointPort{{Name: portName, Port: port, Protocol: corev1.ProtocolTCP}},
+	}
 	for _, ip := range ips {
 		subset.Addresses = append(subset.Addresses, corev1.EndpointAddress{IP: ip})
 	}
@@ -94,7 +96,9 @@ func (k *Keeper) publishSlice(ctx context.Context, ipv6 bool) error {
 	want := have.DeepCopy()
 	want.Endpoints, want.Ports = nil, nil
 	for _, ip := range ips {
-		want.Endpoints = append(want.Endpoints, discoveryv1.Endpoint{Addresses: []string{ip}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}})
+		want.Endpoints = append(want.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{ip}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+		})
 	}
 	if len(ips) > 0 {
 		want.Ports = []discoveryv1.EndpointPort{{Name: new(portName), Port: &port, Protocol: new(corev1.ProtocolTCP)}}

@@ -71,22 +71,27 @@ func (k *Keeper) AddTasks(declared tasks.Set, namespacesHook string) tasks.Set {
 	add := func(hook, loop string, after []string, keep keepFunc) {
 		pass := k.pass(keep)
 		// The hook tries once and leaves the rest to the loop: a dead webhook must not keep the server unready.
-		declared.Hooks = append(declared.Hooks, tasks.Hook{Name: hook, GatesReadiness: true, After: after, Run: func(ctx context.Context) error {
+		once := func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			if err := pass(ctx); err != nil {
 				k.options.Logger.Debug("left to its loop", "hook", hook, "error", err)
 			}
 			return nil
-		}})
-		declared.Loops = append(declared.Loops, tasks.Loop{Name: loop, Interval: interval, After: []string{hook}, Run: pass})
+		}
+		declared.Hooks = append(declared.Hooks, tasks.Hook{Name: hook, GatesReadiness: true, After: after, Run: once})
+		declared.Loops = append(declared.Loops, tasks.Loop{
+			Name: loop, Interval: interval, After: []string{hook}, Run: pass,
+		})
 	}
 	add("bootstrap-controller", "kubernetes-service", []string{namespacesHook}, k.keepService)
 	add("start-kubernetes-service-cidr-controller", "kubernetes-service-cidr", nil, k.keepCIDR)
 	if k.options.NoEndpoints {
 		return declared
 	}
-	declared.Loops = append(declared.Loops, tasks.Loop{Name: "kubernetes-endpoints", Interval: interval, After: []string{namespacesHook}, Run: k.pass(k.keepEndpoints)})
+	declared.Loops = append(declared.Loops, tasks.Loop{
+		Name: "kubernetes-endpoints", Interval: interval, After: []string{namespacesHook}, Run: k.pass(k.keepEndpoints),
+	})
 	return declared
 }
 

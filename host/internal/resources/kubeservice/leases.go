@@ -52,7 +52,8 @@ func (k *Keeper) renew(ctx context.Context, ip netip.Addr) error {
 	if k.withdrawn || !ip.IsValid() {
 		return nil
 	}
-	lease := &corev1.Endpoints{Subsets: subsets([]string{ip.String()}, int32(k.options.Listener.Port()))} //nolint:staticcheck // kube-apiserver's format
+	//nolint:staticcheck // kube-apiserver's format
+	lease := &corev1.Endpoints{Subsets: subsets([]string{ip.String()}, int32(k.options.Listener.Port()))}
 	lease.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Endpoints"))
 	value, err := runtime.Encode(leaseCodec, lease)
 	if err != nil {
@@ -85,7 +86,8 @@ func (k *Keeper) overwrite(ctx context.Context, write storage.Write) error {
 // live returns the addresses of one family that have leases, in order, and the port of the last that names one.
 func (k *Keeper) live(ctx context.Context, ipv6 bool) (ips []string, port int32, err error) {
 	port = int32(k.options.Listener.Port())
-	err = k.options.Storage.Range(ctx, storage.RangeRequest{Span: storage.Prefix(k.leasePrefix())}, func(page storage.Page) error {
+	leases := storage.RangeRequest{Span: storage.Prefix(k.leasePrefix())}
+	err = k.options.Storage.Range(ctx, leases, func(page storage.Page) error {
 		for _, item := range page.Items {
 			ip, err := netip.ParseAddr(strings.TrimPrefix(item.Key, k.leasePrefix()))
 			if err != nil || ip.Is6() != ipv6 {
@@ -93,7 +95,8 @@ func (k *Keeper) live(ctx context.Context, ipv6 bool) (ips []string, port int32,
 			}
 			ips = append(ips, ip.String())
 			var lease corev1.Endpoints //nolint:staticcheck // kube-apiserver's format
-			if runtime.DecodeInto(leaseCodec, item.Value, &lease) == nil && len(lease.Subsets) > 0 && len(lease.Subsets[0].Ports) > 0 {
+			if runtime.DecodeInto(leaseCodec, item.Value, &lease) == nil && len(lease.Subsets) > 0 &&
+				len(lease.Subsets[0].Ports) > 0 {
 				port = lease.Subsets[0].Ports[0].Port
 			}
 		}

@@ -19,12 +19,17 @@ func (k *Keeper) keepService(ctx context.Context, cidrs []netip.Prefix, enforce 
 	services := k.options.Client.CoreV1().Services(metav1.NamespaceDefault)
 	first := cidrs[0].Addr().Next()
 	want := &corev1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"},
+		},
 		Spec: corev1.ServiceSpec{
 			Type:           corev1.ServiceTypeClusterIP,
 			ClusterIP:      first.String(),
 			IPFamilyPolicy: new(corev1.IPFamilyPolicySingleStack),
-			Ports:          []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(int32(k.options.Listener.Port()))}},
+			Ports: []corev1.ServicePort{{
+				Name: portName, Protocol: corev1.ProtocolTCP, Port: 443,
+				TargetPort: intstr.FromInt32(int32(k.options.Listener.Port())),
+			}},
 		},
 	}
 	have, err := services.Get(ctx, name, metav1.GetOptions{})
@@ -78,11 +83,13 @@ func (k *Keeper) keepCIDR(ctx context.Context, cidrs []netip.Prefix, enforce boo
 	if err != nil {
 		return err
 	}
-	if ready := meta.FindStatusCondition(have.Status.Conditions, networkingv1.ServiceCIDRConditionReady); ready != nil && ready.Status != metav1.ConditionUnknown {
+	ready := meta.FindStatusCondition(have.Status.Conditions, networkingv1.ServiceCIDRConditionReady)
+	if ready != nil && ready.Status != metav1.ConditionUnknown {
 		return nil
 	}
 	meta.SetStatusCondition(&have.Status.Conditions, metav1.Condition{
-		Type: networkingv1.ServiceCIDRConditionReady, Status: metav1.ConditionTrue, Message: "Kubernetes default Service CIDR is ready",
+		Type: networkingv1.ServiceCIDRConditionReady, Status: metav1.ConditionTrue,
+		Message: "Kubernetes default Service CIDR is ready",
 	})
 	_, err = objects.UpdateStatus(ctx, have, metav1.UpdateOptions{})
 	return err

@@ -92,7 +92,9 @@ func (o Options) checks(report string) []Check {
 		checks = append(checks, Check{"informer-sync", o.Informers})
 	}
 	for _, hook := range o.Tasks.Status().Hooks {
-		checks = append(checks, Check{"poststarthook/" + hook.Name, func(context.Context) error { return checkHook(hook) }})
+		checks = append(checks, Check{
+			"poststarthook/" + hook.Name, func(context.Context) error { return checkHook(hook) },
+		})
 	}
 	if report == "readyz" {
 		checks = append(checks, o.Readiness...)
@@ -153,7 +155,8 @@ func (o Options) serveReport(w http.ResponseWriter, r *http.Request, report stri
 		for i, name := range excluded {
 			excluded[i] = strconv.Quote(name)
 		}
-		fmt.Fprintf(&lines, "warn: some health checks cannot be excluded: no matches for %s\n", strings.Join(excluded, ","))
+		fmt.Fprintf(&lines, "warn: some health checks cannot be excluded: no matches for %s\n",
+			strings.Join(excluded, ","))
 	}
 	if report == "readyz" && o.Degraded != nil {
 		for _, name := range o.Degraded() {

@@ -94,7 +94,8 @@ func (s *served) label(r *http.Request, info *request.RequestInfo) (labels, bool
 		return labels{verb: verbLabel(r, info), subresource: subresource}, counted
 	}
 	resource := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
-	if s.catalog.Find(resource, info.Subresource) == nil && (resource.Version == "" || !s.isCustom(resource, info.Subresource)) {
+	if s.catalog.Find(resource, info.Subresource) == nil &&
+		(resource.Version == "" || !s.isCustom(resource, info.Subresource)) {
 		return labels{}, false
 	}
 	scope := "cluster"

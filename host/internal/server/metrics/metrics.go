@@ -21,7 +21,9 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 )
 
-var latencyBuckets = []float64{0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60}
+var latencyBuckets = []float64{
+	0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60,
+}
 
 // Options holds what the metrics report about the build.
 type Options struct {
@@ -130,7 +132,9 @@ type attempts struct {
 
 func newAttempts(factory promauto.Factory, what, counterName string) attempts {
 	return attempts{
-		count: factory.NewCounterVec(prometheus.CounterOpts{Name: counterName, Help: "Attempts at " + what + ", by result."}, []string{"result"}),
+		count: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: counterName, Help: "Attempts at " + what + ", by result.",
+		}, []string{"result"}),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    what + "_duration_seconds",
 			Help:    "Time taken by " + what + ", by result.",

@@ -36,13 +36,16 @@ func newRequestMetrics(factory promauto.Factory) requestMetrics {
 	}
 	return requestMetrics{
 		total: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "apiserver_request_total", Help: "Requests that were served, by what they asked for and the status code.",
+			Name: "apiserver_request_total",
+			Help: "Requests that were served, by what they asked for and the status code.",
 		}, labels("dry_run", "code")),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "apiserver_request_duration_seconds", Help: "Time from a request's arrival to the end of its response.", Buckets: latencyBuckets,
+			Name: "apiserver_request_duration_seconds",
+			Help: "Time from a request's arrival to the end of its response.", Buckets: latencyBuckets,
 		}, labels("dry_run")),
 		sizes: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "apiserver_response_sizes", Help: "Bytes sent in answer to a read.", Buckets: prometheus.ExponentialBuckets(1000, 10, 7),
+			Name: "apiserver_response_sizes", Help: "Bytes sent in answer to a read.",
+			Buckets: prometheus.ExponentialBuckets(1000, 10, 7),
 		}, labels()),
 		longRunning: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "apiserver_longrunning_requests", Help: "Watches and other streams that are open now.",
@@ -75,7 +78,8 @@ func (m *Metrics) Instrument(next http.Handler) http.Handler {
 			mark.add(1, now)
 			defer func() { mark.add(-1, time.Now()) }()
 		} else if known {
-			open := m.requests.longRunning.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component)
+			open := m.requests.longRunning.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource,
+				l.scope, l.component)
 			open.Inc()
 			defer open.Dec()
 		}
@@ -101,10 +105,13 @@ func (m *Metrics) Instrument(next http.Handler) http.Handler {
 }
 
 func (m *requestMetrics) observe(l labels, dryRun string, response *countingWriter, took time.Duration) {
-	m.total.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component, dryRun, strconv.Itoa(response.code)).Inc()
-	m.duration.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component, dryRun).Observe(took.Seconds())
+	m.total.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component, dryRun,
+		strconv.Itoa(response.code)).Inc()
+	m.duration.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component, dryRun).
+		Observe(took.Seconds())
 	if l.verb == "GET" || l.verb == "LIST" || l.verb == "WATCH" {
-		m.sizes.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component).Observe(float64(response.bytes))
+		m.sizes.WithLabelValues(l.verb, l.group, l.version, l.resource, l.subresource, l.scope, l.component).
+			Observe(float64(response.bytes))
 	}
 }
 

@@ -18,10 +18,15 @@ type storageMetrics struct {
 func newStorageMetrics(factory promauto.Factory) storageMetrics {
 	labels := []string{"operation", "group", "resource"}
 	return storageMetrics{
-		total:  factory.NewCounterVec(prometheus.CounterOpts{Name: "etcd_requests_total", Help: "Calls to the storage plugin, whatever its backend."}, labels),
-		failed: factory.NewCounterVec(prometheus.CounterOpts{Name: "etcd_request_errors_total", Help: "Calls to the storage plugin that failed."}, labels),
+		total: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "etcd_requests_total", Help: "Calls to the storage plugin, whatever its backend.",
+		}, labels),
+		failed: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "etcd_request_errors_total", Help: "Calls to the storage plugin that failed.",
+		}, labels),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "etcd_request_duration_seconds", Help: "Time taken by calls to the storage plugin.", Buckets: latencyBuckets,
+			Name: "etcd_request_duration_seconds", Help: "Time taken by calls to the storage plugin.",
+			Buckets: latencyBuckets,
 		}, labels),
 	}
 }

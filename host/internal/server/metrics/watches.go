@@ -7,8 +7,9 @@ import (
 )
 
 func newWatchEvents(factory promauto.Factory) *prometheus.CounterVec {
-	return factory.NewCounterVec(prometheus.CounterOpts{Name: "apiserver_watch_events_total", Help: "Events sent to watchers."},
-		[]string{"group", "version", "resource"})
+	return factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "apiserver_watch_events_total", Help: "Events sent to watchers.",
+	}, []string{"group", "version", "resource"})
 }
 
 // WatchEvents returns the function that counts one event sent to a watcher of resource.

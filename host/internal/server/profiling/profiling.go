@@ -29,7 +29,10 @@ type Plugins interface {
 // defaultSeconds lists the profiles that are recorded over time, with net/http/pprof's defaults.
 var defaultSeconds = map[string]string{"profile": "30", "trace": "1"}
 
-var httpCodes = map[codes.Code]int{codes.NotFound: http.StatusNotFound, codes.InvalidArgument: http.StatusBadRequest, codes.Aborted: http.StatusConflict}
+var httpCodes = map[codes.Code]int{
+	codes.NotFound: http.StatusNotFound, codes.InvalidArgument: http.StatusBadRequest,
+	codes.Aborted: http.StatusConflict,
+}
 
 // Route leaves out pprof's cmdline page, since --set can hold a password.
 func Route(router *mux.Router, plugins Plugins) {
@@ -37,7 +40,9 @@ func Route(router *mux.Router, plugins Plugins) {
 	router.Path(Root + "profile").HandlerFunc(pprof.Profile)
 	router.Path(Root + "symbol").HandlerFunc(pprof.Symbol)
 	router.Path(Root + "trace").HandlerFunc(pprof.Trace)
-	router.Path(Root + "plugins/{plugin}/{profile}").HandlerFunc(func(w http.ResponseWriter, r *http.Request) { servePlugin(w, r, plugins) })
+	router.Path(Root + "plugins/{plugin}/{profile}").HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		servePlugin(w, r, plugins)
+	})
 	router.PathPrefix(Root).HandlerFunc(pprof.Index)
 }
 
@@ -64,7 +69,8 @@ func servePlugin(w http.ResponseWriter, r *http.Request, plugins Plugins) {
 
 func parse(name string, query url.Values) (*bulkheadv1.ProfileRequest, error) {
 	if query.Has("seconds") && defaultSeconds[name] == "" {
-		return nil, status.Error(codes.InvalidArgument, "for a plugin, only profile and trace take seconds; take two profiles, and compare them with -diff_base")
+		return nil, status.Error(codes.InvalidArgument,
+			"for a plugin, only profile and trace take seconds; take two profiles, and compare them with -diff_base")
 	}
 	numbers := map[string]uint64{}
 	for key, otherwise := range map[string]string{"seconds": defaultSeconds[name], "debug": "", "gc": ""} {
@@ -74,7 +80,8 @@ func parse(name string, query url.Values) (*bulkheadv1.ProfileRequest, error) {
 		}
 	}
 	return &bulkheadv1.ProfileRequest{
-		Name: name, DurationNanos: int64(numbers["seconds"]) * int64(time.Second), Debug: int32(numbers["debug"]), Collect: numbers["gc"] > 0,
+		Name: name, DurationNanos: int64(numbers["seconds"]) * int64(time.Second), Debug: int32(numbers["debug"]),
+		Collect: numbers["gc"] > 0,
 	}, nil
 }
 

@@ -61,7 +61,8 @@ func (g *Gate) Before(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been installed, please try again")
+		early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been " +
+			"installed, please try again")
 		early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
 		respond.Error(w, r, early)
 	})
@@ -93,12 +94,14 @@ func (g *Gate) ExemptFromFlowControl(r *http.Request) bool {
 // standInForRBAC grants, until the gate opens, the health paths that RBAC's default policy grants
 // to everyone. RBAC can't before that policy is stored and cached. An explicit denial stands.
 func (g *Gate) standInForRBAC(configured authorizer.UnconditionalAuthorizer) authorizer.UnconditionalAuthorizer {
-	return authorizer.AuthorizerFunc(func(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
+	authorize := func(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
 		starting := !g.IsOpen()
 		decision, reason, err := configured.Authorize(ctx, asked)
-		if starting && decision == authorizer.DecisionNoOpinion && asked.GetVerb() == "get" && slices.Contains(healthPaths, asked.GetPath()) {
+		isHealth := asked.GetVerb() == "get" && slices.Contains(healthPaths, asked.GetPath())
+		if starting && decision == authorizer.DecisionNoOpinion && isHealth {
 			return authorizer.DecisionAllow, "", nil
 		}
 		return decision, reason, err
-	})
+	}
+	return authorizer.AuthorizerFunc(authorize)
 }

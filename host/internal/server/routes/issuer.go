@@ -3,10 +3,8 @@ package routes
 import (
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/gorilla/mux"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
@@ -29,19 +27,9 @@ func (rt router) routeIssuer(router *mux.Router, issuer *accounts.Issuer) []stri
 	return paths
 }
 
-func issuerDocument(document accounts.Document) http.Handler {
-	family, subtype, _ := strings.Cut(document.ContentType, "/")
-	offered := []runtime.SerializerInfo{{MediaType: document.ContentType, MediaTypeType: family, MediaTypeSubType: subtype}}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodGet {
-			respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
-			return
-		}
-		if _, err := respond.Negotiate(r, offered, nil); err != nil {
-			respond.Error(w, r, routingError(http.StatusNotAcceptable, "406: Not Acceptable\n\nAvailable representations: "+document.ContentType))
-			return
-		}
-		w.Header().Set("Cache-Control", fmt.Sprintf("public, max-age=%d", document.MaxAge))
-		respond.Bytes(w, r, http.StatusOK, document.ContentType, document.Body)
+func issuerDocument(served accounts.Document) http.Handler {
+	return document(served.ContentType, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", fmt.Sprintf("public, max-age=%d", served.MaxAge))
+		respond.Bytes(w, r, http.StatusOK, served.ContentType, served.Body)
 	})
 }

@@ -19,8 +19,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
-var onlyJSON = []runtime.SerializerInfo{{MediaType: runtime.ContentTypeJSON, MediaTypeType: "application", MediaTypeSubType: "json"}}
-
 func writeJSON[Body any](w http.ResponseWriter, r *http.Request, body Body) {
 	encoded, err := json.MarshalIndent(body, "", "  ")
 	if err != nil {
@@ -35,17 +33,27 @@ func routingError(code int, message string) error {
 	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
 }
 
-// jsonDocument answers GET with what body returns.
-func jsonDocument[Body any](body func(context.Context) Body) http.Handler {
+// document lets a GET that accepts the content type through to serve.
+func document(contentType string, serve http.HandlerFunc) http.Handler {
+	family, subtype, _ := strings.Cut(contentType, "/")
+	offered := []runtime.SerializerInfo{{MediaType: contentType, MediaTypeType: family, MediaTypeSubType: subtype}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
 			respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
 			return
 		}
-		if _, err := respond.Negotiate(r, onlyJSON, nil); err != nil {
-			respond.Error(w, r, routingError(http.StatusNotAcceptable, "406: Not Acceptable\n\nAvailable representations: application/json"))
+		if _, err := respond.Negotiate(r, offered, nil); err != nil {
+			message := "406: Not Acceptable\n\nAvailable representations: " + contentType
+			respond.Error(w, r, routingError(http.StatusNotAcceptable, message))
 			return
 		}
+		serve(w, r)
+	})
+}
+
+// jsonDocument answers GET with what body returns.
+func jsonDocument[Body any](body func(context.Context) Body) http.Handler {
+	return document(runtime.ContentTypeJSON, func(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, r, body(r.Context()))
 	})
 }

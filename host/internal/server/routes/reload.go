@@ -126,7 +126,8 @@ func (l *Reloads) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	decoder := json.NewDecoder(io.LimitReader(r.Body, maxReloadRequestBytes))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&request); err != nil && !errors.Is(err, io.EOF) {
-		respond.Error(w, r, apierrors.NewBadRequest("a reload reads the server's own settings, and needs no body: "+err.Error()))
+		respond.Error(w, r,
+			apierrors.NewBadRequest("a reload reads the server's own settings, and needs no body: "+err.Error()))
 		return
 	}
 	var reloaded *Reloaded
@@ -139,7 +140,8 @@ func (l *Reloads) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		respond.Error(w, r, apierrors.NewServiceUnavailable(err.Error()))
 	case err != nil:
 		respond.Error(w, r, &apierrors.StatusError{ErrStatus: metav1.Status{
-			Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: err.Error(),
+			Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
+			Message: err.Error(),
 		}})
 	default:
 		writeJSON(w, r, reloaded)

@@ -13,7 +13,8 @@ type Document struct {
 // Documents returns the OpenID configuration and the key set of a server at address. It fails if
 // the first issuer is not an https URL, which OpenID Connect requires and tokens do not.
 func (i *Issuer) Documents(address string) ([]Document, error) {
-	provider, err := serviceaccount.NewOpenIDMetadataProvider(i.settings.Issuers[0], i.settings.JWKSURI, address, i.keys)
+	issuer := i.settings.Issuers[0]
+	provider, err := serviceaccount.NewOpenIDMetadataProvider(issuer, i.settings.JWKSURI, address, i.keys)
 	if err != nil {
 		return nil, err
 	}

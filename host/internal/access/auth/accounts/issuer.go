@@ -94,17 +94,20 @@ type Subject struct {
 func (i *Issuer) Issue(ctx context.Context, subject Subject, spec *authentication.TokenRequestSpec) (string, error) {
 	limit := int64(i.settings.MaxExpiration / time.Second)
 	if limit > 0 && spec.ExpirationSeconds > limit {
-		warning.AddWarning(ctx, "", fmt.Sprintf("requested expiration of %d seconds shortened to %d seconds", spec.ExpirationSeconds, limit))
+		warning.AddWarning(ctx, "", fmt.Sprintf("requested expiration of %d seconds shortened to %d seconds",
+			spec.ExpirationSeconds, limit))
 		spec.ExpirationSeconds = limit
 	}
 	lifetime, staleAfter := spec.ExpirationSeconds, int64(0)
 	// This odd lifetime marks the token that admission mounts in every Pod. Not all programs read
 	// that file again, so the token outlives its stated expiry, and its late use is audited.
 	mounted := subject.Pod != nil && lifetime == serviceaccount.WarnOnlyBoundTokenExpirationSeconds
-	if mounted && i.settings.ExtendExpiration && len(authenticator.Audiences(spec.Audiences).Intersect(i.Audiences())) == len(spec.Audiences) {
+	if mounted && i.settings.ExtendExpiration &&
+		len(authenticator.Audiences(spec.Audiences).Intersect(i.Audiences())) == len(spec.Audiences) {
 		lifetime, staleAfter = serviceaccount.ExpirationExtensionSeconds, lifetime
 	}
-	public, private, err := serviceaccount.Claims(*subject.Account, subject.Pod, subject.Secret, subject.Node, nil, nil, lifetime, staleAfter, spec.Audiences, nil)
+	public, private, err := serviceaccount.Claims(*subject.Account, subject.Pod, subject.Secret, subject.Node, nil, nil,
+		lifetime, staleAfter, spec.Audiences, nil)
 	if err != nil {
 		return "", err
 	}
@@ -113,7 +116,8 @@ func (i *Issuer) Issue(ctx context.Context, subject Subject, spec *authenticatio
 		return "", fmt.Errorf("signing a token: %w", err)
 	}
 	if public.ID != "" {
-		audit.AddAuditAnnotation(ctx, accountnames.IssuedCredentialIDAuditAnnotationKey, tokenjwt.CredentialIDForJTI(public.ID))
+		audit.AddAuditAnnotation(ctx, accountnames.IssuedCredentialIDAuditAnnotationKey,
+			tokenjwt.CredentialIDForJTI(public.ID))
 	}
 	return token, nil
 }

@@ -27,7 +27,8 @@ func (i *Issuer) Authenticator(objects *Objects) (authenticator.Token, error) {
 	}
 	return withOutages(union.New(
 		serviceaccount.JWTTokenAuthenticator([]string{serviceaccount.LegacyIssuer}, i.keys, i.Audiences(), legacy),
-		serviceaccount.JWTTokenAuthenticator(i.settings.Issuers, i.keys, i.Audiences(), serviceaccount.NewValidator(objects)),
+		serviceaccount.JWTTokenAuthenticator(i.settings.Issuers, i.keys, i.Audiences(),
+			serviceaccount.NewValidator(objects)),
 	)), nil
 }
 
@@ -59,14 +60,19 @@ type Objects struct {
 // NewObjects must be called before the factory is started.
 func NewObjects(client corev1client.CoreV1Interface, factory informers.SharedInformerFactory) *Objects {
 	kinds := factory.Core().V1()
-	return &Objects{client: client, accounts: kinds.ServiceAccounts().Lister(), pods: kinds.Pods().Lister(), nodes: kinds.Nodes().Lister()}
+	return &Objects{
+		client: client, accounts: kinds.ServiceAccounts().Lister(), pods: kinds.Pods().Lister(),
+		nodes: kinds.Nodes().Lister(),
+	}
 }
 
 type liveGetter[T any] interface {
 	Get(ctx context.Context, name string, options metav1.GetOptions) (*T, error)
 }
 
-func cachedOrLive[T any](ctx context.Context, name string, cached func(string) (*T, error), live liveGetter[T]) (*T, error) {
+func cachedOrLive[T any](
+	ctx context.Context, name string, cached func(string) (*T, error), live liveGetter[T],
+) (*T, error) {
 	if object, err := cached(name); err == nil {
 		return object, nil
 	}
@@ -104,11 +110,15 @@ func (o *Objects) GetSecret(ctx context.Context, namespace, name string) (*corev
 var errWebhookBound = errors.New("tokens bound to a webhook configuration are not supported")
 
 // GetValidatingWebhookConfiguration implements serviceaccount.ServiceAccountTokenGetter.
-func (*Objects) GetValidatingWebhookConfiguration(context.Context, string) (*admissionv1.ValidatingWebhookConfiguration, error) {
+func (*Objects) GetValidatingWebhookConfiguration(
+	context.Context, string,
+) (*admissionv1.ValidatingWebhookConfiguration, error) {
 	return nil, errWebhookBound
 }
 
 // GetMutatingWebhookConfiguration implements serviceaccount.ServiceAccountTokenGetter.
-func (*Objects) GetMutatingWebhookConfiguration(context.Context, string) (*admissionv1.MutatingWebhookConfiguration, error) {
+func (*Objects) GetMutatingWebhookConfiguration(
+	context.Context, string,
+) (*admissionv1.MutatingWebhookConfiguration, error) {
 	return nil, errWebhookBound
 }

@@ -75,7 +75,8 @@ func (a *Addresses) provide(ctx context.Context, service, old *core.Service, dry
 		return allocator.Grant{}, nil
 	case !a.options.Plugin.Enabled():
 		return allocator.Grant{}, apierrors.NewServiceUnavailable(fmt.Sprintf(
-			"Service %q needs %s, and the allocator plugin is not enabled; headless and ExternalName Services work without it", service.Name, needs[0].purpose))
+			"Service %q needs %s, and the allocator plugin is not enabled; "+
+				"headless and ExternalName Services work without it", service.Name, needs[0].purpose))
 	case dryRun:
 		return allocator.Grant{}, a.rehearse(ctx, n, service, needs)
 	}
@@ -131,6 +132,7 @@ func (a *Addresses) release(ctx context.Context, epoch int64, values []allocator
 	ctx, unbind := a.options.Plugin.Bind(ctx)
 	defer unbind()
 	if err := a.options.Allocator.Release(ctx, epoch, values); err != nil {
-		a.options.Logger.Warn("could not give back a Service's addresses; repair will collect them", "values", values, "error", err)
+		a.options.Logger.Warn("could not give back a Service's addresses; repair will collect them",
+			"values", values, "error", err)
 	}
 }

@@ -31,7 +31,9 @@ func (a *Addresses) rehearse(ctx context.Context, n *network, service *core.Serv
 			if cidr := n.cidrs[i]; text == "" {
 				text = cidr.Addr().String()
 			} else if !usable(cidr, text) {
-				return badAddress(service, text, fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s", text, cidr))
+				return badAddress(service, text,
+					fmt.Sprintf("the provided IP (%s) is not in the valid range. The range of valid IPs is %s",
+						text, cidr))
 			}
 		case text == "":
 			if highest == 0 {

@@ -54,7 +54,8 @@ func stillPrefersDualStack(spec, old *core.ServiceSpec) bool {
 	const prefer = core.IPFamilyPolicyPreferDualStack
 	return spec.IPFamilyPolicy != nil && *spec.IPFamilyPolicy == prefer &&
 		(old.IPFamilyPolicy == nil || *old.IPFamilyPolicy == prefer) &&
-		spec.Type == old.Type && slices.Equal(spec.ClusterIPs, old.ClusterIPs) && slices.Equal(spec.IPFamilies, old.IPFamilies)
+		spec.Type == old.Type && slices.Equal(spec.ClusterIPs, old.ClusterIPs) &&
+		slices.Equal(spec.IPFamilies, old.IPFamilies)
 }
 
 func defaultPolicy(spec *core.ServiceSpec, old *core.Service) core.IPFamilyPolicy {
@@ -129,7 +130,8 @@ func checkAvailable(spec *core.ServiceSpec, available []core.IPFamily) field.Err
 	}
 	for i, family := range spec.IPFamilies {
 		if !slices.Contains(available, family) {
-			problems = append(problems, field.Invalid(field.NewPath("spec", "ipFamilies").Index(i), family, "not configured on this cluster"))
+			problems = append(problems, field.Invalid(field.NewPath("spec", "ipFamilies").Index(i), family,
+				"not configured on this cluster"))
 		}
 	}
 	return problems

@@ -52,7 +52,8 @@ func (a *Addresses) learn(ctx context.Context) (*network, error) {
 		} else {
 			var cidr netip.Prefix
 			cidr, err = netip.ParsePrefix(r.Extent)
-			learnt.families, learnt.cidrs = append(learnt.families, familyOf(cidr.Addr().String())), append(learnt.cidrs, cidr)
+			learnt.families = append(learnt.families, familyOf(cidr.Addr().String()))
+			learnt.cidrs = append(learnt.cidrs, cidr)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("its %s range: %w", r.Name, err)
@@ -68,7 +69,8 @@ func (a *Addresses) learn(ctx context.Context) (*network, error) {
 // PrimaryFamily is the cluster's first IP family, as last learned.
 func (a *Addresses) PrimaryFamily() core.IPFamily { return a.known.Load().families[0] }
 
-// CIDRs returns the ranges of cluster IPs, the primary first. It fails with pluginhost.ErrDisabled if there is no allocator.
+// CIDRs returns the ranges of cluster IPs, the primary first.
+// It fails with pluginhost.ErrDisabled if there is no allocator.
 func (a *Addresses) CIDRs(ctx context.Context) ([]netip.Prefix, error) {
 	n, err := a.current(ctx)
 	switch {

@@ -21,7 +21,8 @@ func (n *network) explain(err error, service *core.Service, needs []need) error 
 	refused, taken := needs[refusal.Index], errors.Is(err, allocator.ErrTaken)
 	if refused.Text == "" {
 		what := map[purpose]string{
-			forClusterIP: fmt.Sprintf("serviceIP for Service %q", service.Name), forNodePort: "nodePort", forHealthCheck: "HealthCheck NodePort 0",
+			forClusterIP: fmt.Sprintf("serviceIP for Service %q", service.Name), forNodePort: "nodePort",
+			forHealthCheck: "HealthCheck NodePort 0",
 		}[refused.purpose]
 		return apierrors.NewInternalError(fmt.Errorf("failed to allocate a %s: range is full", what))
 	}
@@ -37,10 +38,12 @@ func (n *network) explain(err error, service *core.Service, needs []need) error 
 		reason = "provided port is already allocated"
 	}
 	if refused.purpose == forHealthCheck {
-		return apierrors.NewInternalError(fmt.Errorf("failed to allocate requested HealthCheck NodePort %s: %s", refused.Text, reason))
+		return apierrors.NewInternalError(fmt.Errorf("failed to allocate requested HealthCheck NodePort %s: %s",
+			refused.Text, reason))
 	}
 	number, _ := strconv.Atoi(refused.Text) // It was made from a number.
-	return invalid(service, field.Invalid(field.NewPath("spec", "ports").Index(refused.places[0]).Child("nodePort"), number, reason))
+	return invalid(service, field.Invalid(field.NewPath("spec", "ports").Index(refused.places[0]).Child("nodePort"),
+		number, reason))
 }
 
 // checkRepeatedPorts comes before an update's validation, and gives a bare 500, as in kube-apiserver.
@@ -64,7 +67,8 @@ func checkRepeatedPorts(ports []core.ServicePort) error {
 func badAddress(service *core.Service, ip, reason string) error {
 	shown := make([]string, len(service.Spec.IPFamilies))
 	copy(shown, service.Spec.ClusterIPs)
-	return invalid(service, field.Invalid(field.NewPath("spec", "clusterIPs"), shown, fmt.Sprintf("failed to allocate IP %s: %s", ip, reason)))
+	return invalid(service, field.Invalid(field.NewPath("spec", "clusterIPs"), shown,
+		fmt.Sprintf("failed to allocate IP %s: %s", ip, reason)))
 }
 
 func invalid(service *core.Service, problem *field.Error) error {
