@@ -73,7 +73,7 @@ func TestARejectedReloadLeavesNoFileBehind(t *testing.T) {
 	keyFile := filepath.Join(t.TempDir(), "signing.key")
 	check(t, os.WriteFile(keyFile, key, 0o600))
 	r := startReloadable(t, "authentication: {serviceAccounts: {signingKeyFile: '"+keyFile+"'}}")
-	r.write("policy.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}")
+	r.write("policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata}]")
 	files := func() (names []string) {
 		for _, folder := range []string{r.dir, r.DataDir, r.DataDir + "/pki", r.DataDir + "/plugins"} {
 			entries, err := os.ReadDir(folder)
