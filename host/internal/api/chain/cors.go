@@ -23,8 +23,8 @@ func cors(patterns []string) Stage {
 				header.Set("Access-Control-Allow-Origin", origin)
 				header.Set("Access-Control-Allow-Credentials", "true")
 				header.Set("Access-Control-Allow-Methods", "POST, GET, OPTIONS, PUT, DELETE, PATCH")
-				header.Set("Access-Control-Allow-Headers", "Content-Type, Content-Length, Accept-Encoding, X-CSRF-Token, "+
-					"Authorization, X-Requested-With, If-Modified-Since")
+				header.Set("Access-Control-Allow-Headers", "Content-Type, Content-Length, Accept-Encoding, "+
+					"X-CSRF-Token, Authorization, X-Requested-With, If-Modified-Since")
 				header.Set("Access-Control-Expose-Headers", "Date")
 				if r.Method == http.MethodOptions {
 					w.WriteHeader(http.StatusNoContent)

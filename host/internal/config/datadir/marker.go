@@ -81,7 +81,8 @@ func Check(path string, backend Backend) error {
 	migrate := "bulkhead storage migrate --data-dir " + path + " --config OLD.yaml --to NEW.yaml"
 	if recorded.StaleAt(backend) > 0 {
 		return fmt.Errorf("%s, whose copy has been stale since a migration; "+
-			"serve the settings that were given as --to, or move the data back with '%s --replace-stale'", problem, migrate)
+			"serve the settings that were given as --to, or move the data back with '%s --replace-stale'",
+			problem, migrate)
 	}
 	advice := "set it back, choose another directory with --data-dir, or move the data with '" + migrate + "'"
 	if recorded.Use == backend.Use {
