@@ -13,7 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-func TestUndecodableValuesAreNamedContainedAndRemovable_Slow(t *testing.T) {
+func TestUnreadableValuesAreNamedContainedAndRemovable_Slow(t *testing.T) {
 	t.Parallel()
 	const (
 		pod     = "/registry/pods/default/damaged"
@@ -80,7 +80,7 @@ func TestUndecodableValuesAreNamedContainedAndRemovable_Slow(t *testing.T) {
 	eventually(t, "the damaged binding does not", func() bool { return apierrors.IsForbidden(asAlice()) })
 }
 
-func TestPluginsGoOnPastUndecodableValues_Slow(t *testing.T) {
+func TestPluginsGoOnPastUnreadableValues_Slow(t *testing.T) {
 	t.Parallel()
 	const definition = "/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com"
 	etcd := harness.StartEtcd(t)

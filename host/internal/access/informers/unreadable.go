@@ -38,9 +38,6 @@ var omitting = []string{
 	"priorityclasses.scheduling.k8s.io", "runtimeclasses.node.k8s.io", "storageclasses.storage.k8s.io",
 }
 
-// BootstrapTokens selects the Secrets that hold them.
-const BootstrapTokens = "type=bootstrap.kubernetes.io/token"
-
 // unreadablePolicy keeps one unreadable value from holding up the start, and with it its own repair.
 // Other resources are watched only as the parameters of policies, which must not pass for absent.
 func unreadablePolicy(resource schema.GroupVersionResource) kube.UnreadablePolicy {
@@ -79,9 +76,6 @@ func (t policyTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		policy = unreadablePolicy(version.WithResource(info.Resource))
 	}
 	query := r.URL.Query()
-	if info.APIGroup == "" && info.Resource == "secrets" && query.Get("fieldSelector") == BootstrapTokens {
-		policy = kube.OmitUnreadable
-	}
 	policy.AddTo(query)
 	r = r.Clone(r.Context())
 	r.URL.RawQuery = query.Encode()
