@@ -32,6 +32,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -60,6 +61,8 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // cluster is an API with no rules and no history: a watch that resumes gets 410.
 type cluster struct {
 	socket string
+	// writing makes each write one step.
+	writing sync.Mutex
 
 	mutex    sync.Mutex
 	objects  map[string]string
@@ -67,11 +70,15 @@ type cluster struct {
 	writes   []string
 	// held is a collection whose watches are refused.
 	held string
+	// contested holds the paths whose next write gets a conflict.
+	contested map[string]bool
 }
 
 func newCluster(t *testing.T) *cluster {
 	dir := must(os.MkdirTemp("", "api"))
-	c := &cluster{socket: filepath.Join(dir, "socket"), objects: map[string]string{}, watchers: map[chan string]string{}}
+	c := &cluster{
+		socket: filepath.Join(dir, "socket"), objects: map[string]string{}, watchers: map[chan string]string{},
+	}
 	server, listener := &http.Server{Handler: c}, must(net.Listen("unix", c.socket))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _, _ = server.Close(), os.RemoveAll(dir) })
@@ -90,8 +97,12 @@ func (c *cluster) get(path string) (object string) {
 }
 
 func (c *cluster) put(collection, object string) {
-	var named struct{ Metadata api.Metadata }
+	var named struct{ Metadata kube.Metadata }
 	_ = json.Unmarshal([]byte(object), &named)
+	if _, below, found := strings.Cut(collection, "/namespaces/"); found {
+		placement := fmt.Appendf(nil, `{"metadata": {"namespace": %q}}`, path.Dir(below))
+		object = string(must(jsonpatch.MergePatch([]byte(object), placement)))
+	}
 	c.locked(func() {
 		c.objects[collection+"/"+named.Metadata.Name] = object
 		c.tell(collection, "MODIFIED", object)
@@ -125,8 +136,17 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.watch(w, r)
 		return
 	}
-	c.locked(func() { c.writes = append(c.writes, r.Method+" "+r.URL.Path) })
-	switch current := c.get(name); {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	var contested bool
+	c.locked(func() {
+		c.writes, contested = append(c.writes, r.Method+" "+r.URL.Path), c.contested[r.URL.Path]
+		delete(c.contested, r.URL.Path)
+	})
+	current := c.get(name)
+	switch {
+	case contested:
+		w.WriteHeader(http.StatusConflict)
 	case r.Method == http.MethodPost:
 		c.put(name, string(body))
 	case r.Method == http.MethodDelete:
@@ -144,13 +164,15 @@ func (c *cluster) watch(w http.ResponseWriter, r *http.Request) {
 			events <- event("ERROR", `{"code": 410}`)
 			return
 		}
-		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1"}}`) // It does not end the initial events.
+		// This one does not end the initial events.
+		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1"}}`)
 		for name, object := range c.objects {
 			if path.Dir(name) == r.URL.Path {
 				events <- event("ADDED", object)
 			}
 		}
-		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1", "annotations": {"k8s.io/initial-events-end": "true"}}}`)
+		events <- event("BOOKMARK", `{"metadata": {"resourceVersion": "1",
+			"annotations": {"k8s.io/initial-events-end": "true"}}}`)
 		c.watchers[events] = r.URL.Path
 	})
 	for {
@@ -184,11 +206,18 @@ func selfSigned(name string) ([]byte, *ecdsa.PrivateKey) {
 func newRig(t *testing.T, extra http.HandlerFunc) *rig {
 	chain, key := selfSigned("shop.ns.svc")
 	server := httptest.NewUnstartedServer(shop(extra))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{must(cert.ParseCertsPEM(chain))[0].Raw}, PrivateKey: key}}, ClientAuth: tls.RequireAnyClientCert}
+	leaf := must(cert.ParseCertsPEM(chain))[0].Raw
+	server.TLS = &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{leaf}, PrivateKey: key}},
+		ClientAuth:   tls.RequireAnyClientCert,
+	}
 	server.EnableHTTP2, server.Config.ErrorLog = true, log.New(io.Discard, "", 0)
 	server.StartTLS()
 	t.Cleanup(server.Close)
-	return &rig{cluster: newCluster(t), t: t, dataDir: t.TempDir(), caBundle: base64.StdEncoding.EncodeToString(chain), address: server.Listener.Addr().String()}
+	return &rig{
+		cluster: newCluster(t), t: t, dataDir: t.TempDir(),
+		caBundle: base64.StdEncoding.EncodeToString(chain), address: server.Listener.Addr().String(),
+	}
 }
 
 // shop has only the older forms of discovery and OpenAPI.
@@ -198,13 +227,15 @@ func shop(extra http.HandlerFunc) http.HandlerFunc {
 		case "/apis/shop.example.com/v1":
 			_, _ = io.WriteString(w, `{"groupVersion": "shop.example.com/v1", "resources": [
 				{"name": "widgets/scale", "group": "autoscaling", "version": "v1", "kind": "Scale", "verbs": ["get"]},
-				{"name": "widgets", "singularName": "widget", "kind": "Widget", "verbs": ["list"], "shortNames": ["wg"]}]}`)
+				{"name": "widgets", "singularName": "widget", "kind": "Widget", "verbs": ["list"],
+					"shortNames": ["wg"]}]}`)
 		case "/openapi/v2":
 			_, _ = io.WriteString(w, `{"swagger": "2.0"}`)
 		case "/apis", "/openapi/v3":
 			http.NotFound(w, r)
 		case "/apis/shop.example.com/v1/widgets":
-			if w.(http.Flusher).Flush(); r.URL.Query().Has("watch") {
+			w.(http.Flusher).Flush()
+			if r.URL.Query().Has("watch") {
 				<-r.Context().Done()
 			}
 		default:
@@ -219,8 +250,9 @@ const shopService = api.APIServices + "/v1.shop.example.com"
 
 // register names the Service, with trust as further fields of the spec.
 func (r *rig) register(service, trust string) {
-	r.put(api.APIServices, fmt.Sprintf(`{"metadata": {"name": "v1.shop.example.com"}, "spec": {"group": "shop.example.com", "version": "v1",
-		"groupPriorityMinimum": 100, "versionPriority": 10, "service": {"namespace": "ns", "name": %q, "port": 443}, %s}}`, service, trust))
+	r.put(api.APIServices, fmt.Sprintf(`{"metadata": {"name": "v1.shop.example.com"},
+		"spec": {"group": "shop.example.com", "version": "v1", "groupPriorityMinimum": 100, "versionPriority": 10,
+		"service": {"namespace": "ns", "name": %q, "port": 443}, %s}}`, service, trust))
 }
 
 func (r *rig) trusted() string { return fmt.Sprintf(`"caBundle": %q`, r.caBundle) }
@@ -230,18 +262,27 @@ func (r *rig) openShop() {
 	r.register("shop", r.trusted())
 }
 
-// start runs the plugin and its gating hook.
+// start runs the plugin, its gating hook and its tasks.
 func (r *rig) start(routing string) {
 	settings := config.Defaults()
 	settings.Routing = routing
-	env := plugin.Env{Logger: hclog.NewNullLogger(), Metrics: prometheus.NewRegistry(), DataDir: r.dataDir, API: plugin.API{Socket: r.socket}}
-	r.Instance = must(start(r.t.Context(), env, settings, func(ctx context.Context, network, address string) (net.Conn, error) {
+	env := plugin.Env{
+		Logger: hclog.NewNullLogger(), Metrics: prometheus.NewRegistry(),
+		DataDir: r.dataDir, API: plugin.API{Socket: r.socket},
+	}
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		r.locked(func() { r.dialed = append(r.dialed, address) })
 		return new(net.Dialer).DialContext(ctx, network, r.address)
-	}))
+	}
+	r.Instance = must(start(r.t.Context(), env, settings, dial))
 	stop := r.Stop
 	r.t.Cleanup(func() { _ = stop(context.Background()) })
 	must(0, r.Hooks[0].Run(r.t.Context()))
+	var tasks sync.WaitGroup
+	r.t.Cleanup(tasks.Wait)
+	for _, task := range r.Tasks {
+		tasks.Go(func() { must(0, task.Run(r.t.Context())) })
+	}
 }
 
 // introduce plays the host, and returns a function that waits for the remaining hooks.

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 var withCRDs = delegate.Host{Builtin: []delegate.API{
@@ -20,12 +21,15 @@ var withCRDs = delegate.Host{Builtin: []delegate.API{
 }}
 
 func (r *rig) putLocal(group, managed string) {
-	r.put(api.APIServices, fmt.Sprintf(`{"metadata": {"name": "v1.%s", "labels": {"kube-aggregator.kubernetes.io/automanaged": %q}},
-		"spec": {"group": %[1]q, "version": "v1", "groupPriorityMinimum": 7, "versionPriority": 7}}`, group, managed))
+	r.put(api.APIServices, fmt.Sprintf(`{"metadata": {"name": "v1.%s",
+		"labels": {"kube-aggregator.kubernetes.io/automanaged": %q}},
+		"spec": {"group": %[1]q, "version": "v1", "groupPriorityMinimum": 7, "versionPriority": 7}}`,
+		group, managed))
 }
 
 func (r *rig) putCRD(name string, v2Served bool) {
-	r.put(api.CRDs, fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"group": "crd", "versions": [{"name": "v1", "served": true}, {"name": "v2", "served": %t}]}}`, name, v2Served))
+	r.put(api.CRDs, fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"group": "crd",
+		"versions": [{"name": "v1", "served": true}, {"name": "v2", "served": %t}]}}`, name, v2Served))
 }
 
 func local(name string) string { return api.APIServices + "/" + name }
@@ -34,7 +38,9 @@ func TestNothingIsDeletedBeforeTheCRDsAreKnown(t *testing.T) {
 	r := newRig(t, nil)
 	r.held = api.CRDs
 	r.putCRD("a", false)
-	for group, managed := range map[string]string{"": "onstart", "crd": "true", "dropped": "onstart", "orphan": "true", "theirs": ""} {
+	for group, managed := range map[string]string{
+		"": "onstart", "crd": "true", "dropped": "onstart", "orphan": "true", "theirs": "",
+	} {
 		r.putLocal(group, managed)
 	}
 	r.start(config.ClusterIP)
@@ -43,8 +49,9 @@ func TestNothingIsDeletedBeforeTheCRDsAreKnown(t *testing.T) {
 	r.await(local("v1."), `"groupPriorityMinimum":18000`)
 	deletions := func() (names []string) {
 		r.locked(func() {
-			names = slices.DeleteFunc(slices.Sorted(slices.Values(r.writes)), func(write string) bool { return !strings.HasPrefix(write, "DELETE") })
+			names = slices.Sorted(slices.Values(r.writes))
 		})
+		names = slices.DeleteFunc(names, func(write string) bool { return !strings.HasPrefix(write, "DELETE") })
 		return slices.Compact(names)
 	}
 	if early := deletions(); len(early) > 0 {
@@ -53,11 +60,24 @@ func TestNothingIsDeletedBeforeTheCRDsAreKnown(t *testing.T) {
 
 	r.locked(func() { r.held = "" })
 	hooks()
-	if got, want := deletions(), []string{"DELETE " + local("v1.dropped"), "DELETE " + local("v1.orphan")}; !slices.Equal(got, want) {
+	got, want := deletions(), []string{"DELETE " + local("v1.dropped"), "DELETE " + local("v1.orphan")}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	r.await(local("v1.crd"), `"groupPriorityMinimum":1000`)
 	r.await(local("v1.theirs"), `"groupPriorityMinimum":7`)
+}
+
+func TestAConflictDoesNotUseUpTheOneLook(t *testing.T) {
+	r := newRig(t, nil)
+	r.putLocal("", "onstart")
+	r.putLocal("dropped", "onstart")
+	r.contested = map[string]bool{local("v1."): true, local("v1.dropped"): true}
+	r.start(config.ClusterIP)
+	r.introduce(withCRDs)()
+	if !strings.Contains(r.get(local("v1.")), `"groupPriorityMinimum":18000`) || r.get(local("v1.dropped")) != "" {
+		t.Errorf("the hook has left %s and %s", r.get(local("v1.")), r.get(local("v1.dropped")))
+	}
 }
 
 func TestAPIServicesFollowTheCRDs(t *testing.T) {
@@ -115,7 +135,8 @@ func TestTheConfigMapKeepsOtherHostsTrust(t *testing.T) {
 	ours, _ := selfSigned("ours")
 	theirs, _ := selfSigned("theirs")
 	r := newRig(t, nil)
-	r.put(configMaps, string(must(json.Marshal(api.ConfigMap{Metadata: api.Metadata{Name: "extension-apiserver-authentication"}, Data: map[string]string{
+	named := kube.Metadata{Name: "extension-apiserver-authentication"}
+	r.put(configMaps, string(must(json.Marshal(api.ConfigMap{Metadata: named, Data: map[string]string{
 		"client-ca-file": string(theirs), "requestheader-client-ca-file": string(theirs),
 		"requestheader-allowed-names": `["theirs"]`, "requestheader-group-headers": "not JSON",
 	}}))))
@@ -123,11 +144,15 @@ func TestTheConfigMapKeepsOtherHostsTrust(t *testing.T) {
 	r.introduce(delegate.Host{ClientCAs: ours})()
 	got := r.published()
 	proxies, found := strings.CutPrefix(got["requestheader-client-ca-file"], string(theirs))
-	if !found || got["client-ca-file"] != string(theirs)+string(ours) || len(must(cert.ParseCertsPEM([]byte(proxies)))) != 1 ||
-		got["requestheader-allowed-names"] != `["theirs","front-proxy-client"]` || got["requestheader-group-headers"] != `["X-Remote-Group"]` {
+	if !found || got["client-ca-file"] != string(theirs)+string(ours) ||
+		len(must(cert.ParseCertsPEM([]byte(proxies)))) != 1 ||
+		got["requestheader-allowed-names"] != `["theirs","front-proxy-client"]` ||
+		got["requestheader-group-headers"] != `["X-Remote-Group"]` {
 		t.Errorf("got %v", got)
 	}
 
 	r.remove(configMaps + "/extension-apiserver-authentication")
-	eventually(t, "the ConfigMap is back", func() bool { return r.published()["requestheader-client-ca-file"] == proxies })
+	eventually(t, "the ConfigMap is back", func() bool {
+		return r.published()["requestheader-client-ca-file"] == proxies
+	})
 }

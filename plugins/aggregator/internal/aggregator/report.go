@@ -20,7 +20,8 @@ func (t *table) details(context.Context) []plugin.Detail {
 			down = append(down, name)
 		}
 	}
-	if slices.Sort(down); len(down) > 0 {
+	slices.Sort(down)
+	if len(down) > 0 {
 		details = append(details, plugin.Detail{Name: "unavailable", Value: strings.Join(down, ", ")})
 	}
 	return details
@@ -29,12 +30,14 @@ func (t *table) details(context.Context) []plugin.Detail {
 var unavailableGauge = prometheus.NewDesc("aggregator_unavailable_apiservice",
 	"1 for an APIService whose extension server is unavailable, and otherwise 0.", []string{"name"}, nil)
 
-type collector struct{ table *table }
+type availabilityMetric struct{ table *table }
 
-func (collector) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- unavailableGauge }
+func (availabilityMetric) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- unavailableGauge
+}
 
-func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	for name, b := range c.table.snapshot() {
+func (m availabilityMetric) Collect(metrics chan<- prometheus.Metric) {
+	for name, b := range m.table.snapshot() {
 		value := 1.0
 		if b.Available() {
 			value = 0

@@ -12,8 +12,8 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/backend"
-	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/queue"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // firstLook is how long the first routes wait for the APIs that were available to describe
@@ -24,7 +24,8 @@ const firstLook = time.Second
 type table struct {
 	ctx     context.Context
 	options backend.Options
-	locals  *queue.Queue
+	// locals holds the names of the APIServices that may lack the condition of a local one.
+	locals *kube.Queue[string]
 
 	mutex    sync.RWMutex
 	backends map[string]running
@@ -44,18 +45,21 @@ type running struct {
 
 // newTable must be called before options.Services runs. Its backends end with ctx.
 func newTable(ctx context.Context, options backend.Options) *table {
-	t := &table{ctx: ctx, options: options, backends: map[string]running{}, ranked: map[string]delegate.API{}, damaged: map[string]delegate.API{}, changed: make(chan struct{})}
+	t := &table{
+		ctx: ctx, options: options, changed: make(chan struct{}),
+		backends: map[string]running{}, ranked: map[string]delegate.API{}, damaged: map[string]delegate.API{},
+	}
 	t.options.Changed = func() {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()
 		t.announce()
 	}
-	t.locals = queue.New(ctx, options.Logger, func(ctx context.Context, name string) error {
-		if object := options.Services.Get(name); object != nil && object.Spec.Local() && !object.Unreadable() {
+	t.locals = kube.NewQueue(func(ctx context.Context, name string) error {
+		if object := options.Services.Get("", name); object != nil && object.Spec.Local() && !object.Unreadable() {
 			return backend.MarkLocal(ctx, options.Client, object)
 		}
 		return nil
-	})
+	}, kube.QueueOptions{Logger: options.Logger})
 	options.Services.OnChange(t.update)
 	return t
 }
@@ -82,7 +86,7 @@ func (t *table) update(before, after *api.APIService) {
 	}
 	_, wasRanked := t.ranked[name]
 	delete(t.ranked, name)
-	ranked := after != nil && !remote && !damaged && after.Labels.AutoManaged == ""
+	ranked := after != nil && !remote && !damaged && after.Labels[api.AutoManagedLabel] == ""
 	if ranked {
 		t.ranked[name] = after.Spec.API()
 	}
@@ -126,7 +130,8 @@ func (t *table) routes(builtin ...delegate.API) ([]delegate.Route, <-chan struct
 		routes = append(routes, delegate.Route{API: local, Local: true})
 	}
 	for _, lost := range t.damaged {
-		if !slices.ContainsFunc(builtin, func(own delegate.API) bool { return own.Group == lost.Group && own.Version == lost.Version }) {
+		isLost := func(own delegate.API) bool { return own.Group == lost.Group && own.Version == lost.Version }
+		if !slices.ContainsFunc(builtin, isLost) {
 			routes = append(routes, delegate.Route{API: lost, Stale: true})
 		}
 	}

@@ -1,9 +1,12 @@
+// Package api holds the plugin's view of the Kubernetes API. Its types have only the fields that the
+// plugin reads, so a CRD's schema is never kept, and no scheme is linked or filled at each start.
 package api
 
 import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // Collections.
@@ -12,43 +15,20 @@ const (
 	CRDs        = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 )
 
-// Object is any of this package's kinds.
-type Object interface{ Meta() Metadata }
-
-// Metadata is an object's `metadata`.
-type Metadata struct {
-	Name            string      `json:"name,omitempty"`
-	UID             string      `json:"uid,omitempty"`
-	ResourceVersion string      `json:"resourceVersion,omitempty"`
-	Labels          Labels      `json:"labels,omitzero"`
-	Annotations     Annotations `json:"annotations,omitzero"`
-}
-
-// Annotations are those that the plugin reads.
-type Annotations struct {
-	Unreadable string `json:"bulkhead.internal/unreadable"`
-}
-
-// Unreadable is true of the host's stand-in for a stored value that can't be decoded. No client can
-// forge one, as all real objects have a UID.
-func (m Metadata) Unreadable() bool { return m.UID == "" && m.Annotations.Unreadable != "" }
-
-// Meta implements Object.
-func (m Metadata) Meta() Metadata { return m }
-
-// Labels are those that the plugin reads.
-type Labels struct {
-	AutoManaged string `json:"kube-aggregator.kubernetes.io/automanaged"`
-}
+// AutoManagedLabel marks an APIService that the plugin keeps.
+const AutoManagedLabel = "kube-aggregator.kubernetes.io/automanaged"
 
 // APIService says who serves a group version.
 type APIService struct {
-	Metadata `json:"metadata"`
-	Spec     APIServiceSpec `json:"spec"`
-	Status   struct {
+	kube.Metadata `json:"metadata"`
+	Spec          APIServiceSpec `json:"spec"`
+	Status        struct {
 		Conditions []Condition `json:"conditions"`
 	} `json:"status,omitzero"`
 }
+
+// Unreadable is true of the host's stand-in for a stored value that can't be decoded.
+func (s *APIService) Unreadable() bool { return kube.UnreadableCause(s.UID, s.Annotations) != "" }
 
 // APIServiceSpec is comparable.
 type APIServiceSpec struct {
@@ -68,7 +48,9 @@ func (s APIServiceSpec) Local() bool { return s.Service == ServiceReference{} }
 
 // API returns the group version and its priorities.
 func (s APIServiceSpec) API() delegate.API {
-	return delegate.API{Group: s.Group, Version: s.Version, GroupPriority: s.GroupPriority, VersionPriority: s.VersionPriority}
+	return delegate.API{
+		Group: s.Group, Version: s.Version, GroupPriority: s.GroupPriority, VersionPriority: s.VersionPriority,
+	}
 }
 
 // ServiceReference names a Service's port.
@@ -89,8 +71,8 @@ type Condition struct {
 
 // CRD is a CustomResourceDefinition.
 type CRD struct {
-	Metadata `json:"metadata"`
-	Spec     struct {
+	kube.Metadata `json:"metadata"`
+	Spec          struct {
 		Group    string `json:"group"`
 		Versions []struct {
 			Name   string `json:"name"`
@@ -101,8 +83,8 @@ type CRD struct {
 
 // Service is a core Service.
 type Service struct {
-	Metadata `json:"metadata"`
-	Spec     struct {
+	kube.Metadata `json:"metadata"`
+	Spec          struct {
 		Type         string   `json:"type"`
 		ClusterIP    string   `json:"clusterIP"`
 		ExternalName string   `json:"externalName"`
@@ -119,10 +101,10 @@ type Port struct {
 
 // EndpointSlice is a part of a Service's endpoints.
 type EndpointSlice struct {
-	Metadata    `json:"metadata"`
-	AddressType string `json:"addressType"`
-	Ports       []Port `json:"ports"`
-	Endpoints   []struct {
+	kube.Metadata `json:"metadata"`
+	AddressType   string `json:"addressType"`
+	Ports         []Port `json:"ports"`
+	Endpoints     []struct {
 		Addresses  []string `json:"addresses"`
 		Conditions struct {
 			// Ready counts as true when it is absent.
@@ -133,6 +115,6 @@ type EndpointSlice struct {
 
 // ConfigMap is a core ConfigMap.
 type ConfigMap struct {
-	Metadata `json:"metadata"`
-	Data     map[string]string `json:"data"`
+	kube.Metadata `json:"metadata"`
+	Data          map[string]string `json:"data"`
 }

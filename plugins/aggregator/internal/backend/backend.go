@@ -6,7 +6,6 @@ package backend
 import (
 	"context"
 	"net"
-	"net/url"
 	"regexp"
 	"sync/atomic"
 	"time"
@@ -16,14 +15,19 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/frontproxy"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
+
+// Dial connects to an extension server.
+type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // Options is what all backends have in common.
 type Options struct {
-	Client   *api.Client
-	Services *api.Mirror[api.APIService]
+	Client   *kube.Client
+	Services *kube.Mirror[*api.APIService]
 	Identity *frontproxy.Identity
-	Dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	Dial     Dial
 	// ToEndpoints reaches a Service at one of its endpoints instead of its cluster IP.
 	ToEndpoints   bool
 	ProbeInterval time.Duration
@@ -41,8 +45,8 @@ type Backend struct {
 	root   string
 	logger hclog.Logger
 
-	service    *api.Mirror[api.Service]
-	slices     *api.Mirror[api.EndpointSlice]
+	service    *kube.Mirror[*api.Service]
+	slices     *kube.Mirror[*api.EndpointSlice]
 	transports *transports
 
 	// known is written by Run alone.
@@ -69,13 +73,19 @@ func New(options Options, object *api.APIService, previous *Backend) *Backend {
 	spec, to := object.Spec, object.Spec.Service
 	b := &Backend{
 		options: options, name: object.Name, spec: spec, root: "/apis/" + spec.Group + "/" + spec.Version,
-		logger:  options.Logger.With("apiService", object.Name),
-		service: api.NewMirror[api.Service](options.Client, "/api/v1/namespaces/"+to.Namespace+"/services", api.Named(to.Name)),
-		slices: api.NewMirror[api.EndpointSlice](options.Client, "/apis/discovery.k8s.io/v1/namespaces/"+to.Namespace+"/endpointslices",
-			url.Values{"labelSelector": {"kubernetes.io/service-name=" + to.Name}}),
+		logger:     options.Logger.With("apiService", object.Name),
 		transports: newTransports(options, spec),
-		wake:       make(chan struct{}, 1), edited: make(chan struct{}, 1), located: make(chan struct{}), examined: make(chan struct{}),
+		wake:       make(chan struct{}, 1), edited: make(chan struct{}, 1),
+		located: make(chan struct{}), examined: make(chan struct{}),
 	}
+	b.service = kube.NewMirror(options.Client, kube.Collection{
+		Path:          "/api/v1/namespaces/" + to.Namespace + "/services",
+		FieldSelector: "metadata.name=" + to.Name,
+	}, kube.MirrorOptions[*api.Service]{Unreadable: kube.StandInForUnreadable, Logger: b.logger})
+	b.slices = kube.NewMirror(options.Client, kube.Collection{
+		Path:          "/apis/discovery.k8s.io/v1/namespaces/" + to.Namespace + "/endpointslices",
+		LabelSelector: "kubernetes.io/service-name=" + to.Name,
+	}, kube.MirrorOptions[*api.EndpointSlice]{Unreadable: kube.StandInForUnreadable, Logger: b.logger})
 	if spec.Group == "" {
 		b.root = "/api/" + spec.Version
 	}
@@ -129,28 +139,25 @@ const (
 func (b *Backend) Run(ctx context.Context) {
 	defer b.transports.closeIdle()
 	b.locate(ctx)
-	for retry, first := checkGap, true; ctx.Err() == nil; first = false {
+	backoff := retry.Backoff{First: checkGap, Max: lastRetry}
+	for first := true; ctx.Err() == nil; first = false {
 		pause, edited := b.options.ProbeInterval, b.edited
 		if err := b.check(ctx); err == nil {
-			retry = checkGap
+			backoff.Reset()
 		} else {
 			b.logger.Debug("a check has failed", "error", err)
-			pause, retry, edited = min(pause, retry), min(2*retry, lastRetry), nil
+			pause, edited = min(pause, backoff.Next()), nil
 		}
 		if first {
 			close(b.examined)
 		}
-		sleep(ctx, checkGap, nil, nil)
-		sleep(ctx, pause-checkGap, b.wake, edited)
-	}
-}
-
-func sleep(ctx context.Context, length time.Duration, wake, edited <-chan struct{}) {
-	select {
-	case <-time.After(length):
-	case <-wake:
-	case <-edited:
-	case <-ctx.Done():
+		retry.Sleep(ctx, checkGap)
+		select {
+		case <-time.After(pause - checkGap):
+		case <-b.wake:
+		case <-edited:
+		case <-ctx.Done():
+		}
 	}
 }
 
@@ -169,5 +176,6 @@ func (b *Backend) locate(ctx context.Context) {
 }
 
 func (b *Backend) target() target {
-	return target{ServiceReference: b.spec.Service, service: b.service.Get(b.spec.Service.Name), slices: b.slices.List()}
+	to := b.spec.Service
+	return target{ServiceReference: to, service: b.service.Get(to.Namespace, to.Name), slices: b.slices.List()}
 }

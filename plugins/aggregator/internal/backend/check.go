@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"reflect"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/frontproxy"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const (
@@ -38,26 +40,29 @@ func (b *Backend) check(ctx context.Context) error {
 	outcome, blocked := b.target().obstacle()
 	if !blocked {
 		outcome = verdict{true, "Passed", "all checks passed"}
-		if known.route.Resources, failure = b.probe(ctx); failure != nil {
+		known.route.Resources, failure = b.probe(ctx)
+		if failure != nil {
 			outcome = unavailable("FailedDiscoveryCheck", "%v", failure)
 		}
 	}
 	if outcome.available {
 		known.route.Resources, failure = b.discover(ctx, known.route.Resources)
 	}
-	if known.route.Stale = !outcome.available || failure != nil; known.route.Stale {
+	known.route.Stale = !outcome.available || failure != nil
+	if known.route.Stale {
 		known.route.Resources = nil
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if known.available != outcome.available {
-		b.logger.Info("an API's availability has changed", "available", outcome.available, "reason", outcome.reason, "detail", outcome.message)
+		b.logger.Info("an API's availability has changed",
+			"available", outcome.available, "reason", outcome.reason, "detail", outcome.message)
 	}
 	known.available = outcome.available
 	b.learn(known)
 
-	if object := b.options.Services.Get(b.name); object != nil && object.Spec == b.spec {
+	if object := b.options.Services.Get("", b.name); object != nil && object.Spec == b.spec {
 		failure = errors.Join(failure, b.report(ctx, object, outcome))
 	}
 	if outcome.available {
@@ -81,7 +86,8 @@ func (b *Backend) report(ctx context.Context, object *api.APIService, outcome ve
 }
 
 func (b *Backend) learn(known knowledge) {
-	if old := b.known.Swap(&known); !reflect.DeepEqual(old.route, known.route) {
+	old := b.known.Swap(&known)
+	if !reflect.DeepEqual(old.route, known.route) {
 		b.options.Changed()
 	}
 }
@@ -114,7 +120,9 @@ type answer struct {
 }
 
 // get makes a request of the plugin's own. It asks for JSON, unless header says otherwise.
-func (b *Backend) get(ctx context.Context, as delegate.User, path string, header http.Header, timeout time.Duration) (answer, error) {
+func (b *Backend) get(
+	ctx context.Context, as delegate.User, path string, header http.Header, timeout time.Duration,
+) (answer, error) {
 	address, err := b.target().resolve(b.options.ToEndpoints)
 	if err != nil {
 		return answer{}, err
@@ -133,7 +141,7 @@ func (b *Backend) get(ctx context.Context, as delegate.User, path string, header
 	frontproxy.Vouch(request.Header, as)
 	response, err := b.transports.RoundTrip(request)
 	if err != nil {
-		return got, fmt.Errorf("Get %q: %w", got.url, err) //nolint:staticcheck // The condition's message is kube-apiserver's.
+		return got, &url.Error{Op: "Get", URL: got.url, Err: err} // The condition's message is kube-apiserver's.
 	}
 	defer func() { _ = response.Body.Close() }() // It was only read.
 	got.code, got.header = response.StatusCode, response.Header
@@ -142,7 +150,7 @@ func (b *Backend) get(ctx context.Context, as delegate.User, path string, header
 }
 
 // MarkLocal gives an APIService that names no Service its condition, if it lacks that.
-func MarkLocal(ctx context.Context, client *api.Client, object *api.APIService) error {
+func MarkLocal(ctx context.Context, client *kube.Client, object *api.APIService) error {
 	return record(ctx, client, object, verdict{true, "Local", "Local APIServices are always available"})
 }
 
@@ -157,8 +165,11 @@ func verdictOf(object *api.APIService) verdict {
 }
 
 // record writes the Available condition if it has changed, and keeps all others.
-func record(ctx context.Context, client *api.Client, object *api.APIService, outcome verdict) error {
-	next := api.Condition{Type: availableType, Status: "False", Since: time.Now().UTC().Truncate(time.Second), Reason: outcome.reason, Message: outcome.message}
+func record(ctx context.Context, client *kube.Client, object *api.APIService, outcome verdict) error {
+	next := api.Condition{
+		Type: availableType, Status: "False", Since: time.Now().UTC().Truncate(time.Second),
+		Reason: outcome.reason, Message: outcome.message,
+	}
 	if outcome.available {
 		next.Status = "True"
 	}
@@ -174,5 +185,7 @@ func record(ctx context.Context, client *api.Client, object *api.APIService, out
 		}
 		conditions[i] = next
 	}
-	return client.Patch(ctx, api.APIServices+"/"+object.Name+"/status", object.Metadata, map[string]any{"status": map[string]any{"conditions": conditions}})
+	changes := map[string]any{"status": map[string]any{"conditions": conditions}}
+	path := api.APIServices + "/" + object.Name + "/status"
+	return kube.IgnoreOvertaken(api.Patch(ctx, client, path, object.Metadata, changes))
 }

@@ -52,7 +52,8 @@ func (b *Backend) readV2(ctx context.Context, known *knowledge) error {
 	if known.v2ETag != "" {
 		header.Set("If-None-Match", known.v2ETag)
 	}
-	switch got, err := b.get(ctx, openAPIReader, "/openapi/v2", header, openAPITimeout); {
+	got, err := b.get(ctx, openAPIReader, "/openapi/v2", header, openAPITimeout)
+	switch {
 	case err != nil:
 		return err
 	case got.code == http.StatusNotModified:

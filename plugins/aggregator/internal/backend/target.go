@@ -35,14 +35,16 @@ func (t target) obstacle() (verdict, bool) {
 	if t.service == nil {
 		return unavailable("ServiceNotFound", "%s is not present", service), true
 	}
-	switch port, listens := t.portName(); {
+	port, listens := t.portName()
+	switch {
 	case t.service.Spec.Type != "ClusterIP":
 	case !listens:
 		return unavailable("ServicePortError", "%s is not listening on port %d", service, t.Port), true
 	case len(t.slices) == 0:
 		return unavailable("EndpointsNotFound", "cannot find endpointslices for %s", service), true
 	case len(t.endpoints(port)) == 0:
-		return unavailable("MissingEndpoints", "endpointslices for %s have no addresses with port name %q", service, port), true
+		const format = "endpointslices for %s have no addresses with port name %q"
+		return unavailable("MissingEndpoints", format, service, port), true
 	}
 	return verdict{}, false
 }
@@ -85,7 +87,8 @@ func (t target) resolve(toEndpoints bool) (string, error) {
 	if t.service == nil {
 		return "", fmt.Errorf("service %q not found", t.Name)
 	}
-	switch port, listens := t.portName(); {
+	port, listens := t.portName()
+	switch {
 	case t.service.Spec.Type == "ExternalName":
 		return hostPort(t.service.Spec.ExternalName, t.Port), nil
 	case !listens:

@@ -29,7 +29,8 @@ func newTransports(options Options, spec api.APIServiceSpec) *transports {
 	}
 	if spec.CABundle != "" {
 		config.RootCAs = x509.NewCertPool()
-		if bundle, err := base64.StdEncoding.DecodeString(spec.CABundle); err != nil || !config.RootCAs.AppendCertsFromPEM(bundle) {
+		bundle, err := base64.StdEncoding.DecodeString(spec.CABundle)
+		if err != nil || !config.RootCAs.AppendCertsFromPEM(bundle) {
 			t.broken = errors.New("spec.caBundle holds no PEM certificate")
 		}
 	}

@@ -13,59 +13,76 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
-	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/queue"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const (
-	configMaps    = "/api/v1/namespaces/kube-system/configmaps"
+	namespace     = "kube-system"
+	configMaps    = "/api/v1/namespaces/" + namespace + "/configmaps"
 	configMapName = "extension-apiserver-authentication"
 )
 
 // Publisher keeps the ConfigMap from which extension servers learn whom to trust. It adds to what
 // is there, because each host that shares the store has authorities of its own.
 type Publisher struct {
-	ctx      context.Context
-	client   *api.Client
+	client   *kube.Client
 	identity *Identity
-	mirror   *api.Mirror[api.ConfigMap]
-	queue    *queue.Queue
-	start    sync.Once
+	mirror   *kube.Mirror[*api.ConfigMap]
+	queue    *kube.Queue[string]
 
 	mutex     sync.Mutex
 	clientCAs []byte
 }
 
-// NewPublisher starts nothing. All that Publish begins ends with ctx.
-func NewPublisher(ctx context.Context, client *api.Client, identity *Identity, logger hclog.Logger) *Publisher {
-	p := &Publisher{ctx: ctx, client: client, identity: identity, mirror: api.NewMirror[api.ConfigMap](client, configMaps, api.Named(configMapName))}
-	p.queue = queue.New(ctx, logger, p.reconcile)
+// NewPublisher starts nothing.
+func NewPublisher(client *kube.Client, identity *Identity, logger hclog.Logger) *Publisher {
+	p := &Publisher{client: client, identity: identity}
+	named := kube.Collection{Path: configMaps, FieldSelector: "metadata.name=" + configMapName}
+	p.mirror = kube.NewMirror(client, named,
+		kube.MirrorOptions[*api.ConfigMap]{Unreadable: kube.StandInForUnreadable, Logger: logger})
+	p.queue = kube.NewQueue(p.reconcile, kube.QueueOptions{Logger: logger})
 	p.mirror.OnChange(func(_, _ *api.ConfigMap) { p.queue.Add(configMapName) })
 	return p
 }
 
-// Publish returns when the ConfigMap is right, and goes on keeping it so. It may be called again.
-func (p *Publisher) Publish(ctx context.Context, clientCAs []byte) error {
+// SetClientCAs gives the host's authorities. Its first call comes before Run.
+func (p *Publisher) SetClientCAs(clientCAs []byte) {
 	p.mutex.Lock()
+	defer p.mutex.Unlock()
 	p.clientCAs = clientCAs
-	p.mutex.Unlock()
-	p.start.Do(func() { go p.mirror.Run(p.ctx) })
+	p.queue.Add(configMapName)
+}
+
+// Run keeps the ConfigMap right until ctx ends.
+func (p *Publisher) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { p.mirror.Run(ctx) })
+	if p.mirror.Await(ctx) == nil {
+		p.queue.Run(ctx)
+	}
+}
+
+// Settle returns when Run has put the ConfigMap right.
+func (p *Publisher) Settle(ctx context.Context) error {
 	if err := p.mirror.Await(ctx); err != nil {
 		return err
 	}
-	p.queue.Add(configMapName)
 	return p.queue.Settle(ctx)
 }
 
 func (p *Publisher) reconcile(ctx context.Context, name string) error {
-	current := p.mirror.Get(name)
+	current := p.mirror.Get(namespace, name)
 	if current == nil {
-		return p.client.Create(ctx, configMaps, api.ConfigMap{Metadata: api.Metadata{Name: name}, Data: p.merged(nil)})
+		first := api.ConfigMap{Metadata: kube.Metadata{Name: name}, Data: p.merged(nil)}
+		return api.Create(ctx, p.client, configMaps, first)
 	}
 	data := p.merged(current.Data)
 	if maps.Equal(data, current.Data) {
 		return nil
 	}
-	return p.client.Patch(ctx, configMaps+"/"+name, current.Metadata, map[string]any{"data": data})
+	changes := map[string]any{"data": data}
+	return kube.IgnoreOvertaken(api.Patch(ctx, p.client, configMaps+"/"+name, current.Metadata, changes))
 }
 
 func (p *Publisher) merged(existing map[string]string) map[string]string {
@@ -73,7 +90,10 @@ func (p *Publisher) merged(existing map[string]string) map[string]string {
 	defer p.mutex.Unlock()
 	data := map[string]string{}
 	maps.Copy(data, existing)
-	for key, authorities := range map[string][]byte{"client-ca-file": p.clientCAs, "requestheader-client-ca-file": p.identity.Authority()} {
+	for key, authorities := range map[string][]byte{
+		"client-ca-file":               p.clientCAs,
+		"requestheader-client-ca-file": p.identity.Authority(),
+	} {
 		if len(authorities) > 0 {
 			data[key] = joinBundles(p.identity.now(), []byte(data[key]), authorities)
 		}
@@ -108,9 +128,10 @@ func joinBundles(now time.Time, bundles ...[]byte) string {
 	var joined []byte
 	seen := map[string]bool{}
 	for _, bundle := range bundles {
-		for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
+		for block, more := pem.Decode(bundle); block != nil; block, more = pem.Decode(more) {
+			cert, err := x509.ParseCertificate(block.Bytes)
 			// The margin keeps two hosts whose clocks differ from undoing each other's writes.
-			if cert, err := x509.ParseCertificate(block.Bytes); err == nil && !seen[string(cert.Raw)] && now.Before(cert.NotAfter.Add(backdate)) {
+			if err == nil && !seen[string(cert.Raw)] && now.Before(cert.NotAfter.Add(backdate)) {
 				seen[string(cert.Raw)] = true
 				joined = append(joined, encodeCertificate(cert.Raw)...)
 			}

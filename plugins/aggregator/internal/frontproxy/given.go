@@ -1,12 +1,12 @@
 package frontproxy
 
 import (
-	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"os"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Files are a certificate that someone else has issued, for extension servers that trust it already.
@@ -30,15 +30,16 @@ func Given(files Files, now func() time.Time) (*Identity, error) {
 	if files.CAFile == "" {
 		return i, nil
 	}
-	if i.givenAuthority, err = readPEM(files.CAFile); err == nil && joinBundles(now(), i.givenAuthority) == "" {
+	i.givenAuthority, err = textfile.Read(files.CAFile)
+	if err == nil && joinBundles(now(), i.givenAuthority) == "" {
 		err = fmt.Errorf("%s holds no certificate that is still valid", files.CAFile)
 	}
 	return i, err
 }
 
 func (f Files) readPair() (*tls.Certificate, error) {
-	certificate, certErr := readPEM(f.CertFile)
-	key, keyErr := readPEM(f.KeyFile)
+	certificate, certErr := textfile.Read(f.CertFile)
+	key, keyErr := textfile.Read(f.KeyFile)
 	if err := errors.Join(certErr, keyErr); err != nil {
 		return nil, err
 	}
@@ -47,9 +48,4 @@ func (f Files) readPair() (*tls.Certificate, error) {
 		return nil, fmt.Errorf("%s and %s: %w", f.CertFile, f.KeyFile, err)
 	}
 	return &pair, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	content, err := os.ReadFile(path)
-	return bytes.TrimPrefix(content, []byte("\uFEFF")), err
 }

@@ -47,12 +47,14 @@ func dropTokenProtocol(header http.Header) {
 	var kept []string
 	for _, value := range header[name] {
 		for protocol := range strings.SplitSeq(value, ",") {
-			if protocol = strings.TrimSpace(protocol); !strings.HasPrefix(protocol, "base64url.bearer.authorization.k8s.io.") {
+			protocol = strings.TrimSpace(protocol)
+			if !strings.HasPrefix(protocol, "base64url.bearer.authorization.k8s.io.") {
 				kept = append(kept, protocol)
 			}
 		}
 	}
-	if header.Del(name); len(kept) > 0 {
+	header.Del(name)
+	if len(kept) > 0 {
 		header.Set(name, strings.Join(kept, ", "))
 	}
 }

@@ -13,10 +13,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 const (
@@ -104,9 +105,12 @@ func (i *Identity) fresh(cert *x509.Certificate) bool {
 
 // load keeps a certificate and its key in one file, so that a crash can't part them. A nil issuer
 // makes it sign itself.
-func (i *Identity) load(name string, lifetime time.Duration, issuer *tls.Certificate, template *x509.Certificate) (*tls.Certificate, error) {
+func (i *Identity) load(
+	name string, lifetime time.Duration, issuer *tls.Certificate, template *x509.Certificate,
+) (*tls.Certificate, error) {
 	path := filepath.Join(i.dir, name+".pem")
-	switch pair, err := tls.LoadX509KeyPair(path, path); {
+	pair, err := tls.LoadX509KeyPair(path, path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w; remove the file to have a new one made", path, err)
@@ -117,12 +121,12 @@ func (i *Identity) load(name string, lifetime time.Duration, issuer *tls.Certifi
 	template.NotBefore, template.NotAfter = i.now().Add(-backdate), i.now().Add(lifetime)
 	content, err := issue(template, issuer)
 	if err == nil {
-		err = writeFile(path, content)
+		err = atomicfile.Write(path, content, 0o600)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("making %s: %w", path, err)
 	}
-	pair, err := tls.X509KeyPair(content, content)
+	pair, err = tls.X509KeyPair(content, content)
 	return &pair, err
 }
 
@@ -139,22 +143,10 @@ func issue(template *x509.Certificate, issuer *tls.Certificate) ([]byte, error) 
 		return nil, err
 	}
 	encodedKey, err := x509.MarshalPKCS8PrivateKey(key)
-	return append(encodeCertificate(cert), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})...), err
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: encodedKey})
+	return append(encodeCertificate(cert), keyPEM...), err
 }
 
 func encodeCertificate(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
-}
-
-// writeFile leaves the old content or the new, readable by the owner alone.
-func writeFile(path string, content []byte) error {
-	file, err := os.CreateTemp(filepath.Split(path))
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return os.Rename(file.Name(), path)
 }

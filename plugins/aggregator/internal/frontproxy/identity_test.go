@@ -25,7 +25,8 @@ func TestCertificatesAreKeptUntilNearTheirEnd(t *testing.T) {
 
 	now = now.Add(clientLifetime - time.Hour)
 	renewed, err := second.Certificate(nil)
-	if err != nil || renewed.Leaf.Equal(first.client.Leaf) || renewed.Leaf.CheckSignatureFrom(first.authority.Leaf) != nil {
+	if err != nil || renewed.Leaf.Equal(first.client.Leaf) ||
+		renewed.Leaf.CheckSignatureFrom(first.authority.Leaf) != nil {
 		t.Errorf("a running process did not renew its certificate: %v", err)
 	}
 

@@ -10,8 +10,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
-	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/queue"
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // The values of the automanaged label. An APIService with neither is its owner's, and is left alone.
@@ -29,12 +29,13 @@ const (
 
 // Registrar writes the APIServices.
 type Registrar struct {
-	ctx      context.Context
-	client   *api.Client
-	services *api.Mirror[api.APIService]
-	crds     *api.Mirror[api.CRD]
-	queue    *queue.Queue
+	client   *kube.Client
+	services *kube.Mirror[*api.APIService]
+	crds     *kube.Mirror[*api.CRD]
+	queue    *kube.Queue[string]
 	start    sync.Once
+	// wentLive closes when live is set.
+	wentLive chan struct{}
 
 	mutex sync.Mutex
 	// live is set once every CRD is known. Before that, an APIService that looks unwanted may not be.
@@ -51,13 +52,18 @@ type customAPI struct {
 	crds int
 }
 
-// New must be called before services runs. All that Start begins ends with ctx.
-func New(ctx context.Context, client *api.Client, services *api.Mirror[api.APIService], logger hclog.Logger) *Registrar {
+// New must be called before services runs.
+func New(client *kube.Client, services *kube.Mirror[*api.APIService], logger hclog.Logger) *Registrar {
 	r := &Registrar{
-		ctx: ctx, client: client, services: services, crds: api.NewMirror[api.CRD](client, api.CRDs, nil),
+		client: client, services: services, wentLive: make(chan struct{}),
 		builtin: map[string]api.APIServiceSpec{}, custom: map[string]*customAPI{}, due: map[string]bool{},
 	}
-	r.queue = queue.New(ctx, logger, r.reconcile)
+	r.crds = kube.NewMirror(client, kube.Collection{Path: api.CRDs}, kube.MirrorOptions[*api.CRD]{
+		Unreadable: kube.StandInForUnreadable, Logger: logger,
+		// kubectl keeps a copy of the whole schema in an annotation.
+		Trim: func(crd *api.CRD) { crd.Labels, crd.Annotations = nil, nil },
+	})
+	r.queue = kube.NewQueue(r.reconcile, kube.QueueOptions{Logger: logger})
 	r.crds.OnChange(r.recount)
 	services.OnChange(func(before, after *api.APIService) {
 		r.mutex.Lock()
@@ -69,36 +75,45 @@ func New(ctx context.Context, client *api.Client, services *api.Mirror[api.APISe
 	return r
 }
 
-// Start returns when the APIServices are right, and goes on keeping them so. The mirror of them
-// must be filled. It may be called again.
-func (r *Registrar) Start(ctx context.Context, builtin []delegate.API) error {
-	hasCRDs := slices.ContainsFunc(builtin, func(served delegate.API) bool { return served.Group == "apiextensions.k8s.io" })
-	r.start.Do(func() {
-		r.registerBuiltin(builtin)
-		if hasCRDs {
-			go r.crds.Run(r.ctx)
-		}
-	})
-	if hasCRDs {
-		if err := r.crds.Await(ctx); err != nil {
-			return err
+// Run keeps the APIServices right until ctx ends. The mirror of them must be filled.
+func (r *Registrar) Run(ctx context.Context, builtin []delegate.API) {
+	r.start.Do(func() { r.registerBuiltin(builtin) })
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { r.queue.Run(ctx) })
+	if slices.ContainsFunc(builtin, func(served delegate.API) bool { return served.Group == "apiextensions.k8s.io" }) {
+		running.Go(func() { r.crds.Run(ctx) })
+		if r.crds.Await(ctx) != nil {
+			return
 		}
 	}
 	r.goLive()
-	return r.queue.Settle(ctx)
+}
+
+// Settle returns when Run has put the APIServices right.
+func (r *Registrar) Settle(ctx context.Context) error {
+	select {
+	case <-r.wentLive:
+		return r.queue.Settle(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (r *Registrar) registerBuiltin(builtin []delegate.API) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, service := range r.services.List() {
-		r.due[service.Name] = service.Labels.AutoManaged == onStart
+		r.due[service.Name] = service.Labels[api.AutoManagedLabel] == onStart
 	}
 	for _, served := range builtin {
 		if served.Group == "apiregistration.k8s.io" {
 			continue // It holds the APIServices, and has none.
 		}
-		spec := api.APIServiceSpec{Group: served.Group, Version: served.Version, GroupPriority: served.GroupPriority, VersionPriority: served.VersionPriority}
+		spec := api.APIServiceSpec{
+			Group: served.Group, Version: served.Version,
+			GroupPriority: served.GroupPriority, VersionPriority: served.VersionPriority,
+		}
 		name := nameOf(spec)
 		r.builtin[name], r.due[name] = spec, true
 		r.queue.Add(name)
@@ -108,13 +123,17 @@ func (r *Registrar) registerBuiltin(builtin []delegate.API) {
 func (r *Registrar) goLive() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	r.live = true
+	if r.live {
+		return
+	}
 	for _, service := range r.services.List() {
 		r.queue.Add(service.Name)
 	}
 	for name := range r.custom {
 		r.queue.Add(name)
 	}
+	r.live = true
+	close(r.wentLive)
 }
 
 func nameOf(spec api.APIServiceSpec) string { return spec.Version + "." + spec.Group }
@@ -135,14 +154,18 @@ func (r *Registrar) count(crd *api.CRD, change int) {
 		if !version.Served {
 			continue
 		}
-		spec := api.APIServiceSpec{Group: crd.Spec.Group, Version: version.Name, GroupPriority: crdGroupPriority, VersionPriority: crdVersionPriority}
+		spec := api.APIServiceSpec{
+			Group: crd.Spec.Group, Version: version.Name,
+			GroupPriority: crdGroupPriority, VersionPriority: crdVersionPriority,
+		}
 		name := nameOf(spec)
 		custom, known := r.custom[name]
 		if !known {
 			custom = &customAPI{spec: spec}
 			r.custom[name] = custom
 		}
-		if custom.crds += change; custom.crds == 0 {
+		custom.crds += change
+		if custom.crds == 0 {
 			delete(r.custom, name)
 		}
 		if r.live && (!known || custom.crds == 0) {
@@ -156,7 +179,8 @@ func (r *Registrar) wanted(name string) (*api.APIService, bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	managed := func(how string, spec api.APIServiceSpec) *api.APIService {
-		return &api.APIService{Metadata: api.Metadata{Name: name, Labels: api.Labels{AutoManaged: how}}, Spec: spec}
+		labels := map[string]string{api.AutoManagedLabel: how}
+		return &api.APIService{Metadata: kube.Metadata{Name: name, Labels: labels}, Spec: spec}
 	}
 	if spec, found := r.builtin[name]; found {
 		return managed(onStart, spec), r.due[name]
@@ -169,7 +193,7 @@ func (r *Registrar) wanted(name string) (*api.APIService, bool) {
 
 func (r *Registrar) reconcile(ctx context.Context, name string) error {
 	wanted, due := r.wanted(name)
-	if err := r.converge(ctx, r.services.Get(name), wanted, due); err != nil {
+	if err := r.converge(ctx, r.services.Get("", name), wanted, due); err != nil {
 		return err
 	}
 	r.mutex.Lock()
@@ -179,25 +203,28 @@ func (r *Registrar) reconcile(ctx context.Context, name string) error {
 }
 
 func (r *Registrar) converge(ctx context.Context, current, wanted *api.APIService, due bool) error {
-	if wanted != nil && wanted.Labels.AutoManaged == onStart && !due {
+	if wanted != nil && wanted.Labels[api.AutoManagedLabel] == onStart && !due {
 		return nil
 	}
 	if current == nil {
 		if wanted == nil {
 			return nil
 		}
-		return r.client.Create(ctx, api.APIServices, wanted)
+		return api.Create(ctx, r.client, api.APIServices, wanted)
 	}
 	path := api.APIServices + "/" + current.Name
-	switch how := current.Labels.AutoManaged; {
+	how := current.Labels[api.AutoManagedLabel]
+	// A write that is overtaken counts as a failure, or it would use up the one look.
+	switch {
 	case how != always && (how != onStart || !due):
 		return nil
 	case wanted == nil:
-		return r.client.Delete(ctx, path, current.Metadata)
+		unchanged := kube.Preconditions{UID: current.UID, ResourceVersion: current.ResourceVersion}
+		return r.client.Delete(ctx, path, kube.DeleteOptions{Preconditions: unchanged})
 	case wanted.Spec == current.Spec:
 		return nil
 	}
-	return r.client.Patch(ctx, path, current.Metadata, map[string]any{"spec": map[string]any{
+	return api.Patch(ctx, r.client, path, current.Metadata, map[string]any{"spec": map[string]any{
 		"groupPriorityMinimum": wanted.Spec.GroupPriority, "versionPriority": wanted.Spec.VersionPriority,
 		"service": nil, "caBundle": nil, "insecureSkipTLSVerify": nil,
 	}})
