@@ -39,9 +39,11 @@ func (c Config) Validate() error {
 	case c.MaxRequestsInFlight < 0 || c.MaxRequestsInFlight > maxLimit:
 		return fmt.Errorf("maxRequestsInFlight is %d: it must be from 0 to %d", c.MaxRequestsInFlight, maxLimit)
 	case c.MaxMutatingRequestsInFlight < 0 || c.MaxMutatingRequestsInFlight > maxLimit:
-		return fmt.Errorf("maxMutatingRequestsInFlight is %d: it must be from 0 to %d", c.MaxMutatingRequestsInFlight, maxLimit)
+		return fmt.Errorf("maxMutatingRequestsInFlight is %d: it must be from 0 to %d",
+			c.MaxMutatingRequestsInFlight, maxLimit)
 	case c.Policy == PriorityAndFairness && c.Seats() == 0:
-		return errors.New("maxRequestsInFlight and maxMutatingRequestsInFlight are both 0, which leaves the priority levels no seats: " +
+		return errors.New("maxRequestsInFlight and maxMutatingRequestsInFlight are both 0, " +
+			"which leaves the priority levels no seats: " +
 			"raise one, or use policy max-in-flight, where 0 means no limit")
 	}
 	return nil

@@ -152,7 +152,8 @@ func (l *Level[Owner]) next(now time.Time) *Request[Owner] {
 	l.charge(now)
 	var best *queue[Owner]
 	for _, q := range l.queues {
-		if len(q.waiting) > 0 && (best == nil || q.served < best.served || q.served == best.served && q.waiting[0].order < best.waiting[0].order) {
+		if len(q.waiting) > 0 && (best == nil || q.served < best.served ||
+			q.served == best.served && q.waiting[0].order < best.waiting[0].order) {
 			best = q
 		}
 	}

@@ -94,7 +94,9 @@ func (s *Scheduler[Owner]) Level(name string) *Level[Owner] {
 }
 
 func (s *Scheduler[Owner]) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(s.levels, name, func(l *Level[Owner], name string) int { return strings.Compare(l.spec.Name, name) })
+	return slices.BinarySearchFunc(s.levels, name, func(l *Level[Owner], name string) int {
+		return strings.Compare(l.spec.Name, name)
+	})
 }
 
 // Configure replaces the levels. Requests keep their places: a level that is left out serves those

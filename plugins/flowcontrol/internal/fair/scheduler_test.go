@@ -125,7 +125,8 @@ func TestFlowsGetEqualWorkWhateverTheirRequestsCost(t *testing.T) {
 }
 
 func TestWaitsAreBoundedAndRefusalsHaveTheirReasons(t *testing.T) {
-	s := simulate(2, Spec{Name: "queue", Shares: 1, Queues: 1, HandSize: 1, QueueLength: 2}, Spec{Name: "reject", Shares: 1}, Spec{Name: "exempt", Exempt: true})
+	s := simulate(2, Spec{Name: "queue", Shares: 1, Queues: 1, HandSize: 1, QueueLength: 2},
+		Spec{Name: "reject", Shares: 1}, Spec{Name: "exempt", Exempt: true})
 	var jobs []*job
 	for _, level := range []string{"queue", "queue", "queue", "queue", "reject", "reject", "exempt", "exempt"} {
 		jobs = append(jobs, s.send(level, 1, 1, time.Hour))
@@ -135,7 +136,9 @@ func TestWaitsAreBoundedAndRefusalsHaveTheirReasons(t *testing.T) {
 		t.Error("a wait ended early")
 	}
 	s.run(time.Millisecond)
-	for i, want := range []Outcome{Dispatched, TimedOut, Cancelled, QueueFull, Dispatched, NoSeat, Dispatched, Dispatched} {
+	for i, want := range []Outcome{
+		Dispatched, TimedOut, Cancelled, QueueFull, Dispatched, NoSeat, Dispatched, Dispatched,
+	} {
 		if jobs[i].outcome != want {
 			t.Errorf("request %d had outcome %d, want %d", i, jobs[i].outcome, want)
 		}
@@ -198,7 +201,8 @@ func randomRun(t *testing.T, seed uint64) (starts []time.Time) {
 	s := simulate(8, configuration()...)
 	var jobs []*job
 	for range 500 {
-		switch action, level := random.IntN(20), s.Level(names[random.IntN(3)]); {
+		action, level := random.IntN(20), s.Level(names[random.IntN(3)])
+		switch {
 		case action == 0:
 			s.Configure(s.now, configuration())
 		case action < 4 && len(jobs) > 0:
@@ -206,7 +210,8 @@ func randomRun(t *testing.T, seed uint64) (starts []time.Time) {
 		case action < 7:
 			s.run(time.Duration(random.IntN(200)) * time.Millisecond)
 		case level != nil && !level.Retired():
-			jobs = append(jobs, s.send(level.spec.Name, random.Uint64N(4), 1+random.IntN(3), time.Duration(1+random.IntN(900))*time.Millisecond))
+			jobs = append(jobs, s.send(level.spec.Name, random.Uint64N(4), 1+random.IntN(3),
+				time.Duration(1+random.IntN(900))*time.Millisecond))
 		}
 		for _, level := range s.Levels() {
 			var seats [running + 1]int
@@ -218,7 +223,8 @@ func randomRun(t *testing.T, seed uint64) (starts []time.Time) {
 			if seats[waiting] != level.waitingSeats || seats[running] != level.runningSeats {
 				t.Fatalf("seed %d: the jobs have %v seats, the level %+v", seed, seats, level)
 			}
-			if level.waiting > 0 && level.fits(3) || level.limit < level.bounds.Lower || level.limit > level.bounds.Upper {
+			if level.waiting > 0 && level.fits(3) ||
+				level.limit < level.bounds.Lower || level.limit > level.bounds.Upper {
 				t.Fatalf("seed %d: seats are idle, or out of bounds: %+v", seed, level)
 			}
 		}

@@ -26,13 +26,18 @@ type counter struct {
 
 // New returns a Controller with those limits, where 0 means none.
 func New(readOnly, mutating int, metrics prometheus.Registerer) *Controller {
-	return &Controller{readOnly: newCounter("readOnly", readOnly, metrics), mutating: newCounter("mutating", mutating, metrics)}
+	return &Controller{
+		readOnly: newCounter("readOnly", readOnly, metrics),
+		mutating: newCounter("mutating", mutating, metrics),
+	}
 }
 
 func newCounter(kind string, limit int, metrics prometheus.Registerer) *counter {
 	factory, labels := promauto.With(metrics), prometheus.Labels{"request_kind": kind}
 	gauge := func(name, help string) prometheus.Gauge {
-		return factory.NewGauge(prometheus.GaugeOpts{Name: "bulkhead_flowcontrol_inflight_" + name, Help: help, ConstLabels: labels})
+		return factory.NewGauge(prometheus.GaugeOpts{
+			Name: "bulkhead_flowcontrol_inflight_" + name, Help: help, ConstLabels: labels,
+		})
 	}
 	gauge("limit", "The most requests that may run at once, or 0 for no limit.").Set(float64(limit))
 	return &counter{
@@ -40,7 +45,8 @@ func newCounter(kind string, limit int, metrics prometheus.Registerer) *counter 
 		current:   gauge("requests", "Requests that count against the limit now."),
 		highWater: gauge("high_water_mark", "The most requests that have counted against the limit at once."),
 		rejected: factory.NewCounter(prometheus.CounterOpts{
-			Name: "bulkhead_flowcontrol_inflight_rejected_total", Help: "Requests that were refused at the limit.", ConstLabels: labels,
+			Name: "bulkhead_flowcontrol_inflight_rejected_total", Help: "Requests that were refused at the limit.",
+			ConstLabels: labels,
 		}),
 	}
 }

@@ -39,7 +39,8 @@ func TestWhatIsCounted(t *testing.T) {
 			t.Errorf("step %d: admitted is %t", i, admitted)
 		}
 	}
-	if reads, writes := testutil.ToFloat64(c.readOnly.highWater), testutil.ToFloat64(c.mutating.highWater); reads != 1 || writes != 2 {
+	reads, writes := testutil.ToFloat64(c.readOnly.highWater), testutil.ToFloat64(c.mutating.highWater)
+	if reads != 1 || writes != 2 {
 		t.Errorf("the high-water marks are %v and %v", reads, writes)
 	}
 }

@@ -2,42 +2,22 @@ package objects
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 	"slices"
 	"strconv"
 
 	api "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const asProducer = "?fieldManager=api-priority-and-fairness-config-producer-v1"
 
 // write is one request that brings a stored object to what it should be.
-type write func(ctx context.Context) error
-
-func newWrite[Body any](c *client, method, path string, body Body) write {
-	return func(ctx context.Context) error {
-		_, err := exchange[struct{}](ctx, c, method, path, &body)
-		if lostRace(err) {
-			return nil
-		}
-		return err
-	}
-}
-
-type object[T any] interface {
-	metav1.Object
-	DeepCopy() T
-}
-
-// kind is a resource with its built-in objects.
-type kind[T object[T]] struct {
-	*mirror[T]
-	mandatory, suggested []T
-	// resetSpec gives an object the built-in spec.
-	resetSpec func(object, builtIn T)
+type write struct {
+	path string
+	send func(ctx context.Context) error
 }
 
 func resetSchema(schema, builtIn *api.FlowSchema) { schema.Spec = builtIn.Spec }
@@ -53,12 +33,14 @@ func resetLevel(level, builtIn *api.PriorityLevelConfiguration) {
 // while its annotation says so. An object that carries that annotation and is no longer built in goes.
 func (k *kind[T]) repairs() []write {
 	var writes []write
-	stored := k.stored()
+	stored := byName(k.List())
 	for i, builtIn := range slices.Concat(k.mandatory, k.suggested) {
 		current, found := stored[builtIn.GetName()]
 		delete(stored, builtIn.GetName())
 		if !found {
-			writes = append(writes, newWrite(k.client, http.MethodPost, k.resource+asProducer, builtIn))
+			writes = append(writes, write{k.path(builtIn), func(ctx context.Context) error {
+				return k.client.Create(ctx, k.collection+asProducer, builtIn)
+			}})
 			continue
 		}
 		ours, err := strconv.ParseBool(current.GetAnnotations()[api.AutoUpdateAnnotationKey])
@@ -71,18 +53,22 @@ func (k *kind[T]) repairs() []write {
 			k.resetSpec(wanted, builtIn)
 		}
 		if !equality.Semantic.DeepEqual(wanted, current) {
-			writes = append(writes, newWrite(k.client, http.MethodPut, k.path(current)+asProducer, wanted))
+			writes = append(writes, write{k.path(current), func(ctx context.Context) error {
+				return k.client.Update(ctx, k.path(current)+asProducer, wanted)
+			}})
 		}
 	}
 	for _, other := range stored {
-		if ours, _ := strconv.ParseBool(other.GetAnnotations()[api.AutoUpdateAnnotationKey]); ours && other.GetDeletionTimestamp() == nil {
-			writes = append(writes, newWrite(k.client, http.MethodDelete, k.path(other), metav1.NewRVDeletionPrecondition(other.GetResourceVersion())))
+		ours, _ := strconv.ParseBool(other.GetAnnotations()[api.AutoUpdateAnnotationKey])
+		if ours && other.GetDeletionTimestamp() == nil {
+			unchanged := kube.Preconditions{ResourceVersion: other.GetResourceVersion()}
+			writes = append(writes, write{k.path(other), func(ctx context.Context) error {
+				return k.client.Delete(ctx, k.path(other), kube.DeleteOptions{Preconditions: unchanged})
+			}})
 		}
 	}
 	return writes
 }
-
-func (k *kind[T]) path(object T) string { return k.resource + "/" + url.PathEscape(object.GetName()) }
 
 func annotate(object metav1.Object, ours bool) {
 	meta := metav1.ObjectMeta{Annotations: object.GetAnnotations()}

@@ -17,11 +17,15 @@ import (
 	api "k8s.io/api/flowcontrol/v1"
 	"k8s.io/apiserver/pkg/apis/flowcontrol/bootstrap"
 
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
 	loadTimeout = 10 * time.Second
+	// retryPause is the most time between a failed read or watch and the next.
+	retryPause = 250 * time.Millisecond
 	// bootstrapTimeout is the most that the first writes may add to the server's start.
 	bootstrapTimeout = 3 * time.Second
 	// statusPause bounds the rate of writes if something else keeps undoing them.
@@ -34,7 +38,7 @@ type Configurer func(schemas []*api.FlowSchema, levels []*api.PriorityLevelConfi
 
 // Keeper connects a Configurer to the API.
 type Keeper struct {
-	client    *client
+	client    *kube.Client
 	logger    hclog.Logger
 	configure Configurer
 	schemas   *kind[*api.FlowSchema]
@@ -43,29 +47,22 @@ type Keeper struct {
 	// publishing keeps an older configuration from overtaking a newer one.
 	publishing sync.Mutex
 	stale      chan struct{} // has a token when a status may be out of date
-	following  sync.Once
-	running    context.Context
-	stop       context.CancelFunc
-	stopped    sync.WaitGroup
 }
 
 // New returns a Keeper that has done nothing yet.
 func New(access plugin.API, logger hclog.Logger, configure Configurer) *Keeper {
-	k := &Keeper{client: newClient(access), logger: logger, configure: configure, stale: make(chan struct{}, 1)}
-	k.running, k.stop = context.WithCancel(context.Background())
+	client := kube.NewClient(access, "bulkhead-flowcontrol")
+	k := &Keeper{client: client, logger: logger, configure: configure, stale: make(chan struct{}, 1)}
 	k.schemas = newKind(k, "flowschemas", bootstrap.MandatoryFlowSchemas, bootstrap.SuggestedFlowSchemas, resetSchema)
-	k.levels = newKind(k, "prioritylevelconfigurations", bootstrap.MandatoryPriorityLevelConfigurations, bootstrap.SuggestedPriorityLevelConfigurations, resetLevel)
+	k.levels = newKind(k, "prioritylevelconfigurations",
+		bootstrap.MandatoryPriorityLevelConfigurations, bootstrap.SuggestedPriorityLevelConfigurations, resetLevel)
 	return k
-}
-
-func newKind[T object[T]](k *Keeper, resource string, mandatory, suggested []T, resetSpec func(object, builtIn T)) *kind[T] {
-	return &kind[T]{mirror: newMirror(k.client, resource, suggested, k.publish), mandatory: mandatory, suggested: suggested, resetSpec: resetSpec}
 }
 
 func (k *Keeper) publish() {
 	k.publishing.Lock()
 	defer k.publishing.Unlock()
-	k.configure(k.schemas.effective(k.schemas.mandatory), k.levels.effective(k.levels.mandatory))
+	k.configure(k.schemas.effective(), k.levels.effective())
 	select {
 	case k.stale <- struct{}{}:
 	default:
@@ -80,30 +77,28 @@ func (k *Keeper) Load(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, loadTimeout)
 	defer cancel()
 	for {
-		err := k.list(ctx)
+		err := k.refresh(ctx)
 		if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 			return nil
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, retryPause) {
 			return fmt.Errorf("cannot read the FlowSchemas and priority levels: %w", err)
-		case <-time.After(retryPause):
 		}
 	}
 }
 
-func (k *Keeper) list(ctx context.Context) error {
-	var lists errgroup.Group
-	lists.Go(func() error { return k.schemas.list(ctx) })
-	lists.Go(func() error { return k.levels.list(ctx) })
-	return lists.Wait()
+func (k *Keeper) refresh(ctx context.Context) error {
+	var reads errgroup.Group
+	reads.Go(func() error { return k.schemas.Refresh(ctx) })
+	reads.Go(func() error { return k.levels.Refresh(ctx) })
+	return reads.Wait()
 }
 
-// Bootstrap makes the built-in objects, and follows the API from then on. It fails only if it can't
-// read. Writes are left to Repair if need be, so that a broken webhook can't keep the server unready.
+// Bootstrap makes the built-in objects. It fails only if it can't read. Writes are left to Repair if
+// need be, so that a broken webhook can't keep the server unready.
 func (k *Keeper) Bootstrap(ctx context.Context) error {
-	if k.schemas.position() == 0 || k.levels.position() == 0 {
-		if err := k.list(ctx); err != nil {
+	if k.schemas.Version() == "" || k.levels.Version() == "" {
+		if err := k.refresh(ctx); err != nil {
 			return err
 		}
 	}
@@ -112,54 +107,50 @@ func (k *Keeper) Bootstrap(ctx context.Context) error {
 	if err := k.Repair(hurried); err != nil {
 		k.logger.Warn("the built-in FlowSchemas and priority levels are not all stored yet", "error", err)
 	}
-	k.following.Do(func() {
-		k.stopped.Go(func() { k.schemas.follow(k.running, k.logger) })
-		k.stopped.Go(func() { k.levels.follow(k.running, k.logger) })
-		k.stopped.Go(k.keepStatus)
-	})
 	return nil
+}
+
+// Task follows the API, after Bootstrap.
+func (k *Keeper) Task() plugin.Task {
+	return kube.Task("priority-and-fairness-config-consumer", k.schemas.Run, k.levels.Run, k.keepStatus)
 }
 
 // Repair restores the built-in objects and every schema's status. It makes no request if all is well.
 func (k *Keeper) Repair(ctx context.Context) error {
 	var err error
 	if writes := slices.Concat(k.levels.repairs(), k.schemas.repairs()); len(writes) > 0 {
-		err = errors.Join(perform(ctx, writes), k.list(ctx))
+		err = errors.Join(perform(ctx, writes), k.refresh(ctx))
 	}
 	return errors.Join(err, perform(ctx, k.statusRepairs()))
 }
 
+// perform passes over a write that lost a race: the change that won will be judged in its turn.
 func perform(ctx context.Context, writes []write) error {
 	var all errgroup.Group
 	all.SetLimit(concurrentWrites)
 	for _, write := range writes {
-		all.Go(func() error { return write(ctx) })
+		all.Go(func() error {
+			if err := kube.IgnoreOvertaken(write.send(ctx)); err != nil {
+				return fmt.Errorf("writing %s: %w", write.path, err)
+			}
+			return nil
+		})
 	}
 	return all.Wait()
 }
 
 // keepStatus pauses before it looks, which also lets the two watches catch up with each other.
-func (k *Keeper) keepStatus() {
+func (k *Keeper) keepStatus(ctx context.Context) {
 	for {
 		select {
-		case <-k.running.Done():
-			return
+		case <-ctx.Done():
 		case <-k.stale:
 		}
-		select {
-		case <-k.running.Done():
+		if !retry.Sleep(ctx, statusPause) {
 			return
-		case <-time.After(statusPause):
 		}
-		if err := perform(k.running, k.statusRepairs()); err != nil {
+		if err := perform(ctx, k.statusRepairs()); err != nil {
 			k.logger.Debug("leaving a FlowSchema's status to the next repair", "error", err)
 		}
 	}
-}
-
-// Close ends the watches.
-func (k *Keeper) Close() {
-	k.stop()
-	k.stopped.Wait()
-	k.client.transport.CloseIdleConnections()
 }

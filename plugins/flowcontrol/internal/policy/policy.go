@@ -17,7 +17,9 @@ import (
 const repairInterval = 10 * time.Second
 
 // Start implements plugin.Definition's Start.
-func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[flowcontrol.Controller], error) {
+func Start(
+	ctx context.Context, env plugin.Env, settings config.Config,
+) (plugin.Instance[flowcontrol.Controller], error) {
 	instance := plugin.Instance[flowcontrol.Controller]{Details: func(context.Context) []plugin.Detail {
 		return []plugin.Detail{
 			{Name: "policy", Value: settings.Policy},
@@ -33,11 +35,12 @@ func Start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	controller := priority.New(settings.Seats(), env.Metrics)
 	keeper := objects.New(env.API, env.Logger, controller.Configure)
 	instance.Service = controller
-	instance.Hooks = []plugin.Hook{{Name: "priority-and-fairness-config-producer", GatesReadiness: true, Run: keeper.Bootstrap}}
-	instance.Loops = []plugin.Loop{{Name: "priority-and-fairness-config-repair", Interval: repairInterval, Run: keeper.Repair}}
-	instance.Stop = func(context.Context) error {
-		keeper.Close()
-		return nil
+	instance.Hooks = []plugin.Hook{
+		{Name: "priority-and-fairness-config-producer", GatesReadiness: true, Run: keeper.Bootstrap},
 	}
+	instance.Loops = []plugin.Loop{
+		{Name: "priority-and-fairness-config-repair", Interval: repairInterval, Run: keeper.Repair},
+	}
+	instance.Tasks = []plugin.Task{keeper.Task()}
 	return instance, keeper.Load(ctx)
 }

@@ -21,8 +21,11 @@ var signedIn = []string{"system:authenticated"}
 // builtIn has the built-in objects, with levels that can't borrow.
 func builtIn(seats int, more ...*api.FlowSchema) *Controller {
 	var levels []*api.PriorityLevelConfiguration
-	for _, level := range slices.Concat(bootstrap.MandatoryPriorityLevelConfigurations, bootstrap.SuggestedPriorityLevelConfigurations) {
-		if level = level.DeepCopy(); level.Spec.Limited != nil {
+	for _, level := range slices.Concat(
+		bootstrap.MandatoryPriorityLevelConfigurations, bootstrap.SuggestedPriorityLevelConfigurations,
+	) {
+		level = level.DeepCopy()
+		if level.Spec.Limited != nil {
 			level.Spec.Limited.BorrowingLimitPercent = new(int32(0))
 		}
 		levels = append(levels, level)
@@ -45,15 +48,20 @@ func TestContract(t *testing.T) {
 
 func TestClassification(t *testing.T) {
 	schema := func(name, level string, precedence int32, paths ...string) *api.FlowSchema {
-		s := &api.FlowSchema{Spec: api.FlowSchemaSpec{MatchingPrecedence: precedence, Rules: []api.PolicyRulesWithSubjects{{
+		rules := []api.PolicyRulesWithSubjects{{
 			Subjects:         []api.Subject{{User: &api.UserSubject{Name: "*"}}},
 			NonResourceRules: []api.NonResourcePolicyRule{{Verbs: []string{"get"}, NonResourceURLs: paths}},
-			ResourceRules:    []api.ResourcePolicyRule{{Verbs: []string{"*"}, APIGroups: []string{name}, Resources: []string{"things/status"}, Namespaces: []string{"*"}}},
-		}}}}
+			ResourceRules: []api.ResourcePolicyRule{{
+				Verbs: []string{"*"}, APIGroups: []string{name},
+				Resources: []string{"things/status"}, Namespaces: []string{"*"},
+			}},
+		}}
+		s := &api.FlowSchema{Spec: api.FlowSchemaSpec{MatchingPrecedence: precedence, Rules: rules}}
 		s.Name, s.Spec.PriorityLevelConfiguration.Name = name, level
 		return s
 	}
-	c := builtIn(600, schema("b", "system", 5, "/tie", "/b/*"), schema("a", "system", 5, "/tie"), schema("dangling", "none", 2, "*"))
+	c := builtIn(600, schema("b", "system", 5, "/tie", "/b/*"), schema("a", "system", 5, "/tie"),
+		schema("dangling", "none", 2, "*"))
 	type request = flowcontrol.Request
 	const account = "system:serviceaccount:"
 	for _, test := range []struct {
@@ -70,9 +78,14 @@ func TestClassification(t *testing.T) {
 		{"catch-all", request{Verb: "patch", APIGroup: "b", Resource: "things", Namespace: "n"}},
 		{"probes", request{Groups: signedIn, Verb: "get", Path: "/readyz"}},
 		{"global-default", request{Groups: signedIn, Verb: "list", Resource: "pods"}},
-		{"system-node-high", request{Groups: []string{"system:nodes"}, Verb: "patch", Resource: "nodes", Subresource: "status"}},
+		{"system-node-high", request{
+			Groups: []string{"system:nodes"}, Verb: "patch", Resource: "nodes", Subresource: "status",
+		}},
 		{"kube-system-service-accounts", request{User: account + "kube-system:x", Verb: "list", Resource: "pods"}},
-		{"service-accounts", request{User: account + "kube-system2:x", Groups: []string{"system:serviceaccounts"}, Verb: "list", Resource: "pods"}},
+		{"service-accounts", request{
+			User: account + "kube-system2:x", Groups: []string{"system:serviceaccounts"},
+			Verb: "list", Resource: "pods",
+		}},
 	} {
 		if got := c.classify(&test.request).schema.Name; got != test.want {
 			t.Errorf("%+v matched %s, want %s", test.request, got, test.want)
@@ -86,7 +99,10 @@ func TestWidth(t *testing.T) {
 		level string
 		bytes int64
 		want  int
-	}{{"workload-low", 0, 1}, {"workload-low", 100_001, 2}, {"workload-low", 1 << 40, 10}, {"global-default", 1 << 40, 8}, {"catch-all", 1 << 40, 2}} {
+	}{
+		{"workload-low", 0, 1}, {"workload-low", 100_001, 2}, {"workload-low", 1 << 40, 10},
+		{"global-default", 1 << 40, 8}, {"catch-all", 1 << 40, 2},
+	} {
 		if got := width(test.bytes, c.scheduler.Level(test.level)); got != test.want {
 			t.Errorf("%+v: %d seats", test, got)
 		}
@@ -96,7 +112,10 @@ func TestWidth(t *testing.T) {
 func TestAWaitEndsAQuarterIntoTheTimeoutEvenAfterAReplacement(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, began := builtIn(1), time.Now()
-		request := flowcontrol.Request{User: "a,\nb", Groups: signedIn, Verb: "get", Path: "/", Received: began.Add(-4 * time.Second), Timeout: 40 * time.Second}
+		request := flowcontrol.Request{
+			User: "a,\nb", Groups: signedIn, Verb: "get", Path: "/",
+			Received: began.Add(-4 * time.Second), Timeout: 40 * time.Second,
+		}
 		c.Resume(request)
 		decisions := make(chan flowcontrol.Decision, 1)
 		c.Ask(request, func(d flowcontrol.Decision) { decisions <- d })

@@ -67,7 +67,8 @@ func lists(values []string, value string) bool {
 
 // distinguisher tells apart the flows of one schema.
 func distinguisher(schema *api.FlowSchema, r *flowcontrol.Request) string {
-	switch method := schema.Spec.DistinguisherMethod; {
+	method := schema.Spec.DistinguisherMethod
+	switch {
 	case method == nil:
 		return ""
 	case method.Type == api.FlowDistinguisherMethodByNamespaceType:

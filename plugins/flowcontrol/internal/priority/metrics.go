@@ -12,7 +12,8 @@ import (
 const metricPrefix = "apiserver_flowcontrol_"
 
 var reasons = map[fair.Outcome]string{
-	fair.NoSeat: "concurrency-limit", fair.QueueFull: "queue-full", fair.TimedOut: "time-out", fair.Cancelled: "cancelled",
+	fair.NoSeat: "concurrency-limit", fair.QueueFull: "queue-full",
+	fair.TimedOut: "time-out", fair.Cancelled: "cancelled",
 }
 
 type metrics struct {
@@ -31,20 +32,24 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, labels())
 	}
 	histogram := func(name, help string, buckets []float64, more ...string) *prometheus.HistogramVec {
-		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets}, labels(more...))
+		options := prometheus.HistogramOpts{Name: metricPrefix + name, Help: help, Buckets: buckets}
+		return factory.NewHistogramVec(options, labels(more...))
 	}
 	seconds := []float64{0, 0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30}
 	return &metrics{
-		dispatched:     counter("dispatched_requests_total", "Requests that were given seats."),
-		rejected:       counter("rejected_requests_total", "Requests that were given no seats, by reason.", "reason"),
-		waiting:        gauge("current_inqueue_requests", "Requests in a queue now."),
-		waitingSeats:   gauge("current_inqueue_seats", "Seats that the queued requests want."),
-		running:        gauge("current_executing_requests", "Requests that hold seats now."),
-		runningSeats:   gauge("current_executing_seats", "Seats that are held now."),
-		queueLength:    histogram("request_queue_length_after_enqueue", "Length of the queue that a request had to wait in.", []float64{0, 10, 25, 50, 100, 250, 500, 1000}),
-		wait:           histogram("request_wait_duration_seconds", "Time spent waiting for seats, by whether they came.", seconds, "execute"),
-		execution:      histogram("request_execution_seconds", "Time for which seats were held.", seconds, "type"),
-		estimatedSeats: histogram("work_estimated_seats", "Seats that a request was judged to need.", []float64{1, 2, 4, 8, 16, 32, 64, 100}),
+		dispatched:   counter("dispatched_requests_total", "Requests that were given seats."),
+		rejected:     counter("rejected_requests_total", "Requests that were given no seats, by reason.", "reason"),
+		waiting:      gauge("current_inqueue_requests", "Requests in a queue now."),
+		waitingSeats: gauge("current_inqueue_seats", "Seats that the queued requests want."),
+		running:      gauge("current_executing_requests", "Requests that hold seats now."),
+		runningSeats: gauge("current_executing_seats", "Seats that are held now."),
+		queueLength: histogram("request_queue_length_after_enqueue", "Length of the queue that a request had to wait in.",
+			[]float64{0, 10, 25, 50, 100, 250, 500, 1000}),
+		wait: histogram("request_wait_duration_seconds", "Time spent waiting for seats, by whether they came.",
+			seconds, "execute"),
+		execution: histogram("request_execution_seconds", "Time for which seats were held.", seconds, "type"),
+		estimatedSeats: histogram("work_estimated_seats", "Seats that a request was judged to need.",
+			[]float64{1, 2, 4, 8, 16, 32, 64, 100}),
 	}
 }
 
@@ -66,10 +71,14 @@ func (o occupancy) add(sign, seats int) {
 
 func (m *metrics) of(level, schema string) *routeMetrics {
 	return &routeMetrics{
-		dispatched:     m.dispatched.WithLabelValues(level, schema),
-		rejected:       m.rejected.MustCurryWith(prometheus.Labels{"priority_level": level, "flow_schema": schema}),
-		waiting:        occupancy{m.waiting.WithLabelValues(level, schema), m.waitingSeats.WithLabelValues(level, schema)},
-		running:        occupancy{m.running.WithLabelValues(level, schema), m.runningSeats.WithLabelValues(level, schema)},
+		dispatched: m.dispatched.WithLabelValues(level, schema),
+		rejected:   m.rejected.MustCurryWith(prometheus.Labels{"priority_level": level, "flow_schema": schema}),
+		waiting: occupancy{
+			m.waiting.WithLabelValues(level, schema), m.waitingSeats.WithLabelValues(level, schema),
+		},
+		running: occupancy{
+			m.running.WithLabelValues(level, schema), m.runningSeats.WithLabelValues(level, schema),
+		},
 		queueLength:    m.queueLength.WithLabelValues(level, schema),
 		estimatedSeats: m.estimatedSeats.WithLabelValues(level, schema),
 		fruitfulWait:   m.wait.WithLabelValues(level, schema, "true"),
@@ -117,11 +126,15 @@ func gaugeOf(name, help string, read func(*fair.Level[*call]) int) levelGauge {
 }
 
 var levelGauges = []levelGauge{
-	gaugeOf("nominal_limit_seats", "Seats that the level's shares come to.", func(l *fair.Level[*call]) int { return l.Bounds().Nominal }),
-	gaugeOf("lower_limit_seats", "Seats that the level never lends.", func(l *fair.Level[*call]) int { return l.Bounds().Lower }),
-	gaugeOf("upper_limit_seats", "The most seats that the level may have by borrowing.", func(l *fair.Level[*call]) int { return l.Bounds().Upper }),
+	gaugeOf("nominal_limit_seats", "Seats that the level's shares come to.",
+		func(l *fair.Level[*call]) int { return l.Bounds().Nominal }),
+	gaugeOf("lower_limit_seats", "Seats that the level never lends.",
+		func(l *fair.Level[*call]) int { return l.Bounds().Lower }),
+	gaugeOf("upper_limit_seats", "The most seats that the level may have by borrowing.",
+		func(l *fair.Level[*call]) int { return l.Bounds().Upper }),
 	gaugeOf("current_limit_seats", "Seats that the level has now.", (*fair.Level[*call]).Limit),
-	gaugeOf("demand_seats_high_watermark", "The most seats that the level has lately wanted at once.", (*fair.Level[*call]).Demand),
+	gaugeOf("demand_seats_high_watermark", "The most seats that the level has lately wanted at once.",
+		(*fair.Level[*call]).Demand),
 }
 
 func (levelCollector) Describe(out chan<- *prometheus.Desc) {
@@ -136,7 +149,9 @@ func (c levelCollector) Collect(out chan<- prometheus.Metric) {
 	c.scheduler.Advance(time.Now())
 	for _, level := range c.scheduler.Levels() {
 		for _, gauge := range levelGauges {
-			samples = append(samples, prometheus.MustNewConstMetric(gauge.description, prometheus.GaugeValue, float64(gauge.read(level)), level.Spec().Name))
+			value, name := float64(gauge.read(level)), level.Spec().Name
+			sample := prometheus.MustNewConstMetric(gauge.description, prometheus.GaugeValue, value, name)
+			samples = append(samples, sample)
 		}
 	}
 	c.unlock()

@@ -49,7 +49,8 @@ func (c *Controller) Configure(schemas []*api.FlowSchema, levels []*api.Priority
 		}
 	}
 	slices.SortFunc(c.routes, func(a, b *route) int {
-		return cmp.Or(cmp.Compare(a.schema.Spec.MatchingPrecedence, b.schema.Spec.MatchingPrecedence), cmp.Compare(a.schema.Name, b.schema.Name))
+		return cmp.Or(cmp.Compare(a.schema.Spec.MatchingPrecedence, b.schema.Spec.MatchingPrecedence),
+			cmp.Compare(a.schema.Name, b.schema.Name))
 	})
 	for name := range c.pressure {
 		if _, found := uids[name]; !found {
@@ -61,15 +62,18 @@ func (c *Controller) Configure(schemas []*api.FlowSchema, levels []*api.Priority
 func specOf(level *api.PriorityLevelConfiguration) fair.Spec {
 	spec := fair.Spec{Name: level.Name, Exempt: level.Spec.Limited == nil}
 	if exempt := level.Spec.Exempt; exempt != nil {
-		spec.Shares, spec.LendablePercent = int(ptr.Deref(exempt.NominalConcurrencyShares, 0)), int(ptr.Deref(exempt.LendablePercent, 0))
+		spec.Shares = int(ptr.Deref(exempt.NominalConcurrencyShares, 0))
+		spec.LendablePercent = int(ptr.Deref(exempt.LendablePercent, 0))
 	}
 	if limited := level.Spec.Limited; limited != nil {
-		spec.Shares, spec.LendablePercent = int(ptr.Deref(limited.NominalConcurrencyShares, 0)), int(ptr.Deref(limited.LendablePercent, 0))
+		spec.Shares = int(ptr.Deref(limited.NominalConcurrencyShares, 0))
+		spec.LendablePercent = int(ptr.Deref(limited.LendablePercent, 0))
 		if percent := limited.BorrowingLimitPercent; percent != nil {
 			spec.BorrowingPercent = new(int(*percent))
 		}
 		if queuing := limited.LimitResponse.Queuing; queuing != nil {
-			spec.Queues, spec.HandSize, spec.QueueLength = int(queuing.Queues), int(queuing.HandSize), int(queuing.QueueLengthLimit)
+			spec.Queues, spec.HandSize = int(queuing.Queues), int(queuing.HandSize)
+			spec.QueueLength = int(queuing.QueueLengthLimit)
 		}
 	}
 	return spec
