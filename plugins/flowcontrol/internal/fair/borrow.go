@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// demandPeriod is how long a level's demand is remembered: for the rest of its period, and one more.
+// demandPeriod is how long a level's demand is remembered: until its period ends, and one more.
 const demandPeriod = 5 * time.Second
 
 // Bounds are a level's seats: its own share, and the least and most that lending can make of it.

@@ -64,7 +64,8 @@ func (s *simulation) run(span time.Duration) {
 			s.Advance(s.now)
 		}
 		for _, j := range s.ending[s.now] {
-			if s.Leave(s.now, j.Request); j.then != nil {
+			s.Leave(s.now, j.Request)
+			if j.then != nil {
 				j.then()
 			}
 		}
@@ -132,7 +133,8 @@ func TestWaitsAreBoundedAndRefusalsHaveTheirReasons(t *testing.T) {
 		jobs = append(jobs, s.send(level, 1, 1, time.Hour))
 	}
 	s.Leave(s.now, jobs[2].Request)
-	if s.run(15*time.Second - time.Millisecond); jobs[1].settled != 0 {
+	s.run(15*time.Second - time.Millisecond)
+	if jobs[1].settled != 0 {
 		t.Error("a wait ended early")
 	}
 	s.run(time.Millisecond)
@@ -179,10 +181,12 @@ func TestARetiredLevelServesWhatItHas(t *testing.T) {
 	s.send("old", 1, 1, time.Second)
 	second := s.send("old", 1, 1, time.Second)
 	s.Configure(s.now, []Spec{queued("new", 1, 0)})
-	if s.run(time.Second); second.outcome != Dispatched || !s.Level("old").Retired() {
+	s.run(time.Second)
+	if second.outcome != Dispatched || !s.Level("old").Retired() {
 		t.Errorf("the queued request had outcome %d", second.outcome)
 	}
-	if s.run(time.Second); s.Level("old") != nil {
+	s.run(time.Second)
+	if s.Level("old") != nil {
 		t.Error("the level outlived its requests")
 	}
 }

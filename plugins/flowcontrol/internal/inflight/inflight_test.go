@@ -35,7 +35,8 @@ func TestWhatIsCounted(t *testing.T) {
 		{flowcontrol.Request{Verb: "delete"}, true},
 	} {
 		var admitted bool
-		if c.Ask(step.request, func(d flowcontrol.Decision) { admitted = d.Admit }); admitted != step.admit {
+		c.Ask(step.request, func(d flowcontrol.Decision) { admitted = d.Admit })
+		if admitted != step.admit {
 			t.Errorf("step %d: admitted is %t", i, admitted)
 		}
 	}

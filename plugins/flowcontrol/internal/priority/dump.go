@@ -56,37 +56,40 @@ func cells(values ...any) []string {
 }
 
 func (c *Controller) levelRows() [][]string {
-	rows := [][]string{{"PriorityLevelName", "ActiveQueues", "IsIdle", "IsQuiescing", "WaitingRequests", "ExecutingRequests",
-		"DispatchedRequests", "RejectedRequests", "TimedoutRequests", "CancelledRequests"}}
+	rows := [][]string{{"PriorityLevelName", "ActiveQueues", "IsIdle", "IsQuiescing", "WaitingRequests",
+		"ExecutingRequests", "DispatchedRequests", "RejectedRequests", "TimedoutRequests", "CancelledRequests"}}
 	for _, level := range c.scheduler.Levels() {
 		active := slices.DeleteFunc(level.Queues(0), func(q fair.QueueState) bool { return q.Waiting == 0 })
 		waiting, running := level.Requests()
 		timedOut, cancelled := level.Settled(fair.TimedOut), level.Settled(fair.Cancelled)
-		rows = append(rows, cells(level.Spec().Name, len(active), waiting+running == 0, level.Retired(), waiting, running,
-			level.Settled(fair.Dispatched), level.Settled(fair.NoSeat)+level.Settled(fair.QueueFull)+timedOut+cancelled, timedOut, cancelled))
+		rejected := level.Settled(fair.NoSeat) + level.Settled(fair.QueueFull) + timedOut + cancelled
+		rows = append(rows, cells(level.Spec().Name, len(active), waiting+running == 0, level.Retired(),
+			waiting, running, level.Settled(fair.Dispatched), rejected, timedOut, cancelled))
 	}
 	return rows
 }
 
 func (c *Controller) queueRows() [][]string {
-	rows := [][]string{{"PriorityLevelName", "Index", "PendingRequests", "ExecutingRequests", "SeatsInUse", "NextDispatchR",
-		"InitialSeatsSum", "MaxSeatsSum", "TotalWorkSum"}}
+	rows := [][]string{{"PriorityLevelName", "Index", "PendingRequests", "ExecutingRequests", "SeatsInUse",
+		"NextDispatchR", "InitialSeatsSum", "MaxSeatsSum", "TotalWorkSum"}}
 	seatSeconds := func(amount float64) string { return fmt.Sprintf("%.8fss", amount) }
 	for _, level := range c.scheduler.Levels() {
 		for _, q := range level.Queues(idleQueuesShown) {
-			rows = append(rows, cells(level.Spec().Name, q.Index, q.Waiting, q.Running, q.RunningSeats, seatSeconds(q.Served),
-				q.WaitingSeats, q.WaitingSeats, seatSeconds(float64(q.WaitingSeats)*fair.DispatchCharge)))
+			rows = append(rows, cells(level.Spec().Name, q.Index, q.Waiting, q.Running, q.RunningSeats,
+				seatSeconds(q.Served), q.WaitingSeats, q.WaitingSeats,
+				seatSeconds(float64(q.WaitingSeats)*fair.DispatchCharge)))
 		}
 	}
 	return rows
 }
 
 func (c *Controller) requestRows(details bool) [][]string {
-	// The fifth heading is spelled as the scripts that read it expect.
-	rows := [][]string{{"PriorityLevelName", "FlowSchemaName", "QueueIndex", "RequestIndexInQueue", "FlowDistingsher", "ArriveTime",
-		"InitialSeats", "FinalSeats", "AdditionalLatency", "StartTime"}}
+	// The fifth heading has the typo that the scripts that read it expect.
+	rows := [][]string{{"PriorityLevelName", "FlowSchemaName", "QueueIndex", "RequestIndexInQueue", "FlowDistingsher",
+		"ArriveTime", "InitialSeats", "FinalSeats", "AdditionalLatency", "StartTime"}}
 	if details {
-		rows[0] = append(rows[0], "UserName", "Verb", "APIPath", "Namespace", "Name", "APIVersion", "Resource", "SubResource")
+		rows[0] = append(rows[0],
+			"UserName", "Verb", "APIPath", "Namespace", "Name", "APIVersion", "Resource", "SubResource")
 	}
 	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 	for _, call := range slices.SortedFunc(maps.Keys(c.calls), byLevelAndArrival) {
@@ -95,10 +98,12 @@ func (c *Controller) requestRows(details bool) [][]string {
 		if position < 0 && !claim.Running() {
 			continue // It was refused, and the host has yet to report its end.
 		}
-		row := cells(call.route.level.Spec().Name, call.route.schema.Name, queue, position, distinguisher(call.route.schema, r),
+		row := cells(call.route.level.Spec().Name, call.route.schema.Name, queue, position,
+			distinguisher(call.route.schema, r),
 			stamp(claim.Arrived()), claim.Seats, 0, time.Duration(0), stamp(claim.Started()))
 		if details {
-			row = append(row, cells(r.User, r.Verb, r.Path, r.Namespace, r.Name, path.Join(r.APIGroup, r.APIVersion), r.Resource, r.Subresource)...)
+			row = append(row, cells(r.User, r.Verb, r.Path, r.Namespace, r.Name,
+				path.Join(r.APIGroup, r.APIVersion), r.Resource, r.Subresource)...)
 		}
 		rows = append(rows, row)
 	}
@@ -106,5 +111,6 @@ func (c *Controller) requestRows(details bool) [][]string {
 }
 
 func byLevelAndArrival(a, b *call) int {
-	return cmp.Or(cmp.Compare(a.route.level.Spec().Name, b.route.level.Spec().Name), a.claim.Arrived().Compare(b.claim.Arrived()))
+	return cmp.Or(cmp.Compare(a.route.level.Spec().Name, b.route.level.Spec().Name),
+		a.claim.Arrived().Compare(b.claim.Arrived()))
 }

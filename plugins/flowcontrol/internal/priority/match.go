@@ -18,8 +18,10 @@ func matches(schema *api.FlowSchema, r *flowcontrol.Request) bool {
 		if !slices.ContainsFunc(rule.Subjects, func(subject api.Subject) bool { return isSubject(subject, r) }) {
 			continue
 		}
-		if r.Resource != "" && slices.ContainsFunc(rule.ResourceRules, func(rule api.ResourcePolicyRule) bool { return coversResource(rule, r) }) ||
-			r.Resource == "" && slices.ContainsFunc(rule.NonResourceRules, func(rule api.NonResourcePolicyRule) bool { return coversPath(rule, r) }) {
+		byResource := func(rule api.ResourcePolicyRule) bool { return coversResource(rule, r) }
+		byPath := func(rule api.NonResourcePolicyRule) bool { return coversPath(rule, r) }
+		if r.Resource != "" && slices.ContainsFunc(rule.ResourceRules, byResource) ||
+			r.Resource == "" && slices.ContainsFunc(rule.NonResourceRules, byPath) {
 			return true
 		}
 	}
