@@ -10,8 +10,9 @@ import (
 	"sync/atomic"
 
 	discoveryv2 "k8s.io/api/apidiscovery/v2"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const discoveryType = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -32,7 +33,10 @@ type Catalog struct {
 }
 
 func newCatalog(documents ...[]discoveryv2.APIGroupDiscovery) *Catalog {
-	c := &Catalog{Current: map[schema.GroupVersion]bool{}, versions: map[schema.GroupResource][]Resource{}, byKind: map[schema.GroupKind][]Resource{}}
+	c := &Catalog{
+		Current:  map[schema.GroupVersion]bool{},
+		versions: map[schema.GroupResource][]Resource{}, byKind: map[schema.GroupKind][]Resource{},
+	}
 	for _, groups := range documents {
 		for _, group := range groups {
 			c.add(group)
@@ -44,16 +48,19 @@ func newCatalog(documents ...[]discoveryv2.APIGroupDiscovery) *Catalog {
 func (c *Catalog) add(group discoveryv2.APIGroupDiscovery) {
 	for _, version := range group.Versions {
 		gv := schema.GroupVersion{Group: group.Name, Version: version.Version}
-		if c.Current[gv] = version.Freshness != discoveryv2.DiscoveryFreshnessStale; !c.Current[gv] {
+		c.Current[gv] = version.Freshness != discoveryv2.DiscoveryFreshnessStale
+		if !c.Current[gv] {
 			continue
 		}
 		for _, listed := range version.Resources {
 			if listed.ResponseKind == nil {
 				continue
 			}
-			r := Resource{gv.WithResource(listed.Resource), listed.ResponseKind.Kind, listed.Scope == discoveryv2.ScopeNamespace, listed.Verbs}
+			namespaced := listed.Scope == discoveryv2.ScopeNamespace
+			r := Resource{gv.WithResource(listed.Resource), listed.ResponseKind.Kind, namespaced, listed.Verbs}
 			name := r.GroupResource()
-			if c.versions[name] = append(c.versions[name], r); len(c.versions[name]) == 1 {
+			c.versions[name] = append(c.versions[name], r)
+			if len(c.versions[name]) == 1 {
 				c.Resources = append(c.Resources, r)
 			}
 			if r.Supports("get") {
@@ -83,7 +90,8 @@ func (c *Catalog) resolve(kind schema.GroupVersionKind) (Resource, error) {
 	}
 	for version, current := range c.Current {
 		if version.Group == kind.Group && !current {
-			return Resource{}, fmt.Errorf("the kind %s %w while discovery fails for %s", kind.GroupKind(), ErrNotServed, version)
+			return Resource{}, fmt.Errorf("the kind %s %w while discovery fails for %s",
+				kind.GroupKind(), ErrNotServed, version)
 		}
 	}
 	if others := c.byKind[kind.GroupKind()]; len(others) > 0 {
@@ -112,12 +120,16 @@ func (d *Discovery) Refresh(ctx context.Context) (*Catalog, error) {
 	etags, groups := d.etags, d.groups
 	for i, path := range []string{"/api", "/apis"} {
 		var document discoveryv2.APIGroupDiscoveryList
-		etag, err := d.client.call(ctx, request{method: http.MethodGet, path: path, accept: discoveryType, etag: etags[i]}, &document)
+		request := kube.Request{Path: path, Header: http.Header{"Accept": {discoveryType}}}
+		if etags[i] != "" {
+			request.Header.Set("If-None-Match", etags[i])
+		}
+		response, err := d.client.Do(ctx, request, &document)
 		if err != nil {
 			return nil, fmt.Errorf("reading discovery: %w", err)
 		}
-		if etag == "" || etag != etags[i] {
-			etags[i], groups[i] = etag, document.Items
+		if response.Code != http.StatusNotModified {
+			etags[i], groups[i] = response.Header.Get("ETag"), document.Items
 		}
 	}
 	if etags != d.etags || etags[0] == "" || etags[1] == "" {
@@ -158,7 +170,7 @@ func (d *Discovery) readAt(ctx context.Context, resource Resource, namespace, na
 		return nil, fmt.Errorf("the kind %s %w outside a namespace", kind, ErrNotServed)
 	}
 	object, err := d.client.Metadata(ctx, resource, namespace, name)
-	if apierrors.IsNotFound(err) {
+	if kube.StatusOf(err).Code == http.StatusNotFound {
 		return nil, fmt.Errorf("the kind %s %w at %s", kind, ErrNotServed, resource.Version)
 	}
 	return object, err

@@ -2,21 +2,17 @@ package api
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
-const (
-	metadataType     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	metadataListType = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-)
+const metadataType = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 
 // Resource is a collection of the API.
 type Resource struct {
@@ -28,7 +24,10 @@ type Resource struct {
 
 // Builtin names a resource that is served at v1.
 func Builtin(group, plural string, namespaced bool) Resource {
-	return Resource{GroupVersionResource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural}, Namespaced: namespaced}
+	return Resource{
+		GroupVersionResource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: plural},
+		Namespaced:           namespaced,
+	}
 }
 
 // GroupKind is what the resource holds.
@@ -55,6 +54,16 @@ func (r Resource) Path(namespace, name string) string {
 	return path
 }
 
+// Collection chooses the metadata of the objects in a namespace, or in all if that is empty.
+func (r Resource) Collection(namespace string) kube.Collection {
+	return kube.Collection{Path: r.Path(namespace, ""), MetadataOnly: true}
+}
+
+// Adopt notes where an object of a list or watch was read, and drops the large fields that no controller reads.
+func (r Resource) Adopt(o *Object) {
+	o.Resource, o.ManagedFields, o.Annotations, o.Labels = r, nil, nil, nil
+}
+
 // Object is the metadata of an object, as it was read.
 type Object struct {
 	Resource          Resource `json:"-"`
@@ -66,67 +75,33 @@ func (o *Object) path() string { return o.Resource.Path(o.Namespace, o.Name) }
 // Metadata returns nil if the object does not exist.
 func (c *Client) Metadata(ctx context.Context, resource Resource, namespace, name string) (*Object, error) {
 	object := &Object{Resource: resource}
-	if _, err := c.call(ctx, request{method: http.MethodGet, path: resource.Path(namespace, name), accept: metadataType}, object); err != nil {
-		return nil, IgnoreAbsent(err, name)
+	request := kube.Request{Path: resource.Path(namespace, name), Header: http.Header{"Accept": {metadataType}}}
+	if _, err := c.Do(ctx, request, object); err != nil {
+		return nil, kube.IgnoreAbsent(err, name)
 	}
 	return object, nil
 }
 
-// List returns the metadata of a collection, and its resource version.
-func (c *Client) List(ctx context.Context, resource Resource, namespace string) (objects []*Object, version string, err error) {
-	for next := ""; ; {
-		var page struct {
-			Metadata metav1.ListMeta `json:"metadata"`
-			Items    []*Object       `json:"items"`
-		}
-		path := resource.Path(namespace, "") + "?limit=500&continue=" + url.QueryEscape(next)
-		if _, err := c.call(ctx, request{method: http.MethodGet, path: path, accept: metadataListType}, &page); err != nil {
-			return nil, "", err
-		}
-		for _, object := range page.Items {
-			if object != nil {
-				object.Resource, object.ManagedFields, object.Annotations = resource, nil, nil
-				objects = append(objects, object)
-			}
-		}
-		if next = page.Metadata.Continue; next == "" {
-			return objects, page.Metadata.ResourceVersion, nil
-		}
-	}
-}
-
-// Watch reports a resource's changes after version, and returns why it could not go on.
-func (c *Client) Watch(ctx context.Context, resource Resource, version string, changed func(object *Object, deleted bool)) error {
-	path := resource.Path("", "") + "?watch=true&resourceVersion=" + url.QueryEscape(version)
-	response, err := c.open(ctx, request{method: http.MethodGet, path: path, accept: metadataType})
+// List returns the metadata of a collection.
+func (c *Client) List(ctx context.Context, resource Resource, namespace string) ([]*Object, error) {
+	var objects []*Object
+	_, err := kube.List(ctx, c.Client, resource.Collection(namespace), func(object *Object) {
+		resource.Adopt(object)
+		objects = append(objects, object)
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { _ = response.Body.Close() }()
-	for events := json.NewDecoder(response.Body); ; {
-		var event struct {
-			Type   watch.EventType `json:"type"`
-			Object Object          `json:"object"`
-		}
-		if err := events.Decode(&event); err != nil {
-			return err
-		}
-		if event.Type != watch.Added && event.Type != watch.Modified && event.Type != watch.Deleted {
-			return fmt.Errorf("the watch sent an event of type %q", event.Type)
-		}
-		event.Object.Resource = resource
-		changed(&event.Object, event.Type == watch.Deleted)
-	}
+	return objects, nil
 }
 
-// Delete fails with a conflict unless the object is still as it was read.
-func (c *Client) Delete(ctx context.Context, object *Object, policy metav1.DeletionPropagation) error {
-	options := metav1.DeleteOptions{
-		TypeMeta:          metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
-		Preconditions:     &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
-		PropagationPolicy: &policy,
+// DeleteUnchanged fails with a conflict unless the object is still as it was read.
+func (c *Client) DeleteUnchanged(ctx context.Context, object *Object, policy metav1.DeletionPropagation) error {
+	options := kube.DeleteOptions{
+		Preconditions:     kube.Preconditions{UID: string(object.UID), ResourceVersion: object.ResourceVersion},
+		PropagationPolicy: string(policy),
 	}
-	return IgnoreAbsent(c.send(ctx, http.MethodDelete, object.path(), jsonType, options), object.Name)
+	return kube.IgnoreAbsent(c.Delete(ctx, object.path(), options), object.Name)
 }
 
 // SetOwners fails with a conflict unless the object is still as it was read.
@@ -136,12 +111,13 @@ func (c *Client) SetOwners(ctx context.Context, object *Object, owners []metav1.
 
 // RemoveFinalizer fails with a conflict unless the object is still as it was read.
 func (c *Client) RemoveFinalizer(ctx context.Context, object *Object, finalizer string) error {
-	return c.setMetadata(ctx, object, "finalizers", slices.DeleteFunc(slices.Clone(object.Finalizers), func(f string) bool { return f == finalizer }))
+	others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(f string) bool { return f == finalizer })
+	return c.setMetadata(ctx, object, "finalizers", others)
 }
 
 func (c *Client) setMetadata(ctx context.Context, object *Object, field string, value any) error {
 	patch := map[string]map[string]any{"metadata": {"resourceVersion": object.ResourceVersion, field: value}}
-	return IgnoreAbsent(c.send(ctx, http.MethodPatch, object.path(), "application/merge-patch+json", patch), object.Name)
+	return kube.IgnoreAbsent(c.Patch(ctx, object.path(), patch), object.Name)
 }
 
 // Awaits reports whether the object is being deleted and has the finalizer. A nil one is not.

@@ -22,9 +22,12 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/namespaces"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/roles"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/volumes"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 	"github.com/bulkhead-project/bulkhead/sdk/worker"
 )
 
@@ -44,6 +47,10 @@ type backend struct {
 
 // Start asks nothing of the host, and declares no hook, so the server's readiness never waits for it.
 func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.Instance[worker.None], error) {
+	layout, err := stored.NewLayout(env)
+	if err != nil {
+		return plugin.Instance[worker.None]{}, err
+	}
 	identity, err := loadIdentity(env.DataDir)
 	if err != nil {
 		return plugin.Instance[worker.None]{}, err
@@ -52,10 +59,11 @@ func Start(_ context.Context, env plugin.Env, settings config.Config) (plugin.In
 	if err != nil {
 		return plugin.Instance[worker.None]{}, err
 	}
-	b := &backend{env: env, config: settings, client: api.New(env.API), store: mirror.Store{Backend: store, Prefix: env.StoragePrefix, Logger: env.Logger}}
+	b := &backend{env: env, config: settings, client: api.New(env.API)}
+	b.store = mirror.Store{Backend: store, Layout: layout, Logger: env.Logger}
 	b.elector = election.New(b.client, identity, time.Duration(settings.LeaseDuration), env.Logger)
 	return plugin.Instance[worker.None]{
-		Loops: []plugin.Loop{{Name: "run", Interval: time.Second, Run: b.run}},
+		Tasks: []plugin.Task{kube.Task("run", b.run)},
 		Details: func(context.Context) []plugin.Detail {
 			return []plugin.Detail{{Name: "state", Value: b.elector.State()}, {Name: "identity", Value: identity}}
 		},
@@ -76,54 +84,52 @@ func loadIdentity(dir string) (string, error) {
 		return strings.TrimSpace(string(saved)), nil
 	}
 	identity := "bulkhead-" + strings.ToLower(rand.Text())
-	if err := os.WriteFile(path, []byte(identity+"\n"), 0o600); err != nil {
+	if err := atomicfile.Write(path, []byte(identity+"\n"), 0o600); err != nil {
 		return "", fmt.Errorf("saving the name under which this host holds the Lease: %w", err)
 	}
 	return identity, nil
 }
 
-// run is one pass that lasts until the host ends it.
-func (b *backend) run(ctx context.Context) error {
+// run stands for election, and runs the controllers in each term.
+func (b *backend) run(ctx context.Context) {
 	bounded, cancel := context.WithTimeout(ctx, startTimeout)
-	for ready := false; !ready && work.Pause(bounded, readyPause); {
+	for ready := false; !ready && retry.Sleep(bounded, readyPause); {
 		ready = b.client.Get(bounded, "/readyz", nil) == nil
 	}
 	cancel()
 	b.elector.Run(ctx, func(term context.Context) {
 		for {
 			err := b.control(term)
-			if !work.Pause(term, reloadPause) {
+			if !retry.Sleep(term, reloadPause) {
 				return
 			}
 			b.env.Logger.Warn("reading the store again", "error", err)
 		}
 	})
-	return nil
 }
 
 // control runs the controllers on a new mirror, until ctx ends or the mirror can't be kept.
 func (b *backend) control(ctx context.Context) error {
 	m := mirror.New()
 	m.Subscribe(func(change mirror.Change) {
-		if o := change.New; o != nil && o.Name == election.ManagerLease && o.Namespace == metav1.NamespaceSystem && o.Kind.Group == coordinationv1.GroupName {
+		o := change.New
+		if o != nil && o.Name == election.ManagerLease && o.Namespace == metav1.NamespaceSystem &&
+			o.Kind.Group == coordinationv1.GroupName {
 			b.elector.Wake()
 		}
 	})
 	controllers := b.controllers(m)
+	revision, err := b.store.Load(ctx, m)
+	if err != nil {
+		return err
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	revision, err := b.store.Load(ctx, m)
-	if err != nil {
-		cancel() // The controllers are run only to close their queues.
-	}
 	for _, run := range controllers {
 		running.Go(func() { run(ctx) })
-	}
-	if err != nil {
-		return err
 	}
 	return b.store.Follow(ctx, m, revision)
 }
@@ -132,11 +138,15 @@ func (b *backend) control(ctx context.Context) error {
 func (b *backend) controllers(m *mirror.Mirror) (runs []func(context.Context)) {
 	discovery, logger := api.NewDiscovery(b.client), b.env.Logger
 	if b.config.GarbageCollection {
-		options := collector.Options{Mirror: m, Store: b.store, Client: b.client, Discovery: discovery, Logger: logger.With("controller", "garbageCollection")}
+		options := collector.Options{
+			Mirror: m, Store: b.store, Client: b.client, Discovery: discovery,
+			Logger: logger.With("controller", "garbageCollection"),
+		}
 		runs = append(runs, collector.New(options).Run, mirror.NewRemotes(m, b.client, discovery, options.Logger).Run)
 	}
 	options := namespaces.Options{
-		Mirror: m, Store: b.store, Client: b.client, Discovery: discovery, Logger: logger.With("controller", "namespaces"),
+		Mirror: m, Store: b.store, Client: b.client, Discovery: discovery,
+		Logger:   logger.With("controller", "namespaces"),
 		Deletion: b.config.NamespaceDeletion, ServiceAccount: b.config.DefaultServiceAccount,
 	}
 	if b.config.RootCA {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const (
@@ -37,7 +37,7 @@ type Options struct {
 // Collector is the garbage collector.
 type Collector struct {
 	Options
-	queue work.Queue[types.UID]
+	queue *kube.Queue[types.UID]
 
 	mu sync.Mutex
 	// departed holds the stored owners that were seen to go, while they have dependents.
@@ -49,15 +49,16 @@ type Collector struct {
 // New subscribes to the mirror.
 func New(options Options) *Collector {
 	c := &Collector{
-		Options: options, queue: work.NewQueue[types.UID](options.Logger),
+		Options:  options,
 		departed: map[types.UID]*mirror.Object{}, unserved: map[types.UID]struct{}{},
 	}
+	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: options.Logger})
 	options.Mirror.Subscribe(c.observe)
 	return c
 }
 
 // Run needs a loaded mirror, and works until ctx ends.
-func (c *Collector) Run(ctx context.Context) { c.queue.Run(ctx, api.Parallelism, c.reconcile) }
+func (c *Collector) Run(ctx context.Context) { c.queue.Run(ctx) }
 
 func (c *Collector) observe(change mirror.Change) {
 	o := change.Object()
@@ -95,7 +96,7 @@ func (c *Collector) remember(change mirror.Change) {
 	}
 	if o.Kind == mirror.Definition || o.Kind == mirror.APIService {
 		for uid := range c.unserved {
-			c.queue.Forget(uid)
+			c.queue.ResetBackoff(uid)
 			c.queue.Add(uid)
 		}
 	}
@@ -114,7 +115,8 @@ func (c *Collector) reconcile(ctx context.Context, uid types.UID) (err error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.unserved, uid); err == nil {
+	delete(c.unserved, uid)
+	if err == nil {
 		return nil
 	}
 	if errors.Is(err, api.ErrNotServed) {

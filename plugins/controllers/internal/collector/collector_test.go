@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *api.Client {
@@ -43,7 +44,10 @@ func serve(t *testing.T, handler http.HandlerFunc) *api.Client {
 // In every case the mirror says that the owner is gone.
 func TestOnlyTheServersWordDeletes(t *testing.T) {
 	const absent = `{"kind":"Status","code":404,"reason":"NotFound","details":{"name":"owner"}}`
-	const owned = `"uid":"child","ownerReferences":[{"apiVersion":"example.com/v1","kind":"Widget","name":"owner","uid":"owner"}]`
+	const unnamed = `{"kind":"Status","code":404,"reason":"NotFound","details":{}}`
+	const owned = `"uid":"child",
+		"ownerReferences":[{"apiVersion":"example.com/v1","kind":"Widget","name":"owner","uid":"owner"}]`
+	replaced := strings.Replace(owned, "child", "successor", 1)
 	for name, test := range map[string]struct {
 		freshness, child string
 		ownerCode        int
@@ -53,17 +57,18 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 		"the owner is absent":         {"Current", owned, 404, absent, true, false},
 		"the owner has another UID":   {"Current", owned, 200, `{"metadata":{"uid":"other"}}`, true, false},
 		"the owner exists":            {"Current", owned, 200, `{"metadata":{"uid":"owner"}}`, false, false},
-		"the owner's path is missing": {"Current", owned, 404, `{"kind":"Status","code":404,"reason":"NotFound","details":{}}`, false, true},
+		"the owner's path is missing": {"Current", owned, 404, unnamed, false, true},
 		"a proxy answers":             {"Current", owned, 404, "404 page not found", false, true},
 		"the owner's server fails":    {"Current", owned, 503, "", false, true},
 		"discovery is stale":          {"Stale", owned, 404, absent, false, true},
 		"the child was orphaned":      {"Current", `"uid":"child"`, 404, absent, false, false},
-		"the child was replaced":      {"Current", strings.Replace(owned, "child", "successor", 1), 404, absent, false, false},
+		"the child was replaced":      {"Current", replaced, 404, absent, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			writes := make(chan string, 10)
 			client := serve(t, func(w http.ResponseWriter, r *http.Request) {
-				const group = `{"items":[{"metadata":{"name":%q},"versions":[{"version":"v1","freshness":%q,"resources":[{"resource":%q,"responseKind":{"kind":%q},"scope":"Namespaced","verbs":["get"]}]}]}]}`
+				const group = `{"items":[{"metadata":{"name":%q},"versions":[{"version":"v1","freshness":%q,
+					"resources":[{"resource":%q,"responseKind":{"kind":%q},"scope":"Namespaced","verbs":["get"]}]}]}]}`
 				answer := ""
 				switch r.Method + " " + r.URL.Path {
 				case "GET /api":
@@ -71,7 +76,8 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 				case "GET /apis":
 					answer = fmt.Sprintf(group, "example.com", test.freshness, "widgets", "Widget")
 				case "GET /api/v1/namespaces/space/secrets/child":
-					answer = `{"metadata":{"namespace":"space","name":"child","resourceVersion":"7",` + test.child + `}}`
+					answer = `{"metadata":{"namespace":"space","name":"child","resourceVersion":"7",` +
+						test.child + `}}`
 				case "GET /apis/example.com/v1/namespaces/space/widgets/owner":
 					w.WriteHeader(test.ownerCode)
 					answer = test.owner
@@ -82,17 +88,21 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 				_, _ = io.WriteString(w, answer)
 			})
 			m := mirror.New()
-			c := New(Options{Mirror: m, Client: client, Discovery: api.NewDiscovery(client), Logger: hclog.NewNullLogger()})
-			defer c.queue.ShutDown()
-			m.Set("key", mirror.Summarize("key", schema.GroupVersionKind{Version: "v1", Kind: "Secret"}, &metav1.ObjectMeta{
-				Namespace: "space", Name: "child", UID: "child", OwnerReferences: []metav1.OwnerReference{{UID: "owner"}},
+			c := New(Options{
+				Mirror: m, Client: client, Discovery: api.NewDiscovery(client), Logger: hclog.NewNullLogger(),
+			})
+			secret := schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
+			m.Set("key", mirror.Summarize("key", secret, &metav1.ObjectMeta{
+				Namespace: "space", Name: "child", UID: "child",
+				OwnerReferences: []metav1.OwnerReference{{UID: "owner"}},
 			}))
 			if err := c.reconcile(t.Context(), "child"); (err != nil) != test.fails {
 				t.Errorf("the error is %v", err)
 			}
 			close(writes)
 			write := <-writes
-			guarded := strings.HasPrefix(write, "DELETE") && strings.Contains(write, `"preconditions":{"uid":"child","resourceVersion":"7"}`)
+			guarded := strings.HasPrefix(write, "DELETE") &&
+				strings.Contains(write, `"preconditions":{"uid":"child","resourceVersion":"7"}`)
 			if test.deletes && !guarded || !test.deletes && write != "" {
 				t.Errorf("the write is %q", write)
 			}
@@ -105,7 +115,8 @@ func widgets(versions string) string {
 	var listed []string
 	for _, version := range strings.Fields(versions) {
 		name, freshness, _ := strings.Cut(version, ":")
-		listed = append(listed, fmt.Sprintf(`{"version":%q,"freshness":%q,"resources":[{"resource":"widgets","responseKind":{"kind":"Widget"},"scope":"Namespaced","verbs":["get"]}]}`, name, freshness))
+		listed = append(listed, fmt.Sprintf(`{"version":%q,"freshness":%q,"resources":[{"resource":"widgets",
+			"responseKind":{"kind":"Widget"},"scope":"Namespaced","verbs":["get"]}]}`, name, freshness))
 	}
 	return `{"items":[{"metadata":{"name":"example.com"},"versions":[` + strings.Join(listed, ",") + `]}]}`
 }
@@ -144,7 +155,8 @@ func TestAnOwnerIsReadAtItsOwnVersion(t *testing.T) {
 		if _, err := c.Discovery.Refresh(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		got, err := c.standingOf(t.Context(), metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Widget", Name: "owner", UID: "owner"}, "space")
+		owner := metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Widget", Name: "owner", UID: "owner"}
+		got, err := c.standingOf(t.Context(), owner, "space")
 		if got != want.standing || (err != nil) != want.fails {
 			t.Errorf("%s: got %v, %v, want %+v", versions, got, err, want)
 		}
@@ -163,7 +175,8 @@ func (l lagging) Revision(ctx context.Context) (int64, error) {
 }
 
 func TestARemoteOwnerWaitsForTheStorageWatch(t *testing.T) {
-	const child = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"namespace":"space","name":"child","uid":"child","ownerReferences":[{"uid":"owner","blockOwnerDeletion":true}]}}`
+	const child = `{"apiVersion":"example.com/v1","kind":"Widget","metadata":{"namespace":"space","name":"child",
+		"uid":"child","ownerReferences":[{"uid":"owner","blockOwnerDeletion":true}]}}`
 	for finalizer, want := range map[string]string{orphan: "child owner", foreground: ""} {
 		ctx, m, backend := t.Context(), mirror.New(), memory.New()
 		patched := make(chan string, 10)
@@ -177,11 +190,18 @@ func TestARemoteOwnerWaitsForTheStorageWatch(t *testing.T) {
 			case name == "child":
 				answer = child
 			case name == "owner":
-				answer = `{"metadata":{"namespace":"space","name":"owner","uid":"owner","deletionTimestamp":"2020-01-01T00:00:00Z","finalizers":["` + finalizer + `"]}}`
+				answer = `{"metadata":{"namespace":"space","name":"owner","uid":"owner",
+					"deletionTimestamp":"2020-01-01T00:00:00Z","finalizers":["` + finalizer + `"]}}`
 			}
 			_, _ = io.WriteString(w, answer)
 		})
-		store := mirror.Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+		layout, err := stored.NewLayout(plugin.Env{
+			StoragePrefix: "/registry", Resources: []plugin.Resource{{Plural: "events", KeyPrefix: "events/"}},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		store := mirror.Store{Backend: backend, Layout: layout, Logger: hclog.NewNullLogger()}
 		loaded, err := store.Load(ctx, m)
 		if err == nil {
 			_, err = backend.Commit(ctx, storage.Write{Key: "/registry/child", Value: []byte(child)})
@@ -191,11 +211,15 @@ func TestARemoteOwnerWaitsForTheStorageWatch(t *testing.T) {
 		}
 		late := store
 		late.Backend = lagging{backend, func() { go func() { _ = store.Follow(ctx, m, loaded) }() }}
-		c := New(Options{Mirror: m, Store: late, Client: client, Discovery: api.NewDiscovery(client), Logger: store.Logger})
-		t.Cleanup(c.queue.ShutDown)
+		c := New(Options{Mirror: m, Store: late, Client: client, Discovery: api.NewDiscovery(client)})
 		m.Set("owner", mirror.SummarizeRemote(&api.Object{
-			Resource:   api.Resource{GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1"}, Kind: "Widget"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: "owner", UID: "owner", DeletionTimestamp: new(metav1.Now()), Finalizers: []string{finalizer}},
+			Resource: api.Resource{
+				GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1"}, Kind: "Widget",
+			},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: "space", Name: "owner", UID: "owner",
+				DeletionTimestamp: new(metav1.Now()), Finalizers: []string{finalizer},
+			},
 		}))
 		err = c.reconcile(ctx, "owner")
 		var got []string

@@ -30,7 +30,8 @@ func kindOf(reference metav1.OwnerReference) schema.GroupVersionKind {
 func (c *Collector) looksOwned(o *mirror.Object) bool {
 	return !slices.ContainsFunc(o.Owners, func(reference metav1.OwnerReference) bool {
 		owner := c.Mirror.Get(reference.UID)
-		return owner == nil || owner.Awaits(foreground) || owner.Name != reference.Name || owner.Kind != kindOf(reference).GroupKind() || !owner.CanOwn(o.Namespace)
+		return owner == nil || owner.Awaits(foreground) || owner.Name != reference.Name ||
+			owner.Kind != kindOf(reference).GroupKind() || !owner.CanOwn(o.Namespace)
 	})
 }
 
@@ -74,12 +75,15 @@ func (c *Collector) collect(ctx context.Context, o *mirror.Object) error {
 	case slices.Contains(current.Finalizers, foreground), awaited && c.Mirror.HasDependents(o.UID):
 		policy = metav1.DeletePropagationForeground
 	}
-	c.Logger.Debug("deleting an object whose owners are gone", "kind", o.Kind.String(), "namespace", o.Namespace, "name", o.Name)
-	return c.Client.Delete(ctx, current, policy)
+	c.Logger.Debug("deleting an object whose owners are gone",
+		"kind", o.Kind.String(), "namespace", o.Namespace, "name", o.Name)
+	return c.Client.DeleteUnchanged(ctx, current, policy)
 }
 
 // standingOf answers from a current read, or fails.
-func (c *Collector) standingOf(ctx context.Context, reference metav1.OwnerReference, namespace string) (standing, error) {
+func (c *Collector) standingOf(
+	ctx context.Context, reference metav1.OwnerReference, namespace string,
+) (standing, error) {
 	owner, err := c.Discovery.Read(ctx, kindOf(reference), namespace, reference.Name)
 	switch {
 	case errors.Is(err, api.ErrNotServed) && c.leftWithItsKind(ctx, reference, namespace):

@@ -21,6 +21,10 @@ func (c *Collector) catchUpWith(ctx context.Context, owner *mirror.Object) error
 	return c.Store.CatchUp(ctx, c.Mirror)
 }
 
+func refersTo(owner *mirror.Object) func(metav1.OwnerReference) bool {
+	return func(r metav1.OwnerReference) bool { return r.UID == owner.UID }
+}
+
 // orphanDependents releases an owner once nothing refers to it.
 func (c *Collector) orphanDependents(ctx context.Context, owner *mirror.Object) error {
 	if err := c.catchUpWith(ctx, owner); err != nil {
@@ -38,7 +42,7 @@ func (c *Collector) orphanDependents(ctx context.Context, owner *mirror.Object) 
 			if current == nil {
 				return err
 			}
-			others := slices.DeleteFunc(slices.Clone(current.OwnerReferences), func(r metav1.OwnerReference) bool { return r.UID == owner.UID })
+			others := slices.DeleteFunc(slices.Clone(current.OwnerReferences), refersTo(owner))
 			if len(others) == len(current.OwnerReferences) {
 				return nil
 			}
@@ -96,12 +100,12 @@ func (c *Collector) remoteDependents(ctx context.Context, owner *mirror.Object) 
 		if owner.Namespace != "" && !resource.Namespaced {
 			continue
 		}
-		objects, _, err := c.Client.List(ctx, resource, owner.Namespace)
+		objects, err := c.Client.List(ctx, resource, owner.Namespace)
 		if err != nil {
 			return nil, err
 		}
 		for _, object := range objects {
-			if slices.ContainsFunc(object.OwnerReferences, func(r metav1.OwnerReference) bool { return r.UID == owner.UID }) {
+			if slices.ContainsFunc(object.OwnerReferences, refersTo(owner)) {
 				dependents = append(dependents, mirror.SummarizeRemote(object))
 			}
 		}
@@ -118,9 +122,10 @@ func blocked(m *mirror.Mirror, owner *mirror.Object, dependents []*mirror.Object
 }
 
 func blocks(dependent, owner *mirror.Object) bool {
-	return owner.CanOwn(dependent.Namespace) && slices.ContainsFunc(dependent.Owners, func(r metav1.OwnerReference) bool {
+	blocking := func(r metav1.OwnerReference) bool {
 		return r.UID == owner.UID && r.BlockOwnerDeletion != nil && *r.BlockOwnerDeletion
-	})
+	}
+	return owner.CanOwn(dependent.Namespace) && slices.ContainsFunc(dependent.Owners, blocking)
 }
 
 // waitsFor reports whether a chain of foreground deletions leads from o down to target.

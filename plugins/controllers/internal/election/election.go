@@ -6,16 +6,17 @@ package election
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const (
@@ -49,7 +50,8 @@ type Elector struct {
 
 // New returns a candidate whose Lease lasts for duration, in whole seconds.
 func New(client *api.Client, identity string, duration time.Duration, logger hclog.Logger) *Elector {
-	return &Elector{client: client, identity: identity, duration: duration, logger: logger, wake: make(chan struct{}, 1)}
+	wake := make(chan struct{}, 1)
+	return &Elector{client: client, identity: identity, duration: duration, logger: logger, wake: wake}
 }
 
 // State says whether this candidate leads, or else why not.
@@ -82,7 +84,10 @@ func (e *Elector) Run(ctx context.Context, lead func(context.Context)) {
 		}
 		if err == nil {
 			decided = began
-		} else if state, pause = e.State(), retryPause; time.Since(decided) > e.duration/2 {
+		} else {
+			state, pause = e.State(), retryPause
+		}
+		if err != nil && time.Since(decided) > e.duration/2 {
 			state = "standing by: the Leases can't be read or renewed"
 		}
 		if state != leading {
@@ -131,7 +136,8 @@ func (e *Elector) look(ctx context.Context) (string, error) {
 	if e.manager.holder(lease, time.Now()) != "" {
 		return "standing down: a kube-controller-manager is running", nil
 	}
-	if lease, err = e.read(ctx, ownLease); err != nil {
+	lease, err = e.read(ctx, ownLease)
+	if err != nil {
 		return "", err
 	}
 	if holder := e.own.holder(lease, time.Now()); holder != "" && holder != e.identity {
@@ -143,7 +149,7 @@ func (e *Elector) look(ctx context.Context) (string, error) {
 func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease, error) {
 	lease := &coordinationv1.Lease{}
 	if err := e.client.Get(ctx, leases.Path(metav1.NamespaceSystem, name), lease); err != nil {
-		return nil, api.IgnoreAbsent(err, name)
+		return nil, kube.IgnoreAbsent(err, name)
 	}
 	return lease, nil
 }
@@ -151,9 +157,13 @@ func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease,
 func (e *Elector) claim(ctx context.Context, lease *coordinationv1.Lease) error {
 	now := metav1.NowMicro()
 	e.claimed.Store(&now)
-	spec := coordinationv1.LeaseSpec{HolderIdentity: &e.identity, LeaseDurationSeconds: ptr.To(int32(e.duration / time.Second)), AcquireTime: &now, RenewTime: &now}
+	spec := coordinationv1.LeaseSpec{
+		HolderIdentity: &e.identity, LeaseDurationSeconds: ptr.To(int32(e.duration / time.Second)),
+		AcquireTime: &now, RenewTime: &now,
+	}
 	if lease == nil {
-		return e.client.Create(ctx, leases.Path(metav1.NamespaceSystem, ""), coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: ownLease}, Spec: spec})
+		first := coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: ownLease}, Spec: spec}
+		return e.client.Create(ctx, leases.Path(metav1.NamespaceSystem, ""), first)
 	}
 	if ptr.Deref(lease.Spec.HolderIdentity, "") == e.identity {
 		spec.AcquireTime, spec.LeaseTransitions = lease.Spec.AcquireTime, lease.Spec.LeaseTransitions
@@ -175,12 +185,14 @@ func (e *Elector) Release(ctx context.Context) error {
 	defer cancel()
 	for {
 		lease, err := e.read(ctx, ownLease)
-		if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") != e.identity || claimed.Before(lease.Spec.RenewTime) {
+		if lease == nil || ptr.Deref(lease.Spec.HolderIdentity, "") != e.identity ||
+			claimed.Before(lease.Spec.RenewTime) {
 			return err
 		}
 		lease.Spec.HolderIdentity = nil
 		// A renewal that the stop cut short may commit after the read.
-		if err := e.client.Update(ctx, leases.Path(metav1.NamespaceSystem, ownLease), lease); !apierrors.IsConflict(err) {
+		err = e.client.Update(ctx, leases.Path(metav1.NamespaceSystem, ownLease), lease)
+		if kube.StatusOf(err).Code != http.StatusConflict {
 			return err
 		}
 	}

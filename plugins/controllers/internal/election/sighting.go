@@ -18,7 +18,8 @@ type sighting struct {
 // holder returns who holds a live Lease, or "". A nil lease does not exist.
 func (s *sighting) holder(lease *coordinationv1.Lease, now time.Time) string {
 	first := !s.looked
-	if s.looked = true; lease == nil {
+	s.looked = true
+	if lease == nil {
 		return ""
 	}
 	if lease.ResourceVersion != s.version {
@@ -27,7 +28,8 @@ func (s *sighting) holder(lease *coordinationv1.Lease, now time.Time) string {
 		if first && lease.Spec.RenewTime != nil && lease.Spec.RenewTime.Time.Before(now) {
 			renewed = lease.Spec.RenewTime.Time
 		}
-		s.version, s.expires = lease.ResourceVersion, renewed.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second)
+		s.version = lease.ResourceVersion
+		s.expires = renewed.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
 	}
 	if !now.Before(s.expires) {
 		return ""

@@ -14,7 +14,10 @@ func TestALeaseIsLiveWhileItChanges(t *testing.T) {
 	lease := func(version, holder string, renewed int) *coordinationv1.Lease {
 		return &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{ResourceVersion: version},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, LeaseDurationSeconds: ptr.To[int32](15), RenewTime: &metav1.MicroTime{Time: at(renewed)}},
+			Spec: coordinationv1.LeaseSpec{
+				HolderIdentity: &holder, LeaseDurationSeconds: ptr.To[int32](15),
+				RenewTime: &metav1.MicroTime{Time: at(renewed)},
+			},
 		}
 	}
 	type look struct {
@@ -23,8 +26,12 @@ func TestALeaseIsLiveWhileItChanges(t *testing.T) {
 		want  string
 	}
 	for name, looks := range map[string][]look{
-		"it expires":           {{5, lease("1", "a", 0), "a"}, {14, lease("1", "a", 0), "a"}, {15, lease("1", "a", 0), ""}},
-		"its clock is behind":  {{0, lease("1", "a", -99), ""}, {2, lease("2", "a", -97), "a"}, {17, lease("2", "a", -97), ""}},
+		"it expires": {
+			{5, lease("1", "a", 0), "a"}, {14, lease("1", "a", 0), "a"}, {15, lease("1", "a", 0), ""},
+		},
+		"its clock is behind": {
+			{0, lease("1", "a", -99), ""}, {2, lease("2", "a", -97), "a"}, {17, lease("2", "a", -97), ""},
+		},
 		"its clock is ahead":   {{0, lease("1", "a", 99), "a"}, {15, lease("1", "a", 99), ""}},
 		"it appears":           {{0, nil, ""}, {1, lease("1", "a", -99), "a"}},
 		"it is given up":       {{0, lease("1", "a", 0), "a"}, {1, lease("2", "", 1), ""}},

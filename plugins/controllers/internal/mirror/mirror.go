@@ -1,6 +1,6 @@
 // Package mirror keeps the identity and the owners of every object, and tells the controllers of changes.
 //
-// One storage watch feeds it, where a controller manager has one watch for each resource. So a CRD
+// One storage watch fills it, where a controller manager has one watch for each resource. So a CRD
 // costs nothing, and its objects are seen from the first. And changes come in the store's order:
 // once the mirror shows that an owner is being deleted, it shows every stored dependent made before.
 // With a watch for each resource, an orphaning owner could be released ahead of an unseen dependent.
@@ -70,7 +70,8 @@ func (m *Mirror) set(key string, next *Object, opaque bool) {
 	if next != nil || opaque {
 		m.count(key, 1)
 	}
-	if delete(m.opaque, key); opaque {
+	delete(m.opaque, key)
+	if opaque {
 		m.opaque[key] = true
 	}
 	if old != nil {
@@ -93,7 +94,8 @@ func (m *Mirror) set(key string, next *Object, opaque bool) {
 
 func (m *Mirror) count(key string, change int) {
 	folder := path.Dir(key)
-	if m.folders[folder] += change; m.folders[folder] == 0 {
+	m.folders[folder] += change
+	if m.folders[folder] == 0 {
 		delete(m.folders, folder)
 	}
 }
@@ -118,7 +120,8 @@ func (m *Mirror) remove(o *Object) {
 		delete(m.byUID, o.UID)
 	}
 	for _, owner := range o.Owners {
-		if delete(m.dependents[owner.UID], o); len(m.dependents[owner.UID]) == 0 {
+		delete(m.dependents[owner.UID], o)
+		if len(m.dependents[owner.UID]) == 0 {
 			delete(m.dependents, owner.UID)
 		}
 	}

@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 func must(t *testing.T, err error) {
@@ -24,13 +26,28 @@ func must(t *testing.T, err error) {
 	}
 }
 
+func newStore(t *testing.T, backend storage.Store) Store {
+	layout, err := stored.NewLayout(plugin.Env{StoragePrefix: "/registry", Resources: []plugin.Resource{
+		{Plural: "events", KeyPrefix: "events/"},
+		{Group: "networking.k8s.io", Plural: "ingresses", KeyPrefix: "ingress/"},
+	}})
+	must(t, err)
+	return Store{Backend: backend, Layout: layout, Logger: hclog.NewNullLogger()}
+}
+
 func TestBothEncodingsGiveTheSameObject(t *testing.T) {
 	owners := []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "owner", UID: "2"}}
 	pod := &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: "space", Name: "pod", UID: "1", OwnerReferences: owners, Finalizers: []string{"orphan"}, DeletionTimestamp: new(metav1.Now())},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "space", Name: "pod", UID: "1", OwnerReferences: owners,
+			Finalizers: []string{"orphan"}, DeletionTimestamp: new(metav1.Now()),
+		},
 	}
-	want := &Object{Key: "key", Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Namespace: "space", Name: "pod", UID: "1", Owners: owners, finalizers: []string{"orphan"}, Deleting: true}
+	want := &Object{
+		Key: "key", Kind: schema.GroupKind{Kind: "Pod"}, Version: "v1", Namespace: "space", Name: "pod", UID: "1",
+		Owners: owners, finalizers: []string{"orphan"}, Deleting: true,
+	}
 	var binary bytes.Buffer
 	must(t, protobuf.NewSerializer(nil, nil).Encode(pod, &binary))
 	text, err := json.Marshal(pod)
@@ -51,30 +68,39 @@ func TestBothEncodingsGiveTheSameObject(t *testing.T) {
 
 func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
 	ctx, backend, m := t.Context(), memory.New(), New()
-	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+	store := newStore(t, backend)
 	commit := func(write storage.Write) int64 {
 		outcome, err := backend.Commit(ctx, write)
 		must(t, err)
 		return outcome.Revision
 	}
 	const key = "/registry/example.com/widgets/space/child"
-	written := commit(storage.Write{Key: key, Value: []byte(`{"kind":"Widget","metadata":{"uid":"old","ownerReferences":[{"uid":"owner"}]}}`)})
+	written := commit(storage.Write{
+		Key: key, Value: []byte(`{"kind":"Widget","metadata":{"uid":"old","ownerReferences":[{"uid":"owner"}]}}`),
+	})
 	commit(storage.Write{Key: "/registry/ranges/epoch", Value: []byte("7")})
 	changes := make(chan Change, 10)
 	m.Subscribe(func(change Change) { changes <- change })
 	loaded, err := store.Load(ctx, m)
 	must(t, err)
-	if first := <-changes; len(changes) > 0 || !reflect.DeepEqual(m.Dependents("owner"), []*Object{first.New}) {
+	first := <-changes
+	if len(changes) > 0 || !reflect.DeepEqual(m.Dependents("owner"), []*Object{first.New}) {
 		t.Fatalf("the owner's dependents are %v", m.Dependents("owner"))
 	}
 
 	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
-	written = commit(storage.Write{Key: key, IfRevision: written, Value: []byte(`{"kind":"Widget","metadata":{"uid":"new"}}`)})
-	if gone, made := <-changes, <-changes; gone.New != nil || gone.Old.UID != "old" || made.Old != nil || made.New.UID != "new" || m.HasDependents("owner") {
+	written = commit(storage.Write{
+		Key: key, IfRevision: written, Value: []byte(`{"kind":"Widget","metadata":{"uid":"new"}}`),
+	})
+	gone, made := <-changes, <-changes
+	if gone.New != nil || gone.Old.UID != "old" || made.Old != nil || made.New.UID != "new" ||
+		m.HasDependents("owner") {
 		t.Errorf("a replacement gave %+v and %+v", gone, made)
 	}
 	last := commit(storage.Write{Key: key, IfRevision: written, Delete: true})
-	if <-changes; len(m.byKey)+len(m.byUID)+len(m.dependents) > 0 || !reflect.DeepEqual(m.folders, map[string]int{"/registry/ranges": 1}) {
+	<-changes
+	if len(m.byKey)+len(m.byUID)+len(m.dependents) > 0 ||
+		!reflect.DeepEqual(m.folders, map[string]int{"/registry/ranges": 1}) {
 		t.Errorf("an empty store is mirrored as %+v", m)
 	}
 	must(t, backend.Compact(ctx, last))
@@ -85,7 +111,7 @@ func TestTheMirrorFollowsTheStoreUntilCompaction(t *testing.T) {
 
 func TestDefinitionsInUseIsCurrent(t *testing.T) {
 	ctx, backend, m := t.Context(), memory.New(), New()
-	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
+	store := newStore(t, backend)
 	loaded, err := store.Load(ctx, m)
 	must(t, err)
 	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
@@ -93,7 +119,8 @@ func TestDefinitionsInUseIsCurrent(t *testing.T) {
 		key, value string
 		inUse      bool
 	}{
-		{"/registry/definition", `{"apiVersion":"apiextensions.k8s.io/v1beta1","kind":"CustomResourceDefinition","metadata":{"name":"widgets.example.com","uid":"1"}}`, false},
+		{"/registry/definition", `{"apiVersion":"apiextensions.k8s.io/v1beta1","kind":"CustomResourceDefinition",
+			"metadata":{"name":"widgets.example.com","uid":"1"}}`, false},
 		{"/registry/example.com/widgets/spaces/one", `{"metadata":{"uid":"2"}}`, false},
 		{"/registry/example.com/widgets/space/one", `{"metadata":{"uid":"3"}}`, true},
 		{"/outside-the-watch", "", true},
@@ -109,8 +136,9 @@ func TestDefinitionsInUseIsCurrent(t *testing.T) {
 
 func TestKeysCountWhetherOrNotTheyDecode(t *testing.T) {
 	ctx, backend, m := t.Context(), memory.New(), New()
-	store := Store{Backend: backend, Prefix: "/registry", Logger: hclog.NewNullLogger()}
-	_, err := backend.Commit(ctx, storage.Write{Key: "/registry" + definitionsFolder + "widgets.example.com", Value: []byte("damaged")})
+	store := newStore(t, backend)
+	const definition = "/registry/apiextensions.k8s.io/customresourcedefinitions/widgets.example.com"
+	_, err := backend.Commit(ctx, storage.Write{Key: definition, Value: []byte("damaged")})
 	must(t, err)
 	loaded, err := store.Load(ctx, m)
 	must(t, err)
@@ -123,12 +151,34 @@ func TestKeysCountWhetherOrNotTheyDecode(t *testing.T) {
 		}
 		outcome, err := backend.Commit(ctx, write)
 		must(t, err)
-		if revision = outcome.Revision; write.Delete {
+		revision = outcome.Revision
+		if write.Delete {
 			revision = 0
 		}
 		got, err := store.DefinitionsInUse(ctx, m, "space")
 		if want := map[string]bool{"widgets.example.com": !write.Delete}; err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("after %q: got %v, %v, want %v", value, got, err, want)
+		}
+	}
+}
+
+func TestADefinitionThatSharesABuiltInNameHasItsOwnKeys(t *testing.T) {
+	ctx, backend, m := t.Context(), memory.New(), New()
+	for _, key := range []string{
+		"apiextensions.k8s.io/customresourcedefinitions/ingresses.networking.k8s.io",
+		"networking.k8s.io/ingresses/custom/one", "ingress/built-in/one",
+	} {
+		_, err := backend.Commit(ctx, storage.Write{Key: "/registry/" + key, Value: []byte("{}")})
+		must(t, err)
+	}
+	store := newStore(t, backend)
+	loaded, err := store.Load(ctx, m)
+	must(t, err)
+	go func() { _ = store.Follow(ctx, m, loaded) }() // It ends with the test.
+	for namespace, want := range map[string]bool{"custom": true, "built-in": false} {
+		got, err := store.DefinitionsInUse(ctx, m, namespace)
+		if err != nil || got["ingresses.networking.k8s.io"] != want {
+			t.Errorf("in %s: got %v, %v", namespace, got, err)
 		}
 	}
 }

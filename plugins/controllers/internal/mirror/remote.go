@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,7 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // Discovery trails a change of an APIService, and an extension server's resources change with no
@@ -60,10 +62,12 @@ func (m *Mirror) RemoteResources(catalog *api.Catalog) []api.Resource {
 // HasRemotes reports whether any extension server is registered.
 func (m *Mirror) HasRemotes() bool { return len(m.RemoteVersions()) > 0 }
 
+func remoteKey(o *api.Object) string { return o.Resource.Path(o.Namespace, o.Name) + "?remote" }
+
 // SummarizeRemote is Summarize for an object of an extension server.
 func SummarizeRemote(object *api.Object) *Object {
 	r := object.Resource
-	o := Summarize(r.Path(object.Namespace, object.Name)+"?remote", r.GroupVersion().WithKind(r.Kind), &object.ObjectMeta)
+	o := Summarize(remoteKey(object), r.GroupVersion().WithKind(r.Kind), &object.ObjectMeta)
 	o.Remote = true
 	return o
 }
@@ -97,15 +101,16 @@ func (r *Remotes) Run(ctx context.Context) {
 	defer followers.Wait()
 	following := map[schema.GroupVersionResource]context.CancelFunc{}
 	var again <-chan time.Time
-	for pause := firstLook; ; pause = min(2*pause, lastLook) {
+	looks := retry.Backoff{First: firstLook, Max: lastLook}
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.changed:
-			pause = firstLook
+			looks.Reset()
 		case <-again:
 		}
-		again = time.After(pause)
+		again = time.After(looks.Next())
 		catalog, err := r.discovery.Refresh(ctx)
 		if err != nil {
 			r.logger.Debug("cannot find the resources of extension servers", "error", err)
@@ -113,7 +118,8 @@ func (r *Remotes) Run(ctx context.Context) {
 		}
 		unwanted := maps.Clone(following)
 		for _, resource := range r.mirror.RemoteResources(catalog) {
-			if delete(unwanted, resource.GroupVersionResource); following[resource.GroupVersionResource] == nil {
+			delete(unwanted, resource.GroupVersionResource)
+			if following[resource.GroupVersionResource] == nil {
 				wanted, stop := context.WithCancel(ctx)
 				following[resource.GroupVersionResource] = stop
 				followers.Go(func() { r.follow(wanted, resource) })
@@ -129,44 +135,21 @@ func (r *Remotes) Run(ctx context.Context) {
 	}
 }
 
+// follow keeps one resource's objects in the mirror until ctx ends, and then takes them out.
 func (r *Remotes) follow(ctx context.Context, resource api.Resource) {
-	known := map[string]bool{}
-	record := func(object *api.Object, deleted bool) {
-		o := SummarizeRemote(object)
-		if deleted || o.UID == "" {
-			delete(known, o.Key)
-			r.mirror.Set(o.Key, nil)
+	objects := kube.NewMirror(r.client.Client, resource.Collection(""), kube.MirrorOptions[*api.Object]{
+		Extension: true, Trim: resource.Adopt,
+		Backoff: retry.Backoff{First: firstLook, Max: lastLook}, Logger: r.logger,
+	})
+	objects.OnChange(func(before, after *api.Object) {
+		if after == nil || after.UID == "" {
+			r.mirror.Set(remoteKey(cmp.Or(after, before)), nil)
 		} else {
-			known[o.Key] = true
-			r.mirror.Set(o.Key, o)
+			r.mirror.Set(remoteKey(after), SummarizeRemote(after))
 		}
-	}
-	replace := func(objects []*api.Object) {
-		before := known
-		known = map[string]bool{}
-		for _, object := range objects {
-			record(object, false)
-		}
-		for key := range before {
-			if !known[key] {
-				r.mirror.Set(key, nil)
-			}
-		}
-	}
-	defer replace(nil)
-	for pause := firstLook; ; pause = min(2*pause, lastLook) {
-		began := time.Now()
-		objects, version, err := r.client.List(ctx, resource, "")
-		if err == nil {
-			replace(objects)
-			err = r.client.Watch(ctx, resource, version, record)
-		}
-		if time.Since(began) > lastLook {
-			pause = firstLook
-		}
-		if !work.Pause(ctx, pause) {
-			return
-		}
-		r.logger.Debug("listing again", "resource", resource.GroupResource().String(), "error", err)
+	})
+	objects.Run(ctx)
+	for _, object := range objects.List() {
+		r.mirror.Set(remoteKey(object), nil)
 	}
 }

@@ -11,28 +11,28 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 const (
 	reconnectPause = 50 * time.Millisecond
 	catchUpTimeout = time.Minute
-
-	definitionsFolder = "/apiextensions.k8s.io/customresourcedefinitions/"
 )
 
 // Store is where the API's objects are kept. The plugin only reads it.
 type Store struct {
 	Backend storage.Store
-	// Prefix starts every key, and has no final slash.
-	Prefix string
-	Logger hclog.Logger
+	Layout  *stored.Layout
+	Logger  hclog.Logger
 }
+
+func (s Store) span() storage.Span { return storage.Prefix(s.Layout.Root()) }
 
 // Load fills an empty mirror, and returns the revision that it then shows.
 func (s Store) Load(ctx context.Context, m *Mirror) (revision int64, err error) {
-	err = s.Backend.Range(ctx, storage.RangeRequest{Span: storage.Prefix(s.Prefix + "/")}, func(page storage.Page) error {
+	err = s.Backend.Range(ctx, storage.RangeRequest{Span: s.span()}, func(page storage.Page) error {
 		revision = page.Revision
 		for _, item := range page.Items {
 			s.put(m, item.Key, item.Value)
@@ -46,7 +46,7 @@ func (s Store) Load(ctx context.Context, m *Mirror) (revision int64, err error) 
 func (s Store) Follow(ctx context.Context, m *Mirror, revision int64) error {
 	for {
 		err := s.watch(ctx, m, &revision)
-		if errors.Is(err, storage.ErrCompacted) || !work.Pause(ctx, reconnectPause) {
+		if errors.Is(err, storage.ErrCompacted) || !retry.Sleep(ctx, reconnectPause) {
 			return err
 		}
 		s.Logger.Debug("watching storage again", "error", err)
@@ -54,7 +54,7 @@ func (s Store) Follow(ctx context.Context, m *Mirror, revision int64) error {
 }
 
 func (s Store) watch(ctx context.Context, m *Mirror, revision *int64) error {
-	watcher, err := s.Backend.Watch(ctx, storage.WatchRequest{Span: storage.Prefix(s.Prefix + "/"), After: *revision})
+	watcher, err := s.Backend.Watch(ctx, storage.WatchRequest{Span: s.span(), After: *revision})
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (s Store) CatchUp(ctx context.Context, m *Mirror) error {
 
 func (s Store) put(m *Mirror, key string, value []byte) {
 	// Events are many, and expire by themselves.
-	if strings.HasPrefix(key[len(s.Prefix):], "/events/") {
+	if strings.HasPrefix(key, s.Layout.Prefix("", "events")) {
 		return
 	}
 	object, err := decode(key, value)
@@ -139,14 +139,15 @@ func (s Store) DefinitionsInUse(ctx context.Context, m *Mirror, namespace string
 	defer m.mu.RUnlock()
 	inUse := map[string]bool{}
 	names := slices.Collect(maps.Keys(m.byName[Definition]))
+	definitions := s.Layout.Prefix(Definition.Group, "customresourcedefinitions")
 	for key := range m.opaque {
-		if name, found := strings.CutPrefix(key, s.Prefix+definitionsFolder); found {
+		if name, found := strings.CutPrefix(key, definitions); found {
 			names = append(names, name)
 		}
 	}
 	for _, name := range names {
 		plural, group, _ := strings.Cut(name, ".")
-		inUse[name] = m.folders[s.Prefix+"/"+group+"/"+plural+"/"+namespace] > 0
+		inUse[name] = m.folders[s.Layout.CustomPrefix(group, plural)+namespace] > 0
 	}
 	return inUse, nil
 }

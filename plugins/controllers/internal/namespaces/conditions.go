@@ -39,17 +39,26 @@ func setConditions(status *corev1.NamespaceStatus, left survey, now metav1.Time)
 	}{
 		{corev1.NamespaceDeletionDiscoveryFailure, "ResourcesDiscovered", "All resources successfully discovered",
 			"DiscoveryFailed", "Discovery failed for some groups: ", undiscovered},
-		{corev1.NamespaceDeletionGVParsingFailure, "ParsedGroupVersions", "All legacy kube types successfully parsed", "", "", nil},
-		{corev1.NamespaceDeletionContentFailure, "ContentDeleted", "All content successfully deleted, may be waiting on finalization",
-			"ContentDeletionFailed", fmt.Sprintf("Failed to delete all resource types, %d remaining: ", len(failures)), failures[:min(len(failures), shownFailures)]},
+		{corev1.NamespaceDeletionGVParsingFailure, "ParsedGroupVersions", "All legacy kube types successfully parsed",
+			"", "", nil},
+		{corev1.NamespaceDeletionContentFailure,
+			"ContentDeleted", "All content successfully deleted, may be waiting on finalization",
+			"ContentDeletionFailed", fmt.Sprintf("Failed to delete all resource types, %d remaining: ", len(failures)),
+			failures[:min(len(failures), shownFailures)]},
 		{corev1.NamespaceContentRemaining, "ContentRemoved", "All content successfully removed",
 			"SomeResourcesRemain", "Some resources are remaining: ", tally("%s has %d resource instances", resources)},
-		{corev1.NamespaceFinalizersRemaining, "ContentHasNoFinalizers", "All content-preserving finalizers finished",
-			"SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: ", tally("%s in %d resource instances", finalizers)},
+		{corev1.NamespaceFinalizersRemaining,
+			"ContentHasNoFinalizers", "All content-preserving finalizers finished",
+			"SomeFinalizersRemain", "Some content in the namespace has finalizers remaining: ",
+			tally("%s in %d resource instances", finalizers)},
 	} {
-		next := corev1.NamespaceCondition{Type: row.kind, Status: corev1.ConditionFalse, Reason: row.fineReason, Message: row.fineMessage, LastTransitionTime: now}
+		next := corev1.NamespaceCondition{
+			Type: row.kind, Status: corev1.ConditionFalse,
+			Reason: row.fineReason, Message: row.fineMessage, LastTransitionTime: now,
+		}
 		if len(row.troubles) > 0 {
-			next.Status, next.Reason, next.Message = corev1.ConditionTrue, row.troubleReason, row.troubleLead+strings.Join(row.troubles, ", ")
+			next.Status, next.Reason = corev1.ConditionTrue, row.troubleReason
+			next.Message = row.troubleLead + strings.Join(row.troubles, ", ")
 		}
 		at := slices.IndexFunc(status.Conditions, func(c corev1.NamespaceCondition) bool { return c.Type == row.kind })
 		if at < 0 {

@@ -10,7 +10,9 @@ import (
 )
 
 func TestConditionsChangeOnlyWithNews(t *testing.T) {
-	held := survey{objects: []*api.Object{{Resource: configMaps, ObjectMeta: metav1.ObjectMeta{Finalizers: []string{"example.com/hold"}}}}}
+	held := survey{objects: []*api.Object{
+		{Resource: configMaps, ObjectMeta: metav1.ObjectMeta{Finalizers: []string{"example.com/hold"}}},
+	}}
 	var status corev1.NamespaceStatus
 	for i, step := range []struct {
 		left    survey
@@ -23,7 +25,9 @@ func TestConditionsChangeOnlyWithNews(t *testing.T) {
 		{survey{}, true, "All content successfully removed", 2},
 	} {
 		changed := setConditions(&status, step.left, metav1.Unix(int64(i), 0))
-		if got := status.Conditions[3]; changed != step.changed || len(status.Conditions) != 5 || got.Message != step.message || got.LastTransitionTime.Unix() != step.since {
+		got := status.Conditions[3]
+		if changed != step.changed || len(status.Conditions) != 5 ||
+			got.Message != step.message || got.LastTransitionTime.Unix() != step.since {
 			t.Errorf("step %d: changed is %t, with %+v", i, changed, status.Conditions)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -12,16 +13,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 const (
-	// rounds is enough to delete the Pods, to delete the rest, and to find nothing.
+	// rounds is enough to delete the Pods, to delete all else, and to find nothing.
 	rounds = 3
 	// recheckAfter is for content whose end the mirror does not show.
 	recheckAfter = 5 * time.Second
@@ -41,7 +42,9 @@ func (s survey) err() error { return errors.Join(s.undiscovered, errors.Join(s.f
 func (s survey) next() []*api.Object {
 	isPod := func(o *api.Object) bool { return o.Resource.Group == "" && o.Resource.Resource == "pods" }
 	hasPods := slices.ContainsFunc(s.objects, isPod)
-	return slices.DeleteFunc(slices.Clone(s.objects), func(o *api.Object) bool { return o.DeletionTimestamp != nil || hasPods && !isPod(o) })
+	return slices.DeleteFunc(slices.Clone(s.objects), func(o *api.Object) bool {
+		return o.DeletionTimestamp != nil || hasPods && !isPod(o)
+	})
 }
 
 // finish empties a terminating namespace, and then takes the "kubernetes" finalizer off it. One that other
@@ -64,17 +67,22 @@ func (c *Controller) finish(ctx context.Context, namespace *corev1.Namespace) er
 		return nil
 	}
 	// Conditions are for a namespace that someone will see, so most are never given any.
-	if !released && (!done || len(namespace.Status.Conditions) > 0) && setConditions(&namespace.Status, *left, metav1.Now()) {
-		// The mirror shows this write, which brings the namespace back here.
-		return errors.Join(err, c.Client.Update(ctx, path+"/status", namespace))
+	if !released && (!done || len(namespace.Status.Conditions) > 0) {
+		changed := setConditions(&namespace.Status, *left, metav1.Now())
+		if changed {
+			// The mirror shows this write, which brings the namespace back here.
+			return errors.Join(err, c.Client.Update(ctx, path+"/status", namespace))
+		}
 	}
 	if !done {
 		c.queue.AddAfter(namespace.Name, recheckAfter)
 		return err
 	}
 	c.setFinalized(namespace.Name, true)
-	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f corev1.FinalizerName) bool { return f == corev1.FinalizerKubernetes })
-	return api.IgnoreAbsent(c.Client.Update(ctx, path+"/finalize", namespace), namespace.Name)
+	namespace.Spec.Finalizers = slices.DeleteFunc(namespace.Spec.Finalizers, func(f corev1.FinalizerName) bool {
+		return f == corev1.FinalizerKubernetes
+	})
+	return kube.IgnoreAbsent(c.Client.Update(ctx, path+"/finalize", namespace), namespace.Name)
 }
 
 // empty deletes the content of the namespace with that UID or, if uid is empty, of one that is gone.
@@ -90,11 +98,13 @@ func (c *Controller) empty(ctx context.Context, name string, uid types.UID) (*su
 			return found, found.err()
 		}
 		// This read follows the survey, so what that found is not of a new namespace with the same name.
-		if current, err := c.read(ctx, name); err != nil || current != nil && current.UID != uid || current == nil && uid != "" {
+		current, err := c.read(ctx, name)
+		if err != nil || current != nil && current.UID != uid || current == nil && uid != "" {
 			return nil, err
 		}
 		failures := inParallel(doomed, func(o *api.Object) error {
-			if err := c.Client.Delete(ctx, o, metav1.DeletePropagationBackground); !apierrors.IsConflict(err) {
+			err := c.Client.DeleteUnchanged(ctx, o, metav1.DeletePropagationBackground)
+			if kube.StatusOf(err).Code != http.StatusConflict {
 				return err
 			}
 			return nil // It has changed, and the next survey finds it again.
@@ -126,7 +136,7 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 	}
 	seen := map[identity]bool{}
 	found.failures = inParallel(resources, func(r api.Resource) error {
-		objects, _, err := c.Client.List(ctx, r, namespace)
+		objects, err := c.Client.List(ctx, r, namespace)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, o := range objects {
@@ -146,7 +156,9 @@ func (c *Controller) survey(ctx context.Context, namespace string) (*survey, err
 }
 
 // toList returns the resources that may have objects in a namespace, and the part of inUse that none of them covers.
-func toList(catalog *api.Catalog, inUse map[string]bool, remote map[schema.GroupVersion]bool) (resources []api.Resource, uncovered map[string]bool) {
+func toList(
+	catalog *api.Catalog, inUse map[string]bool, remote map[schema.GroupVersion]bool,
+) (resources []api.Resource, uncovered map[string]bool) {
 	uncovered = maps.Clone(inUse)
 	for _, preferred := range catalog.Resources {
 		name, versions := preferred.GroupResource().String(), catalog.Versions(preferred.GroupResource())
@@ -179,9 +191,10 @@ func unserved(inUse map[string]bool) error {
 			names = append(names, name)
 		}
 	}
-	if slices.Sort(names); len(names) == 0 {
+	if len(names) == 0 {
 		return nil
 	}
+	slices.Sort(names)
 	return fmt.Errorf("the namespace has objects of %v, of which no version is served", names)
 }
 

@@ -10,12 +10,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -26,7 +25,9 @@ const (
 	// not do: the controller manager replaces the bundle and keeps the annotations.
 	writtenAnnotation     = "bulkhead.io/ca-sha256"
 	descriptionAnnotation = "kubernetes.io/description"
-	description           = "Contains a CA bundle that can be used to verify the kube-apiserver when using internal endpoints such as the internal service IP or kubernetes.default.svc. No other usage is guaranteed across distributions of Kubernetes clusters."
+	description           = "Contains a CA bundle that can be used to verify the kube-apiserver " +
+		"when using internal endpoints such as the internal service IP or kubernetes.default.svc. " +
+		"No other usage is guaranteed across distributions of Kubernetes clusters."
 
 	bundleCheckInterval = 2 * time.Second
 )
@@ -38,7 +39,8 @@ func (c *Controller) ensureAccount(ctx context.Context, namespace string) error 
 	if account, err := c.Client.Metadata(ctx, serviceAccounts, namespace, accountName); account != nil || err != nil {
 		return err
 	}
-	return c.create(ctx, serviceAccounts.Path(namespace, ""), corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: accountName}})
+	account := corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: accountName}}
+	return c.create(ctx, serviceAccounts.Path(namespace, ""), account)
 }
 
 func (c *Controller) ensureBundle(ctx context.Context, namespace string) error {
@@ -51,9 +53,10 @@ func (c *Controller) ensureBundle(ctx context.Context, namespace string) error {
 	}
 	bundle, published := string(content), corev1.ConfigMap{}
 	err = c.Client.Get(ctx, configMaps.Path(namespace, bundleName), &published)
-	if api.Absent(err, bundleName) {
+	if kube.IsAbsent(err, bundleName) {
+		annotations := map[string]string{descriptionAnnotation: description, writtenAnnotation: checksum(bundle)}
 		return c.create(ctx, configMaps.Path(namespace, ""), corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: bundleName, Annotations: map[string]string{descriptionAnnotation: description, writtenAnnotation: checksum(bundle)}},
+			ObjectMeta: metav1.ObjectMeta{Name: bundleName, Annotations: annotations},
 			Data:       map[string]string{bundleKey: bundle},
 		})
 	}
@@ -71,7 +74,7 @@ func checksum(bundle string) string {
 }
 
 func (c *Controller) create(ctx context.Context, collection string, object any) error {
-	if err := c.Client.Create(ctx, collection, object); !apierrors.IsAlreadyExists(err) {
+	if err := c.Client.Create(ctx, collection, object); kube.StatusOf(err).Reason != "AlreadyExists" {
 		return err
 	}
 	return nil
@@ -81,7 +84,7 @@ func (c *Controller) create(ctx context.Context, collection string, object any) 
 func (c *Controller) followBundle(ctx context.Context) {
 	// A file that can't be read is reported by ensureBundle.
 	last, _ := os.ReadFile(c.CAFile)
-	for work.Pause(ctx, bundleCheckInterval) {
+	for retry.Sleep(ctx, bundleCheckInterval) {
 		if bundle, err := os.ReadFile(c.CAFile); err == nil && !bytes.Equal(bundle, last) {
 			last = bundle
 			for _, namespace := range c.Mirror.All(mirror.Namespace) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // lateWindow is how long after a namespace's end a create that was admitted before it may still commit.
@@ -43,7 +43,7 @@ type Options struct {
 // Controller looks after namespaces.
 type Controller struct {
 	Options
-	queue work.Queue[string]
+	queue *kube.Queue[string]
 
 	mu sync.Mutex
 	// finalized holds when this controller let go of each namespace, for lateWindow.
@@ -52,7 +52,8 @@ type Controller struct {
 
 // New subscribes to the mirror.
 func New(options Options) *Controller {
-	c := &Controller{Options: options, queue: work.NewQueue[string](options.Logger), finalized: map[string]time.Time{}}
+	c := &Controller{Options: options, finalized: map[string]time.Time{}}
+	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: options.Logger})
 	options.Mirror.Subscribe(c.observe)
 	return c
 }
@@ -63,7 +64,7 @@ func (c *Controller) Run(ctx context.Context) {
 	if c.CAFile != "" {
 		running.Go(func() { c.followBundle(ctx) })
 	}
-	c.queue.Run(ctx, api.Parallelism, c.reconcile)
+	c.queue.Run(ctx)
 	running.Wait()
 }
 
@@ -96,7 +97,8 @@ func (c *Controller) justFinalized(name string) bool {
 func (c *Controller) setFinalized(name string, finalized bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if delete(c.finalized, name); finalized {
+	delete(c.finalized, name)
+	if finalized {
 		maps.DeleteFunc(c.finalized, func(_ string, at time.Time) bool { return time.Since(at) >= lateWindow })
 		c.finalized[name] = time.Now()
 	}
@@ -106,7 +108,7 @@ func (c *Controller) setFinalized(name string, finalized bool) {
 func (c *Controller) read(ctx context.Context, name string) (*corev1.Namespace, error) {
 	namespace := &corev1.Namespace{}
 	if err := c.Client.Get(ctx, namespaces.Path("", name), namespace); err != nil {
-		return nil, api.IgnoreAbsent(err, name)
+		return nil, kube.IgnoreAbsent(err, name)
 	}
 	return namespace, nil
 }

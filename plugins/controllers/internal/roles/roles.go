@@ -15,7 +15,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 // manager is the controller manager's name for this job, so that the two hand the field to each other.
@@ -26,12 +26,13 @@ var clusterRoles = api.Builtin(rbacv1.GroupName, "clusterroles", false)
 // Aggregator looks at all ClusterRoles whenever one changes.
 type Aggregator struct {
 	client *api.Client
-	queue  work.Queue[string]
+	queue  *kube.Queue[string]
 }
 
 // New subscribes to m.
 func New(m *mirror.Mirror, client *api.Client, logger hclog.Logger) *Aggregator {
-	a := &Aggregator{client: client, queue: work.NewQueue[string](logger)}
+	a := &Aggregator{client: client}
+	a.queue = kube.NewQueue(a.reconcile, kube.QueueOptions{Workers: 1, Logger: logger})
 	m.Subscribe(func(change mirror.Change) {
 		if change.Object().Kind == (schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}) {
 			a.queue.Add(clusterRoles.Resource)
@@ -41,7 +42,7 @@ func New(m *mirror.Mirror, client *api.Client, logger hclog.Logger) *Aggregator 
 }
 
 // Run works until ctx ends.
-func (a *Aggregator) Run(ctx context.Context) { a.queue.Run(ctx, 1, a.reconcile) }
+func (a *Aggregator) Run(ctx context.Context) { a.queue.Run(ctx) }
 
 func (a *Aggregator) reconcile(ctx context.Context, _ string) error {
 	var list rbacv1.ClusterRoleList
@@ -94,6 +95,7 @@ func gather(target *rbacv1.ClusterRole, all []rbacv1.ClusterRole) ([]rbacv1.Poli
 }
 
 func sameRule(a, b rbacv1.PolicyRule) bool {
-	return slices.Equal(a.Resources, b.Resources) && slices.Equal(a.Verbs, b.Verbs) && slices.Equal(a.APIGroups, b.APIGroups) &&
-		slices.Equal(a.ResourceNames, b.ResourceNames) && slices.Equal(a.NonResourceURLs, b.NonResourceURLs)
+	return slices.Equal(a.Resources, b.Resources) && slices.Equal(a.Verbs, b.Verbs) &&
+		slices.Equal(a.APIGroups, b.APIGroups) && slices.Equal(a.ResourceNames, b.ResourceNames) &&
+		slices.Equal(a.NonResourceURLs, b.NonResourceURLs)
 }

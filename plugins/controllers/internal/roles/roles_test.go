@@ -20,7 +20,9 @@ func TestGatherTakesEachRuleOnceAndNoneOfItsOwn(t *testing.T) {
 	whole.AggregationRule = &rbacv1.AggregationRule{ClusterRoleSelectors: []metav1.LabelSelector{
 		{MatchLabels: map[string]string{"part": "first"}}, {MatchLabels: map[string]string{"part": "second"}},
 	}}
-	got, err := gather(&whole, []rbacv1.ClusterRole{role("a", "second", "list", "get"), role("b", "first", "get"), role("c", "none", "delete"), whole})
+	got, err := gather(&whole, []rbacv1.ClusterRole{
+		role("a", "second", "list", "get"), role("b", "first", "get"), role("c", "none", "delete"), whole,
+	})
 	if want := role("", "", "get", "list").Rules; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v, want %v", got, err, want)
 	}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/mirror"
-	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/work"
+	"github.com/bulkhead-project/bulkhead/sdk/kube"
 )
 
 var (
@@ -28,6 +28,7 @@ var (
 	pods    = api.Builtin("", "pods", true)
 	claims  = api.Builtin("", "persistentvolumeclaims", true)
 	volumes = api.Builtin("", "persistentvolumes", false)
+	classes = api.Builtin(classKind.Group, "volumeattributesclasses", false)
 )
 
 // protection is how one kind is held.
@@ -42,13 +43,13 @@ type protection struct {
 var protections = map[schema.GroupKind]protection{
 	claimKind:  {claims, "kubernetes.io/pvc-protection", []schema.GroupKind{podKind}, claimInUse},
 	volumeKind: {volumes, "kubernetes.io/pv-protection", nil, volumeInUse},
-	classKind:  {api.Builtin(classKind.Group, "volumeattributesclasses", false), "kubernetes.io/vac-protection", []schema.GroupKind{claimKind, volumeKind}, classInUse},
+	classKind:  {classes, "kubernetes.io/vac-protection", []schema.GroupKind{claimKind, volumeKind}, classInUse},
 }
 
 // Releaser removes the protection finalizers.
 type Releaser struct {
 	client *api.Client
-	queue  work.Queue[types.UID]
+	queue  *kube.Queue[types.UID]
 
 	mu   sync.Mutex
 	held map[types.UID]*mirror.Object
@@ -56,13 +57,14 @@ type Releaser struct {
 
 // New subscribes to m.
 func New(m *mirror.Mirror, client *api.Client, logger hclog.Logger) *Releaser {
-	r := &Releaser{client: client, queue: work.NewQueue[types.UID](logger), held: map[types.UID]*mirror.Object{}}
+	r := &Releaser{client: client, held: map[types.UID]*mirror.Object{}}
+	r.queue = kube.NewQueue(r.reconcile, kube.QueueOptions{Workers: 2, Logger: logger})
 	m.Subscribe(r.observe)
 	return r
 }
 
 // Run works until ctx ends.
-func (r *Releaser) Run(ctx context.Context) { r.queue.Run(ctx, 2, r.reconcile) }
+func (r *Releaser) Run(ctx context.Context) { r.queue.Run(ctx) }
 
 func (r *Releaser) observe(change mirror.Change) {
 	o := change.Object()
@@ -72,12 +74,14 @@ func (r *Releaser) observe(change mirror.Change) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.held, o.UID); protected && change.New.Awaits(p.finalizer) {
+	delete(r.held, o.UID)
+	if protected && change.New.Awaits(p.finalizer) {
 		r.held[o.UID] = o
 		r.queue.Add(o.UID)
 	}
 	for uid, held := range r.held {
-		if (held.Namespace == "" || held.Namespace == o.Namespace) && slices.Contains(protections[held.Kind].users, o.Kind) {
+		if (held.Namespace == "" || held.Namespace == o.Namespace) &&
+			slices.Contains(protections[held.Kind].users, o.Kind) {
 			r.queue.Add(uid)
 		}
 	}
@@ -133,9 +137,11 @@ func classInUse(ctx context.Context, client *api.Client, class *api.Object) (boo
 	}
 	err := client.Get(ctx, claims.Path("", ""), &allClaims)
 	named := func(name *string) bool { return ptr.Deref(name, "") == class.Name }
-	return slices.ContainsFunc(allVolumes.Items, func(v corev1.PersistentVolume) bool { return named(v.Spec.VolumeAttributesClassName) }) ||
-		slices.ContainsFunc(allClaims.Items, func(c corev1.PersistentVolumeClaim) bool {
-			change := c.Status.ModifyVolumeStatus
-			return named(c.Spec.VolumeAttributesClassName) || named(c.Status.CurrentVolumeAttributesClassName) || change != nil && named(&change.TargetVolumeAttributesClassName)
-		}), err
+	onVolume := func(v corev1.PersistentVolume) bool { return named(v.Spec.VolumeAttributesClassName) }
+	onClaim := func(c corev1.PersistentVolumeClaim) bool {
+		change := c.Status.ModifyVolumeStatus
+		return named(c.Spec.VolumeAttributesClassName) || named(c.Status.CurrentVolumeAttributesClassName) ||
+			change != nil && named(&change.TargetVolumeAttributesClassName)
+	}
+	return slices.ContainsFunc(allVolumes.Items, onVolume) || slices.ContainsFunc(allClaims.Items, onClaim), err
 }
