@@ -40,6 +40,9 @@ func TestPagesThatSourcesNameExist(t *testing.T) {
 	pages, count := readAll(t, ".md"), 0
 	sources := readAll(t, ".go", ".proto", ".sh", ".yaml", ".service", ".txt")
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		if strings.HasPrefix(name, "test/sdk/testdata/") {
+			continue // These programs follow the pages of an earlier release.
+		}
 		for _, found := range pagePath.FindAllStringSubmatch(sources[name], -1) {
 			count++
 			if err := resolve(pages, "README.md", found[1]); err != nil {
