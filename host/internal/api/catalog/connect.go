@@ -26,7 +26,8 @@ func (r *Resource) TakesSubpath() bool {
 }
 
 var verbOfMethod = map[string]string{
-	http.MethodDelete: "delete", http.MethodGet: "get", http.MethodPatch: "patch", http.MethodPost: "create", http.MethodPut: "update",
+	http.MethodDelete: "delete", http.MethodGet: "get", http.MethodPatch: "patch", http.MethodPost: "create",
+	http.MethodPut: "update",
 }
 
 func connectVerbs(connecter rest.Connecter) []string {

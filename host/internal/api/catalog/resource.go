@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apiserver/pkg/registry/rest"
 
@@ -28,6 +29,9 @@ type Resource struct {
 	// Kind is what request and response bodies hold. A subresource's may be of another group.
 	Kind       schema.GroupVersionKind
 	Namespaced bool
+	// InOwnNamespace marks a cluster-wide kind whose objects count as lying in the namespace of
+	// their own name, both in a parsed path and for admission.
+	InOwnNamespace bool
 
 	Singular           string
 	ShortNames         []string
@@ -47,6 +51,8 @@ type Resource struct {
 	AlsoAccepts []schema.GroupVersion
 	// KeepsUID exempts creates from having their system metadata wiped: the UID is a precondition.
 	KeepsUID bool
+	// DocumentsDeleted makes OpenAPI say that DELETE answers with the object rather than a Status.
+	DocumentsDeleted bool
 	// FieldManager builds the manager on first use and then returns the same one.
 	FieldManager func() (*managedfields.FieldManager, error)
 	// Table is nil where the Table form is not offered.
@@ -76,7 +82,8 @@ type Lister interface {
 }
 
 // CreateFunc serves POST. name is the parent's for a subresource, and otherwise empty.
-type CreateFunc func(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error)
+type CreateFunc func(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error)
 
 // Model is the type machinery that a family of kinds shares. It is also admission's ObjectInterfaces.
 type Model struct {
@@ -140,6 +147,16 @@ func StorageVersionHash(kind schema.GroupVersionKind) string {
 // Patchable reports whether PATCH is served: only what can be read can be patched.
 func (r *Resource) Patchable() bool {
 	return r.Update != nil && (r.Stored != nil || r.Get != nil)
+}
+
+// PatchTypes lists the media types that PATCH takes. A custom resource has no strategic merge,
+// whose rules are in Go struct tags.
+func (r *Resource) PatchTypes() []string {
+	accepted := []string{string(types.JSONPatchType), string(types.MergePatchType)}
+	if !r.Custom {
+		accepted = append(accepted, string(types.StrategicMergePatchType))
+	}
+	return append(accepted, string(types.ApplyYAMLPatchType))
 }
 
 // Verbs lists the API verbs served, in alphabetical order.

@@ -38,7 +38,8 @@ func (o Owners) differences(current, next runtime.Object) (before, after runtime
 	before, beforeFields := shallowCopy(before)
 	after, afterFields := shallowCopy(after)
 	for _, s := range sectionsOf(afterFields) {
-		if was, is := beforeFields.Field(s.index), afterFields.Field(s.index); reflect.DeepEqual(was.Addr().Interface(), is.Addr().Interface()) {
+		was, is := beforeFields.Field(s.index), afterFields.Field(s.index)
+		if reflect.DeepEqual(was.Addr().Interface(), is.Addr().Interface()) {
 			was.SetZero()
 			is.SetZero()
 		}

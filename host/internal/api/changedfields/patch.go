@@ -10,7 +10,7 @@ import (
 
 // Patched returns a copy of object with only the sections that a strategic merge patch can reach,
 // and without managedFields unless it can reach those. complete gives the patched result the rest.
-func Patched(object runtime.Object, patch map[string]any) (reachable runtime.Object, complete func(result runtime.Object)) {
+func Patched(object runtime.Object, patch map[string]any) (reachable runtime.Object, complete func(runtime.Object)) {
 	metadata, ok := object.(metav1.Object)
 	if !ok || hasDirective(patch) {
 		return object, func(runtime.Object) {}

@@ -89,7 +89,8 @@ func TestOwnersAreThoseOfTheWholeObject(t *testing.T) {
 		if len(got.ManagedFields) == 0 || !equality.Semantic.DeepEqual(withoutTimes(got), withoutTimes(want)) {
 			t.Fatalf("after %s by %s:\n got %v\nwant %v", patch, manager, withoutTimes(got), withoutTimes(want))
 		}
-		if !equality.Semantic.DeepEqual(pod, untouched) || !equality.Semantic.DeepEqual(got.Spec, want.(*corev1.Pod).Spec) {
+		if !equality.Semantic.DeepEqual(pod, untouched) ||
+			!equality.Semantic.DeepEqual(got.Spec, want.(*corev1.Pod).Spec) {
 			t.Fatalf("%s changed more than the owners", patch)
 		}
 		pod = got
@@ -100,7 +101,8 @@ func TestPatchingWhatIsReachableIsPatchingAll(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	texts := []string{
 		`{"$retainKeys":["metadata"],"metadata":{}}`, `{"$patch":"replace","spec":{}}`, `{"metadata":null}`,
-		`{"metadata":{"managedFields":null}}`, `{"metadata":{"$patch":"replace","name":"web"}}`, `{"metadata":{"managedFields":[{}]}}`,
+		`{"metadata":{"managedFields":null}}`, `{"metadata":{"$patch":"replace","name":"web"}}`,
+		`{"metadata":{"managedFields":[{}]}}`,
 	}
 	for range 40 {
 		texts = append(texts, randomPatch(random))

@@ -35,7 +35,9 @@ func aggregatedVersion(version catalog.Version) apidiscoveryv2.APIVersionDiscove
 			})
 		}
 	}
-	entry := apidiscoveryv2.APIVersionDiscovery{Version: version.Name, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent}
+	entry := apidiscoveryv2.APIVersionDiscovery{
+		Version: version.Name, Freshness: apidiscoveryv2.DiscoveryFreshnessCurrent,
+	}
 	for _, resource := range resources {
 		if resource.Subresource != "" {
 			continue

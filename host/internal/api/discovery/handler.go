@@ -33,9 +33,10 @@ type endpoint struct {
 // Handler serves /api, /api/V, /apis, /apis/G and /apis/G/V for what the view holds, and passes
 // all other paths to next.
 func Handler(served *groupversions.View, options Options, next http.Handler) http.Handler {
-	endpoints := groupversions.Derive(served, func(snapshot *groupversions.Snapshot, previous map[string]endpoint) map[string]endpoint {
+	update := func(snapshot *groupversions.Snapshot, previous map[string]endpoint) map[string]endpoint {
 		return endpointsOf(snapshot.Groups, previous, options)
-	})
+	}
+	endpoints := groupversions.Derive(served, update)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path := strings.TrimRight(r.URL.Path, "/")
 		if !strings.HasPrefix(path, "/api") || strings.Count(path, "/") > 3 {

@@ -32,11 +32,20 @@ func testHandler() http.Handler {
 			{GroupVersion: core, Name: "nodes", Singular: "node", Kind: core.WithKind("Node"), Stored: stored},
 		}}}},
 		{Name: "apps", Versions: []catalog.Version{{Name: "v2", Resources: []*catalog.Resource{
-			{GroupVersion: apps, Name: "sets", Subresource: "scale", Kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, Namespaced: true, Stored: stored},
-			{GroupVersion: apps, Name: "sets", Singular: "set", ShortNames: []string{"s"}, Categories: []string{"all"}, StorageVersionHash: "h", Kind: apps.WithKind("Set"), Namespaced: true, Stored: stored},
+			{
+				GroupVersion: apps, Name: "sets", Subresource: "scale",
+				Kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, Namespaced: true,
+				Stored: stored,
+			},
+			{
+				GroupVersion: apps, Name: "sets", Singular: "set", ShortNames: []string{"s"},
+				Categories: []string{"all"}, StorageVersionHash: "h", Kind: apps.WithKind("Set"), Namespaced: true,
+				Stored: stored,
+			},
 		}}, {Name: "v1"}}},
 	})
-	return Handler(groupversions.Of(served), Options{ServerAddress: "127.0.0.1:6443"}, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) }))
+	next := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) })
+	return Handler(groupversions.Of(served), Options{ServerAddress: "127.0.0.1:6443"}, next)
 }
 
 func ask(handler http.Handler, method, target string, headerPairs ...string) *httptest.ResponseRecorder {
@@ -49,17 +58,22 @@ func ask(handler http.Handler, method, target string, headerPairs ...string) *ht
 }
 
 func TestPlainDocuments(t *testing.T) {
-	const apps = `"name":"apps","versions":[{"groupVersion":"apps/v2","version":"v2"},{"groupVersion":"apps/v1","version":"v1"}],` +
+	const apps = `"name":"apps","versions":[{"groupVersion":"apps/v2","version":"v2"},` +
+		`{"groupVersion":"apps/v1","version":"v1"}],` +
 		`"preferredVersion":{"groupVersion":"apps/v2","version":"v2"}`
 	handler := testHandler()
 	for path, want := range map[string]string{
-		"/api":       `{"kind":"APIVersions","versions":["v1"],"serverAddressByClientCIDRs":[{"clientCIDR":"0.0.0.0/0","serverAddress":"127.0.0.1:6443"}]}`,
-		"/api/v1":    `{"kind":"APIResourceList","groupVersion":"v1","resources":[{"name":"nodes","singularName":"node","namespaced":false,"kind":"Node","verbs":["get","list","watch"]}]}`,
+		"/api": `{"kind":"APIVersions","versions":["v1"],` +
+			`"serverAddressByClientCIDRs":[{"clientCIDR":"0.0.0.0/0","serverAddress":"127.0.0.1:6443"}]}`,
+		"/api/v1": `{"kind":"APIResourceList","groupVersion":"v1","resources":[` +
+			`{"name":"nodes","singularName":"node","namespaced":false,"kind":"Node","verbs":["get","list","watch"]}]}`,
 		"/apis":      `{"kind":"APIGroupList","apiVersion":"v1","groups":[{` + apps + `}]}`,
 		"/apis/apps": `{"kind":"APIGroup","apiVersion":"v1",` + apps + `}`,
 		"/apis/apps/v2": `{"kind":"APIResourceList","apiVersion":"v1","groupVersion":"apps/v2","resources":[` +
-			`{"name":"sets","singularName":"set","namespaced":true,"kind":"Set","verbs":["get","list","watch"],"shortNames":["s"],"categories":["all"],"storageVersionHash":"h"},` +
-			`{"name":"sets/scale","singularName":"","namespaced":true,"group":"autoscaling","version":"v1","kind":"Scale","verbs":["get"]}]}`,
+			`{"name":"sets","singularName":"set","namespaced":true,"kind":"Set","verbs":["get","list","watch"],` +
+			`"shortNames":["s"],"categories":["all"],"storageVersionHash":"h"},` +
+			`{"name":"sets/scale","singularName":"","namespaced":true,` +
+			`"group":"autoscaling","version":"v1","kind":"Scale","verbs":["get"]}]}`,
 	} {
 		for _, target := range []string{path, path + "/"} {
 			if got := ask(handler, http.MethodGet, target).Body.String(); got != want+"\n" {
@@ -72,8 +86,10 @@ func TestPlainDocuments(t *testing.T) {
 func TestAggregatedDocumentInEveryEncoding(t *testing.T) {
 	const want = `[{"metadata":{"name":"apps"},"versions":[{"version":"v2","resources":[{"resource":"sets",` +
 		`"responseKind":{"group":"","version":"","kind":"Set"},"scope":"Namespaced","singularResource":"set",` +
-		`"verbs":["get","list","watch"],"shortNames":["s"],"categories":["all"],"subresources":[{"subresource":"scale",` +
-		`"responseKind":{"group":"autoscaling","version":"v1","kind":"Scale"},"verbs":["get"]}]}],"freshness":"Current"},` +
+		`"verbs":["get","list","watch"],"shortNames":["s"],"categories":["all"],"subresources":[` +
+		`{"subresource":"scale",` +
+		`"responseKind":{"group":"autoscaling","version":"v1","kind":"Scale"},"verbs":["get"]}]}],` +
+		`"freshness":"Current"},` +
 		`{"version":"v1","freshness":"Current"}]}]`
 	scheme := runtime.NewScheme()
 	if err := apidiscoveryv2.AddToScheme(scheme); err != nil {
@@ -120,11 +136,13 @@ func TestNegotiationAndRouting(t *testing.T) {
 		{"GET", "/apis/apps/v2/sets", "", passedOn, "", ""},
 	} {
 		got := ask(handler, test.method, test.path, "Accept", test.accept)
-		if got.Code != test.code || got.Header().Get("Content-Type") != test.contentType || !strings.Contains(got.Body.String(), test.body) {
+		if got.Code != test.code || got.Header().Get("Content-Type") != test.contentType ||
+			!strings.Contains(got.Body.String(), test.body) {
 			t.Errorf("%+v: got %d %s %s", test, got.Code, got.Header().Get("Content-Type"), got.Body)
 		}
 	}
-	if got := ask(handler, http.MethodGet, "/api", "Content-Type", "text/plain"); got.Code != http.StatusUnsupportedMediaType {
+	got := ask(handler, http.MethodGet, "/api", "Content-Type", "text/plain")
+	if got.Code != http.StatusUnsupportedMediaType {
 		t.Errorf("a text body got %d, want 415", got.Code)
 	}
 }
@@ -136,7 +154,8 @@ func TestAggregatedRevalidation(t *testing.T) {
 		t.Errorf("cache headers are %v", header)
 	}
 	for path, want := range map[string]int{"/apis": http.StatusNotModified, "/api": http.StatusOK} {
-		if got := ask(handler, http.MethodGet, path, "Accept", aggregatedJSON, "If-None-Match", header.Get("Etag")); got.Code != want {
+		got := ask(handler, http.MethodGet, path, "Accept", aggregatedJSON, "If-None-Match", header.Get("Etag"))
+		if got.Code != want {
 			t.Errorf("%s with the ETag of /apis got %d, want %d", path, got.Code, want)
 		}
 	}

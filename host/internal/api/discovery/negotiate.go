@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -31,42 +30,21 @@ func negotiateAggregated(r *http.Request) (respond.Media, bool) {
 	clauses := slices.DeleteFunc(strings.Split(r.Header.Get("Accept"), ","), func(clause string) bool {
 		return !strings.Contains(clause, aggregatedKind.Kind)
 	})
-	narrowed := &http.Request{URL: r.URL, Header: http.Header{"Accept": {strings.Join(clauses, ",")}, "User-Agent": {r.UserAgent()}}}
-	media, err := respond.Negotiate(narrowed, offers, func(_ string, as schema.GroupVersionKind) bool { return as == aggregatedKind })
+	header := http.Header{"Accept": {strings.Join(clauses, ",")}, "User-Agent": {r.UserAgent()}}
+	isAggregated := func(_ string, as schema.GroupVersionKind) bool { return as == aggregatedKind }
+	media, err := respond.Negotiate(&http.Request{URL: r.URL, Header: header}, offers, isAggregated)
 	return media, err == nil && media.As == aggregatedKind
 }
 
 // checkRequest refuses what kube-apiserver's router refuses, in its words.
 func checkRequest(r *http.Request) error {
-	contentType, accept := r.Header.Get("Content-Type"), r.Header.Get("Accept")
-	switch {
-	case r.Method != http.MethodGet:
-		return refusal(http.StatusMethodNotAllowed, metav1.StatusReasonMethodNotAllowed,
-			"the server does not allow this method on the requested resource")
-	case contentType != "" && !namesAny(contentType, mediaTypes...):
-		return refusal(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-			"415: Unsupported Media Type")
-	case accept != "" && !namesAny(accept, mediaTypes...) && !namesAny(accept, "*/*"):
-		return refusal(http.StatusNotAcceptable, metav1.StatusReasonNotAcceptable,
-			"406: Not Acceptable\n\nAvailable representations: "+strings.Join(mediaTypes, ", "))
-	default:
-		return nil
+	if r.Method != http.MethodGet {
+		return respond.NoRoute(http.StatusMethodNotAllowed)
 	}
-}
-
-// namesAny reports whether a header lists one of wanted, whatever its parameters.
-func namesAny(header string, wanted ...string) bool {
-	for clause := range strings.SplitSeq(header, ",") {
-		mediaType, _, _ := strings.Cut(clause, ";")
-		if slices.Contains(wanted, strings.TrimSpace(mediaType)) {
-			return true
+	if r.Header.Get("Content-Type") != "" {
+		if err := respond.CheckContentType(r, mediaTypes); err != nil {
+			return err
 		}
 	}
-	return false
-}
-
-func refusal(code int32, reason metav1.StatusReason, message string) error {
-	err := respond.Failure(code, reason, message)
-	err.ErrStatus.Details = &metav1.StatusDetails{}
-	return err
+	return respond.CheckAccept(r, mediaTypes)
 }

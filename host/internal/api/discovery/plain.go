@@ -13,9 +13,9 @@ import (
 // The core group's documents carry no apiVersion: they are older than the field.
 
 func coreVersions(core []groupversions.Group, serverAddress string) *metav1.APIVersions {
-	document := &metav1.APIVersions{
-		TypeMeta:                   metav1.TypeMeta{Kind: "APIVersions"},
-		ServerAddressByClientCIDRs: []metav1.ServerAddressByClientCIDR{{ClientCIDR: "0.0.0.0/0", ServerAddress: serverAddress}},
+	document := &metav1.APIVersions{TypeMeta: metav1.TypeMeta{Kind: "APIVersions"}}
+	document.ServerAddressByClientCIDRs = []metav1.ServerAddressByClientCIDR{
+		{ClientCIDR: "0.0.0.0/0", ServerAddress: serverAddress},
 	}
 	for _, group := range core {
 		for _, version := range group.Versions {
@@ -26,7 +26,9 @@ func coreVersions(core []groupversions.Group, serverAddress string) *metav1.APIV
 }
 
 func groupList(groups []groupversions.Group) *metav1.APIGroupList {
-	list := &metav1.APIGroupList{TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}, Groups: []metav1.APIGroup{}}
+	list := &metav1.APIGroupList{
+		TypeMeta: metav1.TypeMeta{Kind: "APIGroupList", APIVersion: "v1"}, Groups: []metav1.APIGroup{},
+	}
 	for _, group := range groups {
 		list.Groups = append(list.Groups, groupEntry(group))
 	}
@@ -42,7 +44,9 @@ func groupDocument(group groupversions.Group) *metav1.APIGroup {
 func groupEntry(group groupversions.Group) metav1.APIGroup {
 	entry := metav1.APIGroup{Name: group.Name}
 	for i, version := range group.Versions {
-		named := metav1.GroupVersionForDiscovery{GroupVersion: group.Name + "/" + version.Version, Version: version.Version}
+		named := metav1.GroupVersionForDiscovery{
+			GroupVersion: group.Name + "/" + version.Version, Version: version.Version,
+		}
 		if i == 0 {
 			entry.PreferredVersion = named
 		}
@@ -86,5 +90,7 @@ func responseKind(resource *catalog.Resource) metav1.GroupVersionKind {
 }
 
 func byPath(resources []*catalog.Resource) []*catalog.Resource {
-	return slices.SortedFunc(slices.Values(resources), func(a, b *catalog.Resource) int { return strings.Compare(a.Path(), b.Path()) })
+	return slices.SortedFunc(slices.Values(resources), func(a, b *catalog.Resource) int {
+		return strings.Compare(a.Path(), b.Path())
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apiopenapi "k8s.io/apiserver/pkg/endpoints/openapi"
 	baseversion "k8s.io/component-base/version"
@@ -34,10 +35,14 @@ type builder struct {
 	// oneAtATime bounds memory: each build makes a copy of all the definitions.
 	oneAtATime  sync.Mutex
 	definitions common.GetOpenAPIDefinitions
+	scheme      *runtime.Scheme
 }
 
-func newBuilder() *builder {
-	return &builder{definitions: generated.GetOpenAPIDefinitions}
+func newBuilder(options Options) *builder {
+	if options.Definitions == nil {
+		return &builder{definitions: generated.GetOpenAPIDefinitions, scheme: legacyscheme.Scheme}
+	}
+	return &builder{definitions: options.Definitions, scheme: options.Scheme}
 }
 
 func (b *builder) v2(sections []section) ([]byte, error) {
@@ -48,12 +53,13 @@ func (b *builder) v2(sections []section) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	unauthorized := spec.Response{ResponseProps: spec.ResponseProps{Description: "Unauthorized"}}
 	document, err := builder2.BuildOpenAPISpecFromRoutes(containers, &common.Config{
 		Info:                           info(),
 		ProtocolList:                   []string{"https"},
-		CommonResponses:                map[int]spec.Response{http.StatusUnauthorized: {ResponseProps: spec.ResponseProps{Description: "Unauthorized"}}},
+		CommonResponses:                map[int]spec.Response{http.StatusUnauthorized: unauthorized},
 		GetDefinitions:                 b.definitions,
-		GetDefinitionName:              namer().GetDefinitionName,
+		GetDefinitionName:              apiopenapi.NewDefinitionNamer(b.scheme).GetDefinitionName,
 		GetOperationIDAndTagsFromRoute: operationIDAndTags,
 		DefaultSecurity:                []map[string][]string{{bearerScheme: {}}},
 		SecurityDefinitions: &spec.SecurityDefinitions{bearerScheme: {SecuritySchemeProps: spec.SecuritySchemeProps{
@@ -75,11 +81,12 @@ func (b *builder) v3(s section) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	unauthorized := &spec3.Response{ResponseProps: spec3.ResponseProps{Description: "Unauthorized"}}
 	document, err := builder3.BuildOpenAPISpecFromRoutes(containers, &common.OpenAPIV3Config{
 		Info:                           info(),
-		CommonResponses:                map[int]*spec3.Response{http.StatusUnauthorized: {ResponseProps: spec3.ResponseProps{Description: "Unauthorized"}}},
+		CommonResponses:                map[int]*spec3.Response{http.StatusUnauthorized: unauthorized},
 		GetDefinitions:                 b.definitions,
-		GetDefinitionName:              namer().GetDefinitionName,
+		GetDefinitionName:              apiopenapi.NewDefinitionNamer(b.scheme).GetDefinitionName,
 		GetOperationIDAndTagsFromRoute: operationIDAndTags,
 		SecuritySchemes: spec3.SecuritySchemes{bearerScheme: {SecuritySchemeProps: spec3.SecuritySchemeProps{
 			Type: "apiKey", Name: "authorization", In: "header", Description: "Bearer Token authentication",
@@ -106,11 +113,6 @@ func containersOf(sections ...section) ([]common.RouteContainer, error) {
 
 func info() *spec.Info {
 	return &spec.Info{InfoProps: spec.InfoProps{Title: "Kubernetes", Version: baseversion.DefaultKubeBinaryVersion}}
-}
-
-// namer marks each definition with the kinds that it stands for.
-func namer() *apiopenapi.DefinitionNamer {
-	return apiopenapi.NewDefinitionNamer(legacyscheme.Scheme)
 }
 
 // narrowSharedKinds trims the two types that are a kind of every group version down to the

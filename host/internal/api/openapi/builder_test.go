@@ -49,7 +49,8 @@ func TestOperations(t *testing.T) {
 	handler, _ := testHandler(testGroups())
 	got := map[string]string{}
 	for url, item := range getJSON[spec.Swagger](t, handler, v2Path).Paths.Paths {
-		for method, op := range map[string]*spec.Operation{"GET": item.Get, "PUT": item.Put, "POST": item.Post, "PATCH": item.Patch, "DELETE": item.Delete} {
+		for method, op := range map[string]*spec.Operation{"GET": item.Get, "PUT": item.Put, "POST": item.Post,
+			"PATCH": item.Patch, "DELETE": item.Delete} {
 			if op != nil {
 				answer := op.Responses.StatusCodeResponses[http.StatusOK].Schema.Ref.String()
 				got[method+" "+url] = op.ID + " " + strings.TrimPrefix(path.Ext(answer), ".")
@@ -67,19 +68,25 @@ func TestWhatKubectlReads(t *testing.T) {
 	schemas := document.Components.Schemas
 	patch := document.Paths.Paths["/apis/apps/v1/namespaces/{namespace}/deployments/{name}"].Patch
 
-	if !slices.ContainsFunc(patch.Parameters, func(p *spec3.Parameter) bool { return p.Name == "fieldValidation" && p.In == "query" }) {
+	if !slices.ContainsFunc(patch.Parameters,
+		func(p *spec3.Parameter) bool { return p.Name == "fieldValidation" && p.In == "query" }) {
 		t.Error("PATCH lacks the fieldValidation parameter")
 	}
 	if patch.RequestBody.Content["application/strategic-merge-patch+json"] == nil {
 		t.Error("PATCH does not take a strategic merge patch")
 	}
+	containers := schemas["io.k8s.api.core.v1.PodSpec"].Properties["containers"]
+	kindsOf := func(name string) any { return schemas[name].Extensions[kindExtension] }
+	const watchKinds = `[{"group":"","kind":"WatchEvent","version":"v1"},` +
+		`{"group":"apps","kind":"WatchEvent","version":"v1"}]`
 	for want, value := range map[string]any{
 		`{"group":"apps","kind":"Deployment","version":"v1"}`:   patch.Extensions[kindExtension],
-		`[{"group":"apps","kind":"Deployment","version":"v1"}]`: schemas["io.k8s.api.apps.v1.Deployment"].Extensions[kindExtension],
-		`"name"`:                       schemas["io.k8s.api.core.v1.PodSpec"].Properties["containers"].Extensions["x-kubernetes-patch-merge-key"],
+		`[{"group":"apps","kind":"Deployment","version":"v1"}]`: kindsOf("io.k8s.api.apps.v1.Deployment"),
+
+		`"name"`:                       containers.Extensions["x-kubernetes-patch-merge-key"],
 		`["Recreate","RollingUpdate"]`: schemas["io.k8s.api.apps.v1.DeploymentStrategy"].Properties["type"].Enum,
 
-		`[{"group":"","kind":"WatchEvent","version":"v1"},{"group":"apps","kind":"WatchEvent","version":"v1"}]`: schemas["io.k8s.apimachinery.pkg.apis.meta.v1.WatchEvent"].Extensions[kindExtension],
+		watchKinds: kindsOf("io.k8s.apimachinery.pkg.apis.meta.v1.WatchEvent"),
 	} {
 		if got, err := json.Marshal(value); err != nil || string(got) != want {
 			t.Errorf("got %s, want %s: %v", got, want, err)

@@ -46,8 +46,9 @@ func (s subject) streamRoutes() ([]common.Route, error) {
 		return nil, err
 	}
 	return []common.Route{s.route(operation{
-		method: http.MethodGet, action: "get", verb: "read", description: "read " + s.partOf("the specified "+s.parentKind),
-		query: query, produces: slices.Concat([]string{"text/plain"}, objectTypes), responses: textAnswer,
+		method: http.MethodGet, action: "get", verb: "read",
+		description: "read " + s.partOf("the specified "+s.parentKind), query: query,
+		produces: slices.Concat([]string{"text/plain"}, objectTypes), responses: textAnswer,
 	})}, nil
 }
 

@@ -21,7 +21,8 @@ type document struct {
 	json, protobuf func() (packed, error)
 }
 
-func newDocument(hash string, buildJSON func() ([]byte, error), toProtobuf func(json []byte) ([]byte, error)) *document {
+func newDocument(hash string, buildJSON func() ([]byte, error),
+	toProtobuf func(json []byte) ([]byte, error)) *document {
 	d := &document{hash: hash}
 	d.json = untilBuilt(func() (packed, error) {
 		body, err := buildJSON()
@@ -69,7 +70,8 @@ func (d *document) describe(header http.Header, mediaType string) {
 }
 
 // write answers with the body. Nothing has been written if it returns an error.
-func (d *document) write(w http.ResponseWriter, r *http.Request, mediaType string, gzipped bool, modified time.Time) error {
+func (d *document) write(w http.ResponseWriter, r *http.Request, mediaType string, gzipped bool,
+	modified time.Time) error {
 	// A client that kept its copy across a restart causes no build.
 	if r.Method == http.MethodGet && r.Header.Get("If-None-Match") == strconv.Quote(d.hash) {
 		w.Header().Del("Content-Type")
@@ -87,14 +89,17 @@ func (d *document) write(w http.ResponseWriter, r *http.Request, mediaType strin
 	body := content.gzipped
 	if gzipped && r.Header.Get("Range") == "" {
 		w.Header().Set("Content-Encoding", "gzip")
-	} else if body, err = content.unpack(); err != nil {
+	} else {
+		body, err = content.unpack()
+	}
+	if err != nil {
 		return err
 	}
 	http.ServeContent(w, r, "", modified, bytes.NewReader(body))
 	return nil
 }
 
-// packed is a body at rest. Documents shrink about tenfold and clients cache them, so the memory
+// packed is a body as it is kept. Documents shrink about tenfold and clients cache them, so the memory
 // saved is worth inflating one for each client that wants it plain.
 type packed struct {
 	gzipped []byte

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/kube-openapi/pkg/common"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
@@ -24,6 +26,9 @@ const (
 
 // Options configures Handler.
 type Options struct {
+	// Definitions describes the built-in types, and Scheme says which kinds each stands for.
+	Definitions common.GetOpenAPIDefinitions
+	Scheme      *runtime.Scheme
 	// Logger hears of documents that could not be built. Nil discards.
 	Logger hclog.Logger
 }
@@ -36,13 +41,10 @@ type handler struct {
 
 // Handler serves /openapi/v2, /openapi/v3 and all below the latter, and passes other paths to next.
 func Handler(served *groupversions.View, options Options, next http.Handler) http.Handler {
-	return newHandler(served, newBuilder(), options, next)
-}
-
-func newHandler(served *groupversions.View, builder *builder, options Options, next http.Handler) *handler {
 	if options.Logger == nil {
 		options.Logger = hclog.NewNullLogger()
 	}
+	builder := newBuilder(options)
 	return &handler{
 		library: groupversions.Derive(served, func(snapshot *groupversions.Snapshot, previous *library) *library {
 			return newLibrary(snapshot, previous, builder, options.Logger)

@@ -39,7 +39,7 @@ const (
 func testGroups() []catalog.Group {
 	core, apps := schema.GroupVersion{Version: "v1"}, schema.GroupVersion{Group: "apps", Version: "v1"}
 	model := &catalog.Model{Creater: legacyscheme.Scheme}
-	objects := &registry.Objects{Rules: registry.Rules{ReturnsDeleted: true}}
+	objects := &registry.Objects{}
 	// Documents depend only on which verbs are set, so these are never called.
 	var writes struct {
 		rest.Updater
@@ -48,11 +48,22 @@ func testGroups() []catalog.Group {
 	}
 	return []catalog.Group{
 		{Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
-			{GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: objects, Delete: writes},
+			{
+				GroupVersion: core, Name: "namespaces", Kind: core.WithKind("Namespace"), Model: model, Stored: objects,
+				Delete: writes,
+			},
 		}}}},
 		{Name: "apps", Versions: []catalog.Version{{Name: "v1", Resources: []*catalog.Resource{
-			{GroupVersion: apps, Name: "deployments", Kind: apps.WithKind("Deployment"), Namespaced: true, Model: model, Stored: objects, Update: writes, Delete: writes, DeleteCollection: writes},
-			{GroupVersion: apps, Name: "deployments", Subresource: "scale", Kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, Namespaced: true, Model: model, Stored: objects},
+			{
+				GroupVersion: apps, Name: "deployments", Kind: apps.WithKind("Deployment"), Namespaced: true,
+				Model: model, Stored: objects, Update: writes, Delete: writes, DeleteCollection: writes,
+				DocumentsDeleted: true,
+			},
+			{
+				GroupVersion: apps, Name: "deployments", Subresource: "scale",
+				Kind: schema.GroupVersionKind{Group: "autoscaling", Version: "v1", Kind: "Scale"}, Namespaced: true,
+				Model: model, Stored: objects,
+			},
 		}}}},
 	}
 }
@@ -60,12 +71,13 @@ func testGroups() []catalog.Group {
 // testHandler also returns how often the definitions were built.
 func testHandler(groups []catalog.Group) (http.Handler, *atomic.Int32) {
 	builds := &atomic.Int32{}
-	counting := &builder{definitions: func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
+	counting := func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 		builds.Add(1)
 		return generated.GetOpenAPIDefinitions(ref)
-	}}
+	}
 	next := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) })
-	return newHandler(groupversions.Of(catalog.New(groups)), counting, Options{}, next), builds
+	options := Options{Definitions: counting, Scheme: legacyscheme.Scheme}
+	return Handler(groupversions.Of(catalog.New(groups)), options, next), builds
 }
 
 func get(handler http.Handler, target string, headerPairs ...string) *httptest.ResponseRecorder {
@@ -112,7 +124,8 @@ func TestOnlyABodyCausesABuild(t *testing.T) {
 	var clients sync.WaitGroup
 	for range 8 {
 		clients.Go(func() {
-			if got := get(handler, current); got.Code != http.StatusOK || got.Header().Get("Cache-Control") != "public, immutable" {
+			got := get(handler, current)
+			if got.Code != http.StatusOK || got.Header().Get("Cache-Control") != "public, immutable" {
 				t.Errorf("the current hash got %d %v", got.Code, got.Header())
 			}
 		})
@@ -126,7 +139,10 @@ func TestOnlyABodyCausesABuild(t *testing.T) {
 func TestEveryIndexEntryIsServed(t *testing.T) {
 	handler, _ := testHandler(testGroups())
 	urls := hashedURLs(t, handler)
-	want := []string{".well-known/openid-configuration", "api", "api/v1", "apis", "apis/apps", "apis/apps/v1", "openid/v1/jwks", "version"}
+	want := []string{
+		".well-known/openid-configuration", "api", "api/v1", "apis", "apis/apps", "apis/apps/v1", "openid/v1/jwks",
+		"version",
+	}
 	if len(urls) != len(want) {
 		t.Fatalf("the index is %v, want entries for %v", urls, want)
 	}

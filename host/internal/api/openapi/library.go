@@ -46,7 +46,8 @@ func newLibrary(snapshot *groupversions.Snapshot, previous *library, builder *bu
 		hashes = append(hashes, hash)
 		addV3(s.path, hash, func() ([]byte, error) { return builder.v3(s) })
 	}
-	builtin := keep(previous.builtinV2, newDocument(hashOf(hashes...), func() ([]byte, error) { return builder.v2(sections) }, v2Protobuf))
+	buildV2 := func() ([]byte, error) { return builder.v2(sections) }
+	builtin := keep(previous.builtinV2, newDocument(hashOf(hashes...), buildV2, v2Protobuf))
 	l.builtinV2, l.v2 = builtin, builtin
 
 	var parts []*groupversions.Entry
@@ -66,7 +67,8 @@ func newLibrary(snapshot *groupversions.Snapshot, previous *library, builder *bu
 		}
 	}
 	if len(parts) > 0 {
-		l.v2 = keep(previous.v2, newDocument(hashOf(hashes...), func() ([]byte, error) { return mergeV2(builtin, parts, logger) }, v2Protobuf))
+		merge := func() ([]byte, error) { return mergeV2(builtin, parts, logger) }
+		l.v2 = keep(previous.v2, newDocument(hashOf(hashes...), merge, v2Protobuf))
 	}
 	l.index = sync.OnceValues(func() ([]byte, error) { return json.Marshal(index) })
 	return l

@@ -8,7 +8,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/util"
 
@@ -17,8 +16,9 @@ import (
 
 var (
 	anyType     = []string{"*/*"}
-	streamTypes = slices.Concat(objectTypes, []string{"application/json;stream=watch", "application/vnd.kubernetes.protobuf;stream=watch"})
-	patchTypes  = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType)}
+	streamTypes = slices.Concat(objectTypes, []string{
+		"application/json;stream=watch", "application/vnd.kubernetes.protobuf;stream=watch",
+	})
 )
 
 // target is what an operation's path addresses.
@@ -125,12 +125,12 @@ func (s subject) operations(verb string) ([]operation, error) {
 	case "patch":
 		return []operation{{
 			method: http.MethodPatch, action: "patch", verb: "patch", description: "partially update " + specified,
-			query: queryParameters(metav1.PatchOptions{}), body: modelOf(metav1.Patch{}), consumes: patchTypes,
+			query: queryParameters(metav1.PatchOptions{}), body: modelOf(metav1.Patch{}), consumes: s.PatchTypes(),
 			responses: responses(s.object, http.StatusOK, http.StatusCreated),
 		}}, nil
 	case "delete":
 		answer := status
-		if returnsDeleted(s.Resource) {
+		if s.DocumentsDeleted {
 			answer = s.object
 		}
 		return []operation{{
@@ -140,9 +140,11 @@ func (s subject) operations(verb string) ([]operation, error) {
 		}}, nil
 	case "deletecollection":
 		return []operation{{
-			method: http.MethodDelete, action: "deletecollection", verb: "delete", description: "delete collection of " + s.parentKind, target: collection,
-			query: slices.Concat(queryParameters(metav1.DeleteOptions{}), queryParameters(metav1.ListOptions{}, "watch", "allowWatchBookmarks")),
-			body:  modelOf(metav1.DeleteOptions{}), optionalBody: true,
+			method: http.MethodDelete, action: "deletecollection", verb: "delete",
+			description: "delete collection of " + s.parentKind, target: collection,
+			query: slices.Concat(queryParameters(metav1.DeleteOptions{}),
+				queryParameters(metav1.ListOptions{}, "watch", "allowWatchBookmarks")),
+			body: modelOf(metav1.DeleteOptions{}), optionalBody: true,
 			responses: responses(status, http.StatusOK),
 		}}, nil
 	default:
@@ -160,8 +162,9 @@ func (s subject) list() ([]operation, error) {
 		does = "list or watch"
 	}
 	return []operation{{
-		method: http.MethodGet, action: "list", verb: "list", description: does + " objects of kind " + s.parentKind, target: collection,
-		query: queryParameters(metav1.ListOptions{}), produces: streamTypes, responses: responses(list, http.StatusOK),
+		method: http.MethodGet, action: "list", verb: "list", description: does + " objects of kind " + s.parentKind,
+		target: collection, query: queryParameters(metav1.ListOptions{}), produces: streamTypes,
+		responses: responses(list, http.StatusOK),
 	}}, nil
 }
 
@@ -169,8 +172,9 @@ func (s subject) watches() []operation {
 	const deprecated = ". deprecated: use the 'watch' parameter with a list operation instead"
 	one := operation{
 		method: http.MethodGet, action: "watch", verb: "watch", watchPath: true,
-		description: "watch changes to an object of kind " + s.parentKind + deprecated + ", filtered to a single item with the 'fieldSelector' parameter.",
-		query:       queryParameters(metav1.ListOptions{}), produces: streamTypes,
+		description: "watch changes to an object of kind " + s.parentKind + deprecated +
+			", filtered to a single item with the 'fieldSelector' parameter.",
+		query: queryParameters(metav1.ListOptions{}), produces: streamTypes,
 		responses: responses(modelOf(metav1.WatchEvent{}), http.StatusOK),
 	}
 	many := one
@@ -201,7 +205,9 @@ func (s subject) route(op operation) *route {
 		r.produces = op.produces
 	}
 	if op.body != "" {
-		r.parameters = append(r.parameters, parameter{name: "body", kind: common.BodyParameterKind, required: !op.optionalBody})
+		r.parameters = append(r.parameters, parameter{
+			name: "body", kind: common.BodyParameterKind, required: !op.optionalBody,
+		})
 	}
 	if op.watchPath {
 		r.path += "/watch"
@@ -254,13 +260,6 @@ func withArticle(kind string) string {
 	default:
 		return "a " + kind
 	}
-}
-
-// returnsDeleted reports whether DELETE is documented to answer with the object. kube-apiserver
-// documents a Status for a Namespace, whatever it sends.
-func returnsDeleted(resource *catalog.Resource) bool {
-	isNamespace := resource.Kind.GroupKind() == schema.GroupKind{Kind: "Namespace"}
-	return resource.Stored != nil && resource.Stored.ReturnsDeleted && !isNamespace
 }
 
 func modelOfKind(resource *catalog.Resource, kind schema.GroupVersionKind) (model, error) {

@@ -11,13 +11,16 @@ import (
 var (
 	prettyParameter = parameter{
 		name: "pretty", kind: common.QueryParameterKind, dataType: "string",
-		description: "If 'true', then the output is pretty printed. Defaults to 'false' unless the user-agent indicates a browser or command-line HTTP tool (curl and wget).",
+		description: "If 'true', then the output is pretty printed. Defaults to 'false' " +
+			"unless the user-agent indicates a browser or command-line HTTP tool (curl and wget).",
 	}
 	namespaceParameter = pathParameter("namespace", "object name and auth scope, such as for teams and projects")
 )
 
 func pathParameter(name, description string) parameter {
-	return parameter{name: name, description: description, kind: common.PathParameterKind, dataType: "string", required: true}
+	return parameter{
+		name: name, description: description, kind: common.PathParameterKind, dataType: "string", required: true,
+	}
 }
 
 // documented is an options type, such as metav1.ListOptions.
@@ -35,7 +38,9 @@ func queryParameters(options documented, except ...string) []common.Parameter {
 		if name == "" || dataType == "" || slices.Contains(except, name) {
 			continue
 		}
-		parameters = append(parameters, parameter{name: name, description: descriptions[name], kind: common.QueryParameterKind, dataType: dataType})
+		parameters = append(parameters, parameter{
+			name: name, description: descriptions[name], kind: common.QueryParameterKind, dataType: dataType,
+		})
 	}
 	return parameters
 }

@@ -33,19 +33,24 @@ type section struct {
 
 // sectionsOf covers the built-in versions.
 func sectionsOf(served *groupversions.Snapshot) []section {
-	codeVersion := rootRoute("version", "getCodeVersion", "version", "get the version information for this server", version.Info{})
+	codeVersion := rootRoute("version", "getCodeVersion", "version", "get the version information for this server",
+		version.Info{})
 	codeVersion.consumes, codeVersion.produces = []string{jsonType}, []string{jsonType}
 	sections := []section{
 		singleRoute(codeVersion),
 		singleRoute(rootRoute("api", "getCoreAPIVersions", "core", "get available API versions", metav1.APIVersions{})),
 		singleRoute(rootRoute("apis", "getAPIVersions", "apis", "get available API versions", metav1.APIGroupList{})),
-		singleRoute(issuerRoute(".well-known/openid-configuration", "Configuration", "WellKnown", jsonType, "configuration, also known as the 'OIDC discovery doc'")),
-		singleRoute(issuerRoute("openid/v1/jwks", "Keyset", "openid", "application/jwk-set+json", "JSON Web Key Set (contains public token verification keys)")),
+		singleRoute(issuerRoute(".well-known/openid-configuration", "Configuration", "WellKnown", jsonType,
+			"configuration, also known as the 'OIDC discovery doc'")),
+		singleRoute(issuerRoute("openid/v1/jwks", "Keyset", "openid", "application/jwk-set+json",
+			"JSON Web Key Set (contains public token verification keys)")),
 	}
 	for _, group := range served.Groups {
-		if group.Name != "" && slices.ContainsFunc(group.Versions, func(v *groupversions.Entry) bool { return v.Builtin != nil }) {
-			id := "get" + identifier(group.Name, true) + "APIGroup"
-			sections = append(sections, singleRoute(rootRoute("apis/"+group.Name, id, identifier(group.Name, false), "get information of a group", metav1.APIGroup{})))
+		isBuiltin := func(v *groupversions.Entry) bool { return v.Builtin != nil }
+		if group.Name != "" && slices.ContainsFunc(group.Versions, isBuiltin) {
+			id, tag := "get"+identifier(group.Name, true)+"APIGroup", identifier(group.Name, false)
+			root := rootRoute("apis/"+group.Name, id, tag, "get information of a group", metav1.APIGroup{})
+			sections = append(sections, singleRoute(root))
 		}
 		for _, v := range group.Versions {
 			if v.Builtin != nil {
@@ -57,7 +62,8 @@ func sectionsOf(served *groupversions.Snapshot) []section {
 }
 
 func singleRoute(r *route) section {
-	return section{path: strings.Trim(r.path, "/"), routes: func() ([]common.Route, error) { return []common.Route{r}, nil }}
+	routes := func() ([]common.Route, error) { return []common.Route{r}, nil }
+	return section{path: strings.Trim(r.path, "/"), routes: routes}
 }
 
 func rootRoute(path, id, tag, description string, answer util.OpenAPIModelNamer) *route {
@@ -82,10 +88,12 @@ func groupVersionSection(groupVersion schema.GroupVersion, resources []*catalog.
 	names := namesOf(groupVersion)
 	var fingerprint strings.Builder
 	for _, resource := range resources {
-		fmt.Fprintln(&fingerprint, resource.Path(), resource.Kind, resource.Namespaced, resource.Verbs(), returnsDeleted(resource))
+		fmt.Fprintln(&fingerprint, resource.Path(), resource.Kind, resource.Namespaced, resource.Verbs(),
+			resource.DocumentsDeleted)
 	}
 	routes := func() ([]common.Route, error) {
-		all := []common.Route{rootRoute(names.path, "get"+names.id+"APIResources", names.tag, "get available resources", metav1.APIResourceList{})}
+		id := "get" + names.id + "APIResources"
+		all := []common.Route{rootRoute(names.path, id, names.tag, "get available resources", metav1.APIResourceList{})}
 		for _, resource := range resources {
 			described, err := describeResource(names, resource, parentKind(resource, resources))
 			if err != nil {
@@ -108,7 +116,7 @@ func parentKind(resource *catalog.Resource, siblings []*catalog.Resource) string
 	return resource.Kind.Kind
 }
 
-// versionNames spells a group version: "apis/apps/v1" in paths, "AppsV1" in operation ids, "apps_v1" in tags.
+// versionNames writes a group version: "apis/apps/v1" in paths, "AppsV1" in operation ids, "apps_v1" in tags.
 type versionNames struct {
 	path, id, tag string
 }

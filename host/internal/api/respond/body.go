@@ -29,7 +29,8 @@ var (
 )
 
 // Object answers with object, converted to version, in the media type that the client prefers.
-func Object(w http.ResponseWriter, r *http.Request, serializers runtime.NegotiatedSerializer, version schema.GroupVersion, code int, object runtime.Object) {
+func Object(w http.ResponseWriter, r *http.Request, serializers runtime.NegotiatedSerializer,
+	version schema.GroupVersion, code int, object runtime.Object) {
 	media, err := Negotiate(r, serializers.SupportedMediaTypes(), nil)
 	if err != nil {
 		Error(w, r, err)

@@ -31,5 +31,6 @@ func Forbidden(attributes authorizer.Attributes, reason string) error {
 	if reason != "" {
 		message += ": " + reason
 	}
-	return apierrors.NewForbidden(schema.GroupResource{Group: attributes.GetAPIGroup(), Resource: attributes.GetResource()}, attributes.GetName(), errors.New(message))
+	resource := schema.GroupResource{Group: attributes.GetAPIGroup(), Resource: attributes.GetResource()}
+	return apierrors.NewForbidden(resource, attributes.GetName(), errors.New(message))
 }

@@ -35,7 +35,8 @@ func TestJoinedPartsAreOneGzipMemberOfTheirBytes(t *testing.T) {
 			Parts(response, request, "text/plain", parts)
 			compressed := response.Header().Get("Content-Encoding") == "gzip"
 			if compressed != (coding != "" && len(want) > gzipThreshold) {
-				t.Fatalf("round %d: %d bytes for a client that accepts %q: compressed is %t", round, len(want), coding, compressed)
+				t.Fatalf("round %d: %d bytes for a client that accepts %q: compressed is %t", round, len(want), coding,
+					compressed)
 			}
 			var body io.Reader = response.Body
 			if compressed {
@@ -47,7 +48,8 @@ func TestJoinedPartsAreOneGzipMemberOfTheirBytes(t *testing.T) {
 				body = member
 			}
 			if got, err := io.ReadAll(body); err != nil || !bytes.Equal(got, want) || response.Body.Len() != 0 {
-				t.Fatalf("round %d, coding %q: read %d of %d bytes and left %d: %v", round, coding, len(got), len(want), response.Body.Len(), err)
+				t.Fatalf("round %d, coding %q: read %d of %d bytes and left %d: %v", round, coding, len(got), len(want),
+					response.Body.Len(), err)
 			}
 		}
 	}

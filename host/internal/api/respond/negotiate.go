@@ -3,6 +3,7 @@
 package respond
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"strings"
@@ -36,14 +37,13 @@ type Converts func(mediaType string, as schema.GroupVersionKind) bool
 
 // Negotiate picks the client's most preferred offer. converts is nil where no conversion exists.
 func Negotiate(r *http.Request, offers []runtime.SerializerInfo, converts Converts) (Media, error) {
-	header := r.Header.Get("Accept")
-	if header == "" {
-		header = "*/*"
+	if converts == nil {
+		converts = func(_ string, as schema.GroupVersionKind) bool { return as.Empty() }
 	}
-	for _, clause := range goautoneg.ParseAccept(header) {
+	for _, clause := range goautoneg.ParseAccept(cmp.Or(r.Header.Get("Accept"), "*/*")) {
 		as := schema.GroupVersionKind{Group: clause.Params["g"], Version: clause.Params["v"], Kind: clause.Params["as"]}
 		for _, offer := range offers {
-			if !covers(clause, offer) || converts == nil && !as.Empty() || converts != nil && !converts(offer.MediaType, as) {
+			if !covers(clause, offer) || !converts(offer.MediaType, as) {
 				continue
 			}
 			pretty := offer.PrettySerializer != nil && (clause.Params["pretty"] == "1" || wantsPretty(r))
@@ -75,7 +75,8 @@ func wantsPretty(r *http.Request) bool {
 		}
 	}
 	agent := r.UserAgent()
-	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") || strings.HasPrefix(agent, "Mozilla/5.0")
+	return strings.HasPrefix(agent, "curl") || strings.HasPrefix(agent, "Wget") ||
+		strings.HasPrefix(agent, "Mozilla/5.0")
 }
 
 // MediaTypes names the offers.
@@ -96,5 +97,6 @@ func NotAcceptable(mediaTypes []string) error {
 // UnsupportedMediaType is the 415 that lists what the endpoint can read.
 func UnsupportedMediaType(mediaTypes []string) error {
 	return Failure(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
-		"the body of the request was in an unknown format - accepted media types include: "+strings.Join(mediaTypes, ", "))
+		"the body of the request was in an unknown format - accepted media types include: "+
+			strings.Join(mediaTypes, ", "))
 }

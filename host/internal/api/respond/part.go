@@ -44,7 +44,10 @@ func Pack(data []byte) Part {
 	p.writer.Reset(&p.out)
 	_, _ = p.writer.Write(data) // A buffer takes every write.
 	_ = p.writer.Flush()
-	return Part{data: bytes.Clone(p.out.Bytes()), size: len(data), packed: true, sum: crc32.ChecksumIEEE(data), shift: crcShift(len(data))}
+	return Part{
+		data: bytes.Clone(p.out.Bytes()), size: len(data), packed: true, sum: crc32.ChecksumIEEE(data),
+		shift: crcShift(len(data)),
+	}
 }
 
 // Size is the part's length in a body that is not compressed.

@@ -20,7 +20,9 @@ var statusOffers = serializer.NewCodecFactory(runtime.NewScheme()).SupportedMedi
 
 // Failure is an error that renders as a Status with no details.
 func Failure(code int32, reason metav1.StatusReason, message string) *apierrors.StatusError {
-	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message}}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{
+		Status: metav1.StatusFailure, Code: code, Reason: reason, Message: message,
+	}}
 }
 
 // Status returns what a client is told about err.

@@ -27,7 +27,8 @@ type operation struct {
 
 func (c *call) attributes(op operation, object, old runtime.Object) admission.Attributes {
 	user, _ := request.UserFrom(c.ctx)
-	return admission.NewAttributesRecord(object, old, c.Kind, c.namespace, c.name, c.GroupVersionResource(), c.Subresource, op.kind, op.options, len(op.dryRun) > 0, user)
+	return admission.NewAttributesRecord(object, old, c.Kind, c.namespace, c.name, c.GroupVersionResource(),
+		c.Subresource, op.kind, op.options, len(op.dryRun) > 0, user)
 }
 
 // mutate runs mutating admission on object, in place.
@@ -58,15 +59,16 @@ func guardManagedFields(ctx context.Context, object runtime.Object) (repair func
 		}
 		if err := managedfields.ValidateManagedFields(after); err != nil {
 			metadata.SetManagedFields(before)
-			warning.AddWarning(ctx, "", fmt.Sprintf(fieldmanager.InvalidManagedFieldsAfterMutatingAdmissionWarningFormat, err.Error()))
+			text := fmt.Sprintf(fieldmanager.InvalidManagedFieldsAfterMutatingAdmissionWarningFormat, err.Error())
+			warning.AddWarning(ctx, "", text)
 		}
 	}
 }
 
 // ask puts a further verb on the request's object to the authorizer.
-func (c *call) ask(ctx context.Context, verb string) (attributes authorizer.Attributes, allowed bool, reason string, err error) {
+func (c *call) ask(ctx context.Context, verb string) (_ authorizer.Attributes, allowed bool, reason string, _ error) {
 	user, _ := request.UserFrom(ctx)
-	attributes = authorizer.AttributesRecord{
+	attributes := authorizer.AttributesRecord{
 		User: user, Verb: verb, ResourceRequest: true, Path: c.r.URL.Path,
 		APIGroup: c.GroupVersion.Group, APIVersion: c.GroupVersion.Version,
 		Resource: c.Name, Subresource: c.Subresource, Namespace: c.namespace, Name: c.name,

@@ -60,13 +60,13 @@ type strictness string
 
 func (s strictness) checks() bool { return s != metav1.FieldValidationIgnore }
 
-// judge returns the error that faults amount to under Strict. Otherwise it warns of each.
-func (s strictness) judge(ctx context.Context, faults []error) error {
-	if len(faults) > 0 && s == metav1.FieldValidationStrict {
-		return runtime.NewStrictDecodingError(faults)
+// judge returns the error that problems amount to under Strict. Otherwise it warns of each.
+func (s strictness) judge(ctx context.Context, problems []error) error {
+	if len(problems) > 0 && s == metav1.FieldValidationStrict {
+		return runtime.NewStrictDecodingError(problems)
 	}
-	for _, fault := range faults {
-		text := fault.Error()
+	for _, problem := range problems {
+		text := problem.Error()
 		// The YAML parser reports all its findings in one error, a line each, under a heading.
 		if _, lines, found := strings.Cut(text, "yaml: unmarshal errors:\n"); found {
 			for line := range strings.SplitSeq(lines, "\n") {
@@ -79,12 +79,13 @@ func (s strictness) judge(ctx context.Context, faults []error) error {
 	return nil
 }
 
-// judgeDecoding applies judge to what a decoder found, after any earlier faults. A failure that is
+// judgeDecoding applies judge to what a decoder found, after any earlier problems. A failure that is
 // not about strictness passes through.
 func (s strictness) judgeDecoding(ctx context.Context, earlier []error, err error) error {
 	if strict, ok := runtime.AsStrictDecodingError(err); ok {
 		return s.judge(ctx, slices.Concat(earlier, strict.Errors()))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return s.judge(ctx, earlier)
@@ -118,8 +119,10 @@ func (c *call) readObject(strictness strictness) (runtime.Object, error) {
 	if err != nil {
 		return nil, c.undecodable(body, kind, err)
 	}
-	if version := kind.GroupVersion(); version != c.Kind.GroupVersion() && !slices.Contains(c.AlsoAccepts, version) {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("the API version in the data (%s) does not match the expected API version (%s)", version, c.Kind.GroupVersion()))
+	version, expected := kind.GroupVersion(), c.Kind.GroupVersion()
+	if version != expected && !slices.Contains(c.AlsoAccepts, version) {
+		return nil, badRequest("the API version in the data (%s) does not match the expected API version (%s)",
+			version, expected)
 	}
 	c.auditObject(object)
 	return object, nil
@@ -127,7 +130,8 @@ func (c *call) readObject(strictness strictness) (runtime.Object, error) {
 
 func (c *call) undecodable(body []byte, found *schema.GroupVersionKind, cause error) error {
 	if found != nil && found.Kind != "" {
-		return apierrors.NewBadRequest(fmt.Sprintf("%s in version %q cannot be handled as a %s: %v", found.Kind, found.Version, c.Kind.Kind, cause))
+		return badRequest("%s in version %q cannot be handled as a %s: %v",
+			found.Kind, found.Version, c.Kind.Kind, cause)
 	}
 	const shown = 30
 	start := body[:min(len(body), shown)]
@@ -141,5 +145,5 @@ func (c *call) undecodable(body []byte, found *schema.GroupVersionKind, cause er
 	if len(body) > shown {
 		sample += " ..."
 	}
-	return apierrors.NewBadRequest(fmt.Sprintf("the object provided is unrecognized (must be of type %s): %v (%s)", c.Kind.Kind, cause, sample))
+	return badRequest("the object provided is unrecognized (must be of type %s): %v (%s)", c.Kind.Kind, cause, sample)
 }

@@ -35,7 +35,8 @@ type call struct {
 
 // newCall settles the form of the answer first, so that no write is made that can't be answered.
 func (v *Verbs) newCall(w http.ResponseWriter, r *http.Request, e *endpoint, info *request.RequestInfo) (*call, error) {
-	c := &call{Verbs: v, endpoint: e, w: w, r: r, namespace: info.Namespace, ctx: request.WithNamespace(r.Context(), info.Namespace)}
+	c := &call{Verbs: v, endpoint: e, w: w, r: r, namespace: info.Namespace}
+	c.ctx = request.WithNamespace(r.Context(), info.Namespace)
 	if len(info.Parts) > 1 {
 		c.name = info.Name
 	}
@@ -54,8 +55,8 @@ func (v *Verbs) newCall(w http.ResponseWriter, r *http.Request, e *endpoint, inf
 		if err := c.parameters(&c.table); err != nil {
 			return nil, err
 		}
-		if faults := metavalidation.ValidateTableOptions(&c.table); len(faults) > 0 {
-			return nil, apierrors.NewBadRequest(fmt.Sprintf("Unable to convert to Table as requested: %v", faults[0]))
+		if problems := metavalidation.ValidateTableOptions(&c.table); len(problems) > 0 {
+			return nil, badRequest("Unable to convert to Table as requested: %v", problems[0])
 		}
 	}
 	return c, nil
@@ -66,10 +67,15 @@ func (c *call) parameters(options runtime.Object) error {
 	if c.r.URL.RawQuery == "" {
 		return nil
 	}
-	if err := metascheme.ParameterCodec.DecodeParameters(c.r.URL.Query(), metav1.SchemeGroupVersion, options); err != nil {
+	err := metascheme.ParameterCodec.DecodeParameters(c.r.URL.Query(), metav1.SchemeGroupVersion, options)
+	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}
 	return nil
+}
+
+func badRequest(format string, arguments ...any) error {
+	return apierrors.NewBadRequest(fmt.Sprintf(format, arguments...))
 }
 
 // optionsType is the TypeMeta that webhooks expect on a request's options.
@@ -77,12 +83,12 @@ func optionsType(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{Kind: kind, APIVersion: metav1.SchemeGroupVersion.String()}
 }
 
-// invalidOptions is nil if there are no faults.
-func invalidOptions(kind string, faults field.ErrorList) error {
-	if len(faults) == 0 {
+// invalidOptions is nil if there are no problems.
+func invalidOptions(kind string, problems field.ErrorList) error {
+	if len(problems) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: kind}, "", faults)
+	return apierrors.NewInvalid(schema.GroupKind{Group: metav1.GroupName, Kind: kind}, "", problems)
 }
 
 // answer writes an object, a list or a Status in the negotiated form.

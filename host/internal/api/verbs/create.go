@@ -73,8 +73,7 @@ func (c *call) adopt(object runtime.Object) error {
 	if c.name == "" {
 		c.name = metadata.GetName()
 	}
-	if c.GroupVersion.Group == "" && c.Path() == "namespaces" {
-		// Admission counts a Namespace as lying in itself.
+	if c.InOwnNamespace {
 		c.namespace = c.name
 		c.ctx = request.WithNamespace(c.ctx, c.namespace)
 	}

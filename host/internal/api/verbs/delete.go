@@ -25,11 +25,13 @@ func (c *call) delete() error {
 	if ptr.Deref(options.IgnoreStoreReadErrorWithClusterBreakingPotential, false) {
 		return c.deleteUnreadable(attributes)
 	}
-	result, gone, err := c.Delete.Delete(c.ctx, c.name, apirest.AdmissionToValidateObjectDeleteFunc(c.admission, attributes, c.Model), options)
+	validate := apirest.AdmissionToValidateObjectDeleteFunc(c.admission, attributes, c.Model)
+	result, gone, err := c.Delete.Delete(c.ctx, c.name, validate, options)
 	if err != nil {
 		return err
 	}
-	if !gone && !ptr.Deref(options.OrphanDependents, true) { //nolint:staticcheck // Deprecated, but clients still send it.
+	//nolint:staticcheck // Deprecated, but clients still send it.
+	if !gone && !ptr.Deref(options.OrphanDependents, true) {
 		return c.answer(http.StatusAccepted, result)
 	}
 	return c.answer(http.StatusOK, result)
@@ -38,17 +40,20 @@ func (c *call) delete() error {
 // deleteUnreadable skips finalizers and admission, which need an object, so it takes a verb of its own.
 func (c *call) deleteUnreadable(attributes admission.Attributes) error {
 	const verb = "unsafe-delete-ignore-read-errors"
-	switch _, allowed, reason, err := c.ask(c.ctx, verb); {
+	_, allowed, reason, err := c.ask(c.ctx, verb)
+	switch {
 	case err != nil:
 		return admission.NewForbidden(attributes, fmt.Errorf("error while checking permission for %q, %w", verb, err))
 	case !allowed:
 		return admission.NewForbidden(attributes, fmt.Errorf("not permitted to do %q, reason: %s", verb, reason))
 	}
-	if err := c.Stored.Collection().RemoveUnreadable(c.ctx, store.Target{Namespace: c.namespace, Name: c.name, DryRun: attributes.IsDryRun()}); err != nil {
+	target := store.Target{Namespace: c.namespace, Name: c.name, DryRun: attributes.IsDryRun()}
+	if err := c.Stored.Collection().RemoveUnreadable(c.ctx, target); err != nil {
 		return err
 	}
 	return c.answer(http.StatusOK, &metav1.Status{
-		Status: metav1.StatusSuccess, Code: http.StatusOK, Details: &metav1.StatusDetails{Name: c.name, Kind: c.Kind.Kind},
+		Status: metav1.StatusSuccess, Code: http.StatusOK,
+		Details: &metav1.StatusDetails{Name: c.name, Kind: c.Kind.Kind},
 	})
 }
 
@@ -62,11 +67,13 @@ func (c *call) deleteCollection() error {
 		return err
 	}
 	if ptr.Deref(options.IgnoreStoreReadErrorWithClusterBreakingPotential, false) {
-		return invalidOptions("DeleteOptions", field.ErrorList{field.Invalid(field.NewPath("ignoreStoreReadErrorWithClusterBreakingPotential"),
-			true, "is not allowed with DELETECOLLECTION, try again after removing the option")})
+		problem := field.Invalid(field.NewPath("ignoreStoreReadErrorWithClusterBreakingPotential"), true,
+			"is not allowed with DELETECOLLECTION, try again after removing the option")
+		return invalidOptions("DeleteOptions", field.ErrorList{problem})
 	}
 	attributes := c.attributes(operation{admission.Delete, options, options.DryRun}, nil, nil)
-	deleted, err := c.DeleteCollection.DeleteCollection(c.ctx, apirest.AdmissionToValidateObjectDeleteFunc(c.admission, attributes, c.Model), options, listOptions)
+	validate := apirest.AdmissionToValidateObjectDeleteFunc(c.admission, attributes, c.Model)
+	deleted, err := c.DeleteCollection.DeleteCollection(c.ctx, validate, options, listOptions)
 	if err != nil {
 		return err
 	}
@@ -101,7 +108,8 @@ func (c *call) decodeDeleteOptions(body []byte, options *metav1.DeleteOptions) e
 	if err := measure(offer.MediaType, body, assumed, metascheme.Scheme); err != nil {
 		return tooLargeOr(err, apierrors.NewBadRequest(err.Error()))
 	}
-	decoded, _, err := metascheme.Codecs.DecoderToVersion(offer.Serializer, metav1.SchemeGroupVersion).Decode(body, &assumed, options)
+	decoder := metascheme.Codecs.DecoderToVersion(offer.Serializer, metav1.SchemeGroupVersion)
+	decoded, _, err := decoder.Decode(body, &assumed, options)
 	if err != nil {
 		return apierrors.NewBadRequest(err.Error())
 	}

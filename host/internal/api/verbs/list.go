@@ -35,7 +35,7 @@ func (c *call) list() error {
 	return c.answer(http.StatusOK, list)
 }
 
-// listOptions serves list, watch and deletecollection. Field names come out in their hub spelling.
+// listOptions serves list, watch and deletecollection. Field names come out in their hub form.
 func (c *call) listOptions() (*metainternal.ListOptions, error) {
 	const watchListEnabled = true
 	if err := c.checkSelectors(); err != nil {

@@ -1,12 +1,10 @@
 package verbs
 
 import (
-	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -21,7 +19,8 @@ import (
 
 // checkNamespace fills in the URL's namespace, and refuses another.
 func (c *call) checkNamespace(metadata metav1.Object) error {
-	return apirest.EnsureObjectNamespaceMatchesRequestNamespace(apirest.ExpectedNamespaceForResource(c.namespace, c.GroupVersionResource()), metadata)
+	expected := apirest.ExpectedNamespaceForResource(c.namespace, c.GroupVersionResource())
+	return apirest.EnsureObjectNamespaceMatchesRequestNamespace(expected, metadata)
 }
 
 // checkIdentity refuses an object that is not the one at the URL.
@@ -37,9 +36,9 @@ func (c *call) checkIdentity(object runtime.Object) error {
 	case c.name:
 		return nil
 	case "":
-		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s based on URL) was undeterminable: name must be provided", c.name))
+		return badRequest("the name of the object (%s based on URL) was undeterminable: name must be provided", c.name)
 	default:
-		return apierrors.NewBadRequest(fmt.Sprintf("the name of the object (%s) does not match the name on the URL (%s)", name, c.name))
+		return badRequest("the name of the object (%s) does not match the name on the URL (%s)", name, c.name)
 	}
 }
 
@@ -107,7 +106,7 @@ func (c *call) dropRepeatedOwners(object runtime.Object, when string) {
 	if len(repeated) > 0 {
 		metadata.SetOwnerReferences(kept)
 		warning.AddWarning(c.ctx, "", ".metadata.ownerReferences contains duplicate entries"+when+
-			"; API server dedups owner references in 1.20+, and may reject such requests as early as 1.24; please fix your requests; duplicate UID(s) observed: "+
-			strings.Join(repeated, ", "))
+			"; API server dedups owner references in 1.20+, and may reject such requests as early as 1.24; "+
+			"please fix your requests; duplicate UID(s) observed: "+strings.Join(repeated, ", "))
 	}
 }

@@ -18,11 +18,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
 
-var patchTypes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.StrategicMergePatchType), string(types.ApplyYAMLPatchType)}
-
-// customPatchTypes lacks the strategic merge patch, whose rules are in Go struct tags.
-var customPatchTypes = []string{string(types.JSONPatchType), string(types.MergePatchType), string(types.ApplyYAMLPatchType)}
-
 // patcher applies one request's patch. It is applied afresh to the newest object on each try, so it
 // conflicts only if it names a resourceVersion itself.
 type patcher struct {
@@ -36,11 +31,7 @@ type patcher struct {
 
 func (c *call) patch() error {
 	contentType, _, _ := strings.Cut(c.r.Header.Get("Content-Type"), ";")
-	accepted := patchTypes
-	if c.Custom {
-		accepted = customPatchTypes
-	}
-	if !slices.Contains(accepted, contentType) {
+	if accepted := c.PatchTypes(); !slices.Contains(accepted, contentType) {
 		return respond.UnsupportedMediaType(accepted)
 	}
 	p := patcher{call: c, kind: types.PatchType(contentType)}
@@ -63,10 +54,10 @@ func (c *call) patch() error {
 		return err
 	}
 	r := replacement{
-		call:    c,
-		options: metav1.UpdateOptions{DryRun: p.options.DryRun, FieldManager: p.options.FieldManager, FieldValidation: p.options.FieldValidation},
-		next:    p.next,
-		apply:   p.kind == types.ApplyYAMLPatchType,
+		call: c, next: p.next, apply: p.kind == types.ApplyYAMLPatchType,
+		options: metav1.UpdateOptions{
+			DryRun: p.options.DryRun, FieldManager: p.options.FieldManager, FieldValidation: p.options.FieldValidation,
+		},
 	}
 	return r.write()
 }
@@ -81,7 +72,7 @@ func (p *patcher) checkSyntax() error {
 			_, err = yaml.ToJSON(p.data)
 		}
 		if err != nil {
-			return tooLargeOr(err, apierrors.NewBadRequest(fmt.Sprintf("error encoding patch: %v", err)))
+			return tooLargeOr(err, badRequest("error encoding patch: %v", err))
 		}
 		return nil
 	}

@@ -26,7 +26,7 @@ func (p *patcher) apply(current runtime.Object) (runtime.Object, error) {
 		return object, err
 	}
 	if p.strictness == metav1.FieldValidationStrict {
-		return nil, apierrors.NewBadRequest(fmt.Sprintf("error strict decoding patch: %v", repeated))
+		return nil, badRequest("error strict decoding patch: %v", repeated)
 	}
 	return object, p.strictness.judge(p.ctx, []error{repeated})
 }

@@ -35,7 +35,7 @@ func (p *patcher) patchJSON(current runtime.Object) (runtime.Object, error) {
 		edit = p.operateOn
 	}
 	before := text
-	text, faults, err := edit(before)
+	text, problems, err := edit(before)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func (p *patcher) patchJSON(current runtime.Object) (runtime.Object, error) {
 	}
 	object := p.New()
 	err = runtime.DecodeInto(p.decoder(offer, p.strictness), text, object)
-	if err := p.strictness.judgeDecoding(p.ctx, faults, err); err != nil {
+	if err := p.strictness.judgeDecoding(p.ctx, problems, err); err != nil {
 		return nil, invalidResult(string(text), err)
 	}
 	return object, nil
@@ -58,13 +58,13 @@ type jsonPatchOp struct {
 	Value json.RawMessage `json:"value"`
 }
 
-func (p *patcher) operateOn(text []byte) (patched []byte, faults []error, err error) {
+func (p *patcher) operateOn(text []byte) (patched []byte, problems []error, err error) {
 	if p.strictness.checks() {
-		if faults, err = strictjson.UnmarshalStrict(p.data, &[]jsonPatchOp{}); err != nil {
+		if problems, err = strictjson.UnmarshalStrict(p.data, &[]jsonPatchOp{}); err != nil {
 			return nil, nil, undecodablePatch(err)
 		}
-		for i, fault := range faults {
-			faults[i] = fmt.Errorf("json patch %w", fault)
+		for i, problem := range problems {
+			problems[i] = fmt.Errorf("json patch %w", problem)
 		}
 	}
 	operations, err := jsonpatch.DecodePatch(p.data)
@@ -72,8 +72,8 @@ func (p *patcher) operateOn(text []byte) (patched []byte, faults []error, err er
 		return nil, nil, apierrors.NewBadRequest(err.Error())
 	}
 	if len(operations) > maxPatchOperations {
-		return nil, nil, apierrors.NewRequestEntityTooLargeError(
-			fmt.Sprintf("The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
+		return nil, nil, apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+			"The allowed maximum operations in a JSON patch is %d, got %d", maxPatchOperations, len(operations)))
 	}
 	if err := checkPointers(operations); err != nil {
 		return nil, nil, err
@@ -81,30 +81,31 @@ func (p *patcher) operateOn(text []byte) (patched []byte, faults []error, err er
 	if patched, err = operations.Apply(text); err != nil {
 		return nil, nil, unprocessable(err)
 	}
-	return patched, faults, nil
+	return patched, problems, nil
 }
 
-func (p *patcher) mergeInto(text []byte) (patched []byte, faults []error, err error) {
+func (p *patcher) mergeInto(text []byte) (patched []byte, problems []error, err error) {
 	if p.strictness.checks() {
-		if faults, err = strictjson.UnmarshalStrict(p.data, &map[string]any{}); err != nil {
+		if problems, err = strictjson.UnmarshalStrict(p.data, &map[string]any{}); err != nil {
 			return nil, nil, undecodablePatch(err)
 		}
 	}
-	if patched, err = jsonpatch.MergePatch(text, p.data); errors.Is(err, jsonpatch.ErrBadJSONPatch) {
+	patched, err = jsonpatch.MergePatch(text, p.data)
+	if errors.Is(err, jsonpatch.ErrBadJSONPatch) {
 		err = apierrors.NewBadRequest(err.Error())
 	}
-	return patched, faults, err
+	return patched, problems, err
 }
 
 // strategicMerge works on the served version, whose struct tags say how each list merges.
 func (p *patcher) strategicMerge(current runtime.Object) (runtime.Object, error) {
 	patch := map[string]any{}
-	faults, err := strictjson.UnmarshalStrict(p.data, &patch)
+	problems, err := strictjson.UnmarshalStrict(p.data, &patch)
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	if !p.strictness.checks() {
-		faults = nil
+		problems = nil
 	}
 	served, err := p.Model.UnsafeConvertor.ConvertToVersion(current, p.Kind.GroupVersion())
 	if err != nil {
@@ -123,7 +124,7 @@ func (p *patcher) strategicMerge(current runtime.Object) (runtime.Object, error)
 		return nil, err
 	}
 	err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, object, p.strictness.checks())
-	if err := p.strictness.judgeDecoding(p.ctx, faults, err); err != nil {
+	if err := p.strictness.judgeDecoding(p.ctx, problems, err); err != nil {
 		return nil, invalidResult(fmt.Sprintf("%+v", patch), err)
 	}
 	complete(object)
@@ -138,22 +139,25 @@ func explainMerge(err error) error {
 	switch {
 	case isOneOf(mergepatch.ErrNoListOfLists, mergepatch.ErrPatchContentNotMatchRetainKeys):
 		return unprocessable(err)
-	case isOneOf(mergepatch.ErrBadJSONDoc, mergepatch.ErrUnsupportedStrategicMergePatchFormat, mergepatch.ErrBadPatchFormatForRetainKeys,
-		mergepatch.ErrBadPatchFormatForPrimitiveList, mergepatch.ErrBadPatchFormatForSetElementOrderList):
+	case isOneOf(mergepatch.ErrBadJSONDoc, mergepatch.ErrUnsupportedStrategicMergePatchFormat,
+		mergepatch.ErrBadPatchFormatForRetainKeys, mergepatch.ErrBadPatchFormatForPrimitiveList,
+		mergepatch.ErrBadPatchFormatForSetElementOrderList):
 		return apierrors.NewBadRequest(err.Error())
 	}
 	return err
 }
 
 func undecodablePatch(cause error) error {
-	return apierrors.NewBadRequest(fmt.Sprintf("error decoding patch: %v", cause))
+	return badRequest("error decoding patch: %v", cause)
 }
 
 func unprocessable(cause error) error {
-	return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", cause.Error(), 0, false)
+	return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "",
+		cause.Error(), 0, false)
 }
 
 // invalidResult is a patch that applies, but does not leave an object of the kind.
 func invalidResult(shown string, cause error) error {
-	return apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), shown, cause.Error())})
+	problem := field.Invalid(field.NewPath("patch"), shown, cause.Error())
+	return apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{problem})
 }

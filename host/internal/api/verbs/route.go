@@ -4,108 +4,97 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/endpoints/deprecation"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
-	"github.com/bulkhead-project/bulkhead/host/internal/api/encode"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
-	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
 // routes finds a request's endpoint from the same RequestInfo that it was authorized by, so that
 // what is served is always what was allowed.
 type routes struct {
-	catalog   *catalog.Catalog
 	versions  map[schema.GroupVersion]bool
 	endpoints map[*catalog.Resource]*endpoint
 }
 
-// endpoint is a resource with what serving it has worked out.
-type endpoint struct {
-	*catalog.Resource
-	converts respond.Converts
-	// deprecation is the warning for every request, or empty.
-	deprecation func() string
-	// forms maps formKey to *render.Form.
-	forms sync.Map
-	// succession is nil on built-in resources, which never change.
-	succession *Succession
-}
-
-type formKey struct {
-	kind     schema.GroupVersionKind
-	protobuf bool
-}
-
 func newRoutes(served *catalog.Catalog) *routes {
-	t := &routes{catalog: served, versions: map[schema.GroupVersion]bool{}, endpoints: map[*catalog.Resource]*endpoint{}}
+	t := &routes{versions: map[schema.GroupVersion]bool{}, endpoints: map[*catalog.Resource]*endpoint{}}
 	for _, group := range served.Groups() {
-		for _, groupVersion := range group.Versions {
-			for _, resource := range groupVersion.Resources {
+		for _, version := range group.Versions {
+			for _, resource := range version.Resources {
 				t.versions[resource.GroupVersion] = true
-				t.endpoints[resource] = &endpoint{
-					Resource:    resource,
-					converts:    encode.Converts(resource),
-					deprecation: sync.OnceValue(func() string { return deprecationWarning(resource) }),
-				}
+				t.endpoints[resource] = newBuiltin(resource)
 			}
 		}
 	}
 	return t
 }
 
-func deprecationWarning(resource *catalog.Resource) string {
-	object, err := resource.Model.Creater.New(resource.Kind)
-	if err != nil {
-		return ""
+// Handler serves the resource requests of served's group versions, and passes all else to next.
+func (v *Verbs) Handler(served *catalog.Catalog, next http.Handler) http.Handler {
+	shared, _ := v.routes.LoadOrStore(served, newRoutes(served))
+	routes := shared.(*routes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, ok := request.RequestInfoFrom(r.Context())
+		if !ok || !routes.owns(info) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		name := schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}
+		if resource := served.Find(name, info.Subresource); resource != nil {
+			v.serve(w, r, info, routes.endpoints[resource])
+		} else {
+			respond.Error(w, r, respond.NoRoute(http.StatusNotFound))
+		}
+	})
+}
+
+// ServeCustom serves a request that info routes to custom. A request for a subresource that does
+// not exist is routed to its parent, which refuses it.
+func (v *Verbs) ServeCustom(w http.ResponseWriter, r *http.Request, info *request.RequestInfo, custom *Custom) {
+	if text := custom.deprecation(); text != "" {
+		warning.AddWarning(r.Context(), "", text) // Refusals carry it too.
 	}
-	object.GetObjectKind().SetGroupVersionKind(resource.Kind)
-	major, minor, _ := deprecation.MajorMinor(version.Info())
-	if !deprecation.IsDeprecated(object, major, minor) {
-		return ""
-	}
-	return deprecation.WarningMessage(object)
+	v.serve(w, r, info, &custom.endpoint)
 }
 
 func (t *routes) owns(info *request.RequestInfo) bool {
-	return info.IsResourceRequest && !strings.HasPrefix(info.Path, "//") && (info.APIPrefix == "api") == (info.APIGroup == "") &&
-		t.versions[schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}]
+	underOwnRoot := !strings.HasPrefix(info.Path, "//") && (info.APIPrefix == "api") == (info.APIGroup == "")
+	version := schema.GroupVersion{Group: info.APIGroup, Version: info.APIVersion}
+	return info.IsResourceRequest && underOwnRoot && t.versions[version]
 }
 
-func (t *routes) find(r *http.Request, info *request.RequestInfo) (*endpoint, func(*call) error, error) {
-	resource := t.catalog.Find(schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}, info.Subresource)
-	if resource == nil || !wellFormed(resource, info) {
-		return nil, nil, noRoute(http.StatusNotFound)
+// choose returns what serves a request. kube-apiserver routes a built-in resource by method and
+// media type, and a custom one by the verb alone, so the two are refused differently.
+func (e *endpoint) choose(r *http.Request, info *request.RequestInfo) (func(*call) error, error) {
+	name := e.GroupVersionResource().GroupResource()
+	switch {
+	case info.Subresource != e.Subresource:
+		return nil, apierrors.NewNotFound(name, info.Name)
+	case !wellFormed(e.Resource, info):
+		return nil, respond.NoRoute(http.StatusNotFound)
+	case connects(e.Resource, r.Method) && info.Verb != "watch":
+		return (*call).connect, nil
 	}
-	if connects(resource, r.Method) && info.Verb != "watch" {
-		return t.endpoints[resource], (*call).connect, nil
+	verbs := verbsAt(e.Resource, info)
+	found := slices.IndexFunc(verbs, func(v verb) bool { return v.name == info.Verb })
+	switch {
+	case found >= 0 && e.Custom:
+		return verbs[found].serve, nil
+	case e.Custom:
+		return nil, apierrors.NewMethodNotSupported(name, info.Verb)
+	case found >= 0 && verbs[found].method == r.Method:
+		return verbs[found].serve, checkMediaTypes(r, e.Resource, info.Verb)
+	case found < 0 && info.Verb == "watch" && len(info.Parts) == 1 && e.List != nil:
+		return (*call).refuseWatch, nil
+	case found < 0 && info.Verb == "watch", len(verbs) == 0 && e.Connect == nil:
+		return nil, respond.NoRoute(http.StatusNotFound)
 	}
-	verbs := verbsAt(resource, info)
-	if len(verbs) == 0 && resource.Connect == nil {
-		return nil, nil, noRoute(http.StatusNotFound)
-	}
-	for _, verb := range verbs {
-		if verb.method == r.Method && verb.name == info.Verb {
-			return t.endpoints[resource], verb.serve, checkMediaTypes(r, resource, verb.name)
-		}
-	}
-	if !slices.ContainsFunc(verbs, func(v verb) bool { return v.name == "watch" }) && info.Verb == "watch" {
-		if len(info.Parts) == 1 && resource.List != nil {
-			return t.endpoints[resource], (*call).refuseWatch, nil
-		}
-		return nil, nil, noRoute(http.StatusNotFound)
-	}
-	return nil, nil, noRoute(http.StatusMethodNotAllowed)
-}
-
-func noRoute(code int) error {
-	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", "", 0, false)
+	return nil, respond.NoRoute(http.StatusMethodNotAllowed)
 }
 
 // wellFormed reports whether the path has just the segments that the resource's scope calls for.
@@ -119,8 +108,7 @@ func wellFormed(resource *catalog.Resource, info *request.RequestInfo) bool {
 		return false
 	case resource.Namespaced:
 		return info.Namespace != "" || !named
-	case named && resource.GroupVersion.Group == "" && resource.Name == "namespaces":
-		// RequestInfo counts a Namespace as lying in itself.
+	case named && resource.InOwnNamespace:
 		return info.Namespace == info.Name
 	}
 	return info.Namespace == ""
@@ -145,7 +133,8 @@ func verbsAt(resource *catalog.Resource, info *request.RequestInfo) []verb {
 		inScope := !resource.Namespaced || info.Namespace != ""
 		add(watchable || resource.List != nil, http.MethodGet, "list", (*call).list)
 		add(inScope && resource.Create != nil, http.MethodPost, "create", (*call).create)
-		add(inScope && resource.DeleteCollection != nil, http.MethodDelete, "deletecollection", (*call).deleteCollection)
+		deletable := inScope && resource.DeleteCollection != nil
+		add(deletable, http.MethodDelete, "deletecollection", (*call).deleteCollection)
 		return verbs
 	}
 	add(resource.Stored != nil || resource.Get != nil, http.MethodGet, "get", (*call).get)
@@ -155,23 +144,4 @@ func verbsAt(resource *catalog.Resource, info *request.RequestInfo) []verb {
 	add(resource.Patchable(), http.MethodPatch, "patch", (*call).patch)
 	add(resource.Delete != nil, http.MethodDelete, "delete", (*call).delete)
 	return verbs
-}
-
-// form returns the reusable form of media, or nil if media has to be encoded whole. metadataKind is
-// the kind by which a client would ask for metadata only, here.
-func (e *endpoint) form(media respond.Media, metadataKind string) *encode.Form {
-	key := formKey{kind: e.Kind, protobuf: media.MediaType == runtime.ContentTypeProtobuf}
-	switch {
-	case media.Pretty, !key.protobuf && media.MediaType != runtime.ContentTypeJSON:
-		return nil
-	case media.As.Kind == metadataKind && media.As.Version == "v1":
-		key.kind = media.As.GroupVersion().WithKind(encode.MetadataKind)
-	case !media.As.Empty():
-		return nil
-	}
-	form, ok := e.forms.Load(key)
-	if !ok {
-		form, _ = e.forms.LoadOrStore(key, encode.NewForm(e.Resource, key.kind, key.protobuf))
-	}
-	return form.(*encode.Form)
 }

@@ -32,7 +32,8 @@ func (c *call) stream() error {
 	// From here on the answer has begun, so a failure of either side can only end it.
 	if wsstream.IsWebSocketRequest(c.r) {
 		// The copy drops bytes that come together with io.EOF. A buffer above its own size parts the two.
-		_ = wsstream.NewReader(bufio.NewReaderSize(body, 32<<10), true, wsstream.NewDefaultReaderProtocols()).Copy(c.w, c.r)
+		buffered := bufio.NewReaderSize(body, 32<<10)
+		_ = wsstream.NewReader(buffered, true, wsstream.NewDefaultReaderProtocols()).Copy(c.w, c.r)
 		return nil
 	}
 	c.w.Header().Set("Content-Type", contentType)

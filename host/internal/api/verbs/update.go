@@ -34,10 +34,7 @@ func (c *call) update() error {
 	if err != nil {
 		return err
 	}
-	r := replacement{call: c, options: *options}
-	if uid := uidOf(object); uid != "" {
-		r.preconditions = &metav1.Preconditions{UID: &uid}
-	}
+	r := replacement{call: c, options: *options, preconditions: store.Expect(uidOf(object), "")}
 	r.next = func(current runtime.Object) (runtime.Object, error) {
 		return c.owners(fields).Update(current, object.DeepCopyObject(), c.manager(options.FieldManager)), nil
 	}
@@ -63,9 +60,11 @@ func (r *replacement) write() error {
 	r.options.TypeMeta = optionsType("UpdateOptions")
 	r.updating = operation{admission.Update, &r.options, r.options.DryRun}
 	r.creating = operation{admission.Create, &metav1.CreateOptions{
-		TypeMeta: optionsType("CreateOptions"), DryRun: r.options.DryRun, FieldManager: r.options.FieldManager, FieldValidation: r.options.FieldValidation,
+		TypeMeta: optionsType("CreateOptions"), DryRun: r.options.DryRun,
+		FieldManager: r.options.FieldManager, FieldValidation: r.options.FieldValidation,
 	}, r.options.DryRun}
-	validateUpdate := apirest.AdmissionToValidateObjectUpdateFunc(r.admission, r.attributes(r.updating, nil, nil), r.Model)
+	attributes := r.attributes(r.updating, nil, nil)
+	validateUpdate := apirest.AdmissionToValidateObjectUpdateFunc(r.admission, attributes, r.Model)
 
 	object, created, err := r.Update.Update(r.ctx, r.name, r, r.validateCreate, validateUpdate, r.apply, &r.options)
 	if errors.Is(err, store.ErrTooLarge) && !r.apply {

@@ -16,7 +16,6 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/encode"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
@@ -74,28 +73,19 @@ func (v *Verbs) WithMinWatchTimeout(timeout time.Duration) *Verbs {
 // SetMinWatchTimeout changes that option for the watches that begin from now on.
 func (v *Verbs) SetMinWatchTimeout(timeout time.Duration) { v.minWatchTimeout.Store(int64(timeout)) }
 
-// Handler serves the resource requests of served's group versions, and passes all else to next.
-func (v *Verbs) Handler(served *catalog.Catalog, next http.Handler) http.Handler {
-	shared, _ := v.routes.LoadOrStore(served, newRoutes(served))
-	routes := shared.(*routes)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		info, ok := request.RequestInfoFrom(r.Context())
-		if !ok || !routes.owns(info) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		if err := v.serve(w, r, routes, info); err != nil {
-			v.fail(w, r, err)
-		}
-	})
+// serve answers a request at its endpoint.
+func (v *Verbs) serve(w http.ResponseWriter, r *http.Request, info *request.RequestInfo, e *endpoint) {
+	if err := v.dispatch(w, r, info, e); err != nil {
+		v.fail(w, r, err)
+	}
 }
 
-func (v *Verbs) serve(w http.ResponseWriter, r *http.Request, routes *routes, info *request.RequestInfo) error {
-	endpoint, verb, err := routes.find(r, info)
+func (v *Verbs) dispatch(w http.ResponseWriter, r *http.Request, info *request.RequestInfo, e *endpoint) error {
+	verb, err := e.choose(r, info)
 	if err != nil {
 		return err
 	}
-	c, err := v.newCall(w, r, endpoint, info)
+	c, err := v.newCall(w, r, e, info)
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,8 @@ const generatedNameTries = 8
 var errVersionOnCreate = errors.New("resourceVersion should not be set on objects to be created")
 
 // Create stores a new object. It leaves the one passed in as it was.
-func (o *Objects) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (o *Objects) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	metadata, err := meta.Accessor(object)
 	if err != nil {
 		return nil, err
@@ -42,7 +43,8 @@ func (o *Objects) Create(ctx context.Context, object runtime.Object, validate re
 	}
 }
 
-func (o *Objects) createNamed(ctx context.Context, target store.Target, template runtime.Object, validate rest.ValidateObjectFunc) (runtime.Object, error) {
+func (o *Objects) createNamed(ctx context.Context, target store.Target, template runtime.Object,
+	validate rest.ValidateObjectFunc) (runtime.Object, error) {
 	var object runtime.Object
 	computed := false
 	compute := func(ctx context.Context, current runtime.Object) (store.Change, error) {
@@ -57,7 +59,8 @@ func (o *Objects) createNamed(ctx context.Context, target store.Target, template
 		}
 		metadata.SetName(target.Name)
 		change, err := o.creation(ctx, object, metadata, validate, target.DryRun)
-		if version, _ := strconv.ParseUint(metadata.GetResourceVersion(), 10, 64); err == nil && version != 0 && !target.DryRun {
+		version, _ := strconv.ParseUint(metadata.GetResourceVersion(), 10, 64)
+		if err == nil && version != 0 && !target.DryRun {
 			err = errVersionOnCreate
 		}
 		return change, err
@@ -65,7 +68,7 @@ func (o *Objects) createNamed(ctx context.Context, target store.Target, template
 	target.LikelyAbsent = true
 	result, err := o.collection.Write(ctx, target, compute)
 	if !computed && apierrors.IsBadRequest(err) {
-		// The name can't be a key. Validation says why, with every other fault of the object.
+		// The name can't be a key. Validation says why, with every other problem of the object.
 		change, invalid := compute(ctx, nil)
 		abandon(ctx, change)
 		if invalid != nil {
@@ -80,7 +83,8 @@ func (o *Objects) createNamed(ctx context.Context, target store.Target, template
 }
 
 // creation readies object for its first write.
-func (o *Objects) creation(ctx context.Context, object runtime.Object, metadata metav1.Object, validate rest.ValidateObjectFunc, dryRun bool) (store.Change, error) {
+func (o *Objects) creation(ctx context.Context, object runtime.Object, metadata metav1.Object,
+	validate rest.ValidateObjectFunc, dryRun bool) (store.Change, error) {
 	rest.FillObjectMetaSystemFields(metadata)
 	claim, err := o.claim(ctx, object, nil, dryRun)
 	if err == nil {
@@ -93,9 +97,10 @@ func (o *Objects) creation(ctx context.Context, object runtime.Object, metadata 
 }
 
 func (o *Objects) alreadyExists(ctx context.Context, name string, object, current runtime.Object) error {
-	err := rest.CheckGeneratedNameError(ctx, o.Rules.Create, apierrors.NewAlreadyExists(o.collection.Resource(ctx), name), object)
-	var exists *apierrors.StatusError
-	if holder, ok := current.(metav1.Object); ok && holder.GetDeletionTimestamp() != nil && errors.As(err, &exists) {
+	taken := apierrors.NewAlreadyExists(o.collection.Resource(ctx), name)
+	err := rest.CheckGeneratedNameError(ctx, o.Rules.Create, taken, object)
+	exists, isStatus := errors.AsType[*apierrors.StatusError](err)
+	if holder, ok := current.(metav1.Object); ok && isStatus && holder.GetDeletionTimestamp() != nil {
 		exists.ErrStatus.Message = "object is being deleted: " + exists.ErrStatus.Message
 	}
 	return err

@@ -18,11 +18,13 @@ import (
 
 // Delete removes an object, or marks it as being deleted if a grace period or a finalizer keeps it.
 // The flag reports that it is gone. Nil options mean no grace period.
-func (o *Objects) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (o *Objects) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	if options == nil {
 		options = metav1.NewDeleteOptions(0)
 	}
-	d := deletion{Objects: o, target: target(ctx, name, options.DryRun), validate: validate, options: options, asked: options.DeepCopy()}
+	d := deletion{Objects: o, validate: validate, options: options, asked: options.DeepCopy()}
+	d.target = target(ctx, name, options.DryRun)
 	result, err := o.collection.Write(ctx, d.target, d.compute)
 	if d.graceOver && errors.Is(err, storage.ErrFull) {
 		d.skipMark = true
@@ -107,14 +109,17 @@ func (d *deletion) finish(ctx context.Context, marked runtime.Object) (store.Res
 	if err != nil {
 		return store.Result{}, err
 	}
-	result, err := d.collection.Write(ctx, d.target, func(ctx context.Context, current runtime.Object) (store.Change, error) {
-		if metadata, ok := current.(metav1.Object); !ok || metadata.GetUID() != markedMeta.GetUID() {
+	remove := func(ctx context.Context, current runtime.Object) (store.Change, error) {
+		metadata, exists := current.(metav1.Object)
+		if !exists || metadata.GetUID() != markedMeta.GetUID() {
 			return store.Change{}, d.collection.NotFound(ctx, d.target.Name)
-		} else if len(metadata.GetFinalizers()) > 0 {
+		}
+		if len(metadata.GetFinalizers()) > 0 {
 			return store.Change{}, nil
 		}
 		return d.removal(ctx, current, false)
-	})
+	}
+	result, err := d.collection.Write(ctx, d.target, remove)
 	if apierrors.IsNotFound(err) {
 		return store.Result{Object: marked, Removed: true}, nil
 	}
@@ -135,15 +140,21 @@ func markDeleting(metadata metav1.Object, now time.Time) {
 }
 
 // DeleteCollection deletes each selected object, and returns them as they were listed.
-func (o *Objects) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, listOptions *metainternal.ListOptions) (runtime.Object, error) {
-	list, err := o.List(ctx, listOptions)
+func (o *Objects) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions,
+	selection *metainternal.ListOptions) (runtime.Object, error) {
+	return o.deleteEach(ctx, o, validate, options, selection)
+}
+
+func (o *Objects) deleteEach(ctx context.Context, deleter rest.GracefulDeleter, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions, selection *metainternal.ListOptions) (runtime.Object, error) {
+	list, err := o.List(ctx, selection)
 	if err != nil {
 		return nil, err
 	}
 	err = meta.EachListItem(list, func(object runtime.Object) error {
 		metadata, err := meta.Accessor(object)
 		if err == nil {
-			_, _, err = o.Delete(ctx, metadata.GetName(), validate, options.DeepCopy())
+			_, _, err = deleter.Delete(ctx, metadata.GetName(), validate, options.DeepCopy())
 		}
 		if apierrors.IsNotFound(err) {
 			return nil

@@ -47,7 +47,8 @@ func (d *deletion) propagation(ctx context.Context, metadata metav1.Object) meta
 func SetPropagationFinalizer(metadata metav1.Object, policy metav1.DeletionPropagation) {
 	wanted := propagationFinalizers[policy]
 	finalizers := slices.DeleteFunc(slices.Clone(metadata.GetFinalizers()), func(finalizer string) bool {
-		return finalizer != wanted && (finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents)
+		propagates := finalizer == metav1.FinalizerOrphanDependents || finalizer == metav1.FinalizerDeleteDependents
+		return propagates && finalizer != wanted
 	})
 	if wanted != "" && !slices.Contains(finalizers, wanted) {
 		finalizers = append(finalizers, wanted)

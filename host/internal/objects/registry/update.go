@@ -17,16 +17,20 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 )
 
-var errModified = errors.New("the object has been modified; please apply your changes to the latest version and try again")
+var errModified = errors.New(
+	"the object has been modified; please apply your changes to the latest version and try again")
 
 // Update replaces an object with what source makes of it. It creates the object where the kind or
 // forceCreate allows, and removes it when the update drops the last finalizer of a deleted one.
-func (o *Objects) Update(ctx context.Context, name string, source rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc, validateUpdate rest.ValidateObjectUpdateFunc, forceCreate bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
+func (o *Objects) Update(ctx context.Context, name string, source rest.UpdatedObjectInfo,
+	validateCreate rest.ValidateObjectFunc, validateUpdate rest.ValidateObjectUpdateFunc, forceCreate bool,
+	options *metav1.UpdateOptions) (runtime.Object, bool, error) {
 	var dryRun []string
 	if options != nil {
 		dryRun = options.DryRun
 	}
-	u := update{Objects: o, target: target(ctx, name, dryRun), source: source, validateCreate: validateCreate, validateUpdate: validateUpdate}
+	u := update{Objects: o, source: source, validateCreate: validateCreate, validateUpdate: validateUpdate}
+	u.target = target(ctx, name, dryRun)
 	u.target.Preconditions = source.Preconditions()
 	u.mayCreate = !o.subresource && (forceCreate || o.Rules.Update.AllowCreateOnUpdate(ctx))
 
@@ -121,8 +125,10 @@ func (u *update) checkVersion(ctx context.Context, next, current metav1.Object) 
 	resource := u.collection.Resource(ctx)
 	switch {
 	case version == 0 && !u.Rules.Update.AllowUnconditionalUpdate(ctx):
-		return apierrors.NewInvalid(schema.GroupKind{Group: resource.Group, Kind: resource.Resource}, u.target.Name,
-			field.ErrorList{field.Invalid(field.NewPath("metadata", "resourceVersion"), version, "must be specified for an update")})
+		path := field.NewPath("metadata", "resourceVersion")
+		problem := field.Invalid(path, version, "must be specified for an update")
+		kind := schema.GroupKind{Group: resource.Group, Kind: resource.Resource}
+		return apierrors.NewInvalid(kind, u.target.Name, field.ErrorList{problem})
 	case version != 0 && strconv.FormatUint(version, 10) != current.GetResourceVersion():
 		return apierrors.NewConflict(resource, u.target.Name, errModified)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,15 +30,12 @@ func (e *UnreadableError) Error() string {
 
 // Status implements apierrors.APIStatus.
 func (e *UnreadableError) Status() metav1.Status {
-	return metav1.Status{
-		Status:  metav1.StatusFailure,
-		Code:    http.StatusInternalServerError,
-		Reason:  metav1.StatusReasonStoreReadError,
-		Message: e.Error(),
-		Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{
-			Type: metav1.CauseTypeUnexpectedServerResponse, Field: e.Key, Message: e.Cause.Error(),
-		}}},
-	}
+	status := apierrors.NewInternalError(e).Status()
+	status.Reason, status.Message = metav1.StatusReasonStoreReadError, e.Error()
+	status.Details.Causes = []metav1.StatusCause{{
+		Type: metav1.CauseTypeUnexpectedServerResponse, Field: e.Key, Message: e.Cause.Error(),
+	}}
+	return status
 }
 
 // Resource names the collection in errors: as the request named it, since two groups can serve one
@@ -61,7 +57,8 @@ func explain(err error) error {
 	switch {
 	case errors.Is(err, storage.ErrOutcomeUnknown):
 		// No retry hint: client-go would repeat the request, and a patch could apply twice.
-		return apierrors.NewTimeoutError("the write may or may not have been applied; read the object to find out: "+err.Error(), 0)
+		const advice = "the write may or may not have been applied; read the object to find out: "
+		return apierrors.NewTimeoutError(advice+err.Error(), 0)
 	case errors.Is(err, storage.ErrTooLarge):
 		return ErrTooLarge
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

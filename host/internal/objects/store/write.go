@@ -4,10 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -126,14 +123,14 @@ func (w *write) try(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 
-	exists := w.current.Revision != 0
+	exists, stores := w.current.Revision != 0, change.Object != nil && !change.Remove
 	value := w.current.Value
-	if change.Object != nil && !change.Remove {
+	if stores {
 		if value, err = w.encode(change.Object); err != nil {
 			return Result{}, err
 		}
 	}
-	result := Result{Removed: change.Remove && exists, Created: change.Object != nil && !change.Remove && !exists}
+	result := Result{Removed: change.Remove && exists, Created: stores && !exists}
 	unchanged := !result.Removed && !result.Created && bytes.Equal(value, w.current.Value)
 
 	revision := w.current.Revision
@@ -176,8 +173,10 @@ func (w *write) confirm(ctx context.Context) error {
 }
 
 func (w *write) commit(ctx context.Context, value []byte, change Change) (int64, Fate, error) {
-	request := storage.Write{Key: w.current.Key, IfRevision: w.current.Revision, Delete: change.Remove, Guard: change.Claim.Guard}
-	if !change.Remove {
+	request := storage.Write{Key: w.current.Key, IfRevision: w.current.Revision, Guard: change.Claim.Guard}
+	if change.Remove {
+		request.Delete = true
+	} else {
 		request.Value, request.TTL = value, w.kind.TTL
 	}
 	outcome, err := w.backend.Commit(ctx, request)
@@ -191,34 +190,6 @@ func (w *write) commit(ctx context.Context, value []byte, change Change) (int64,
 		return 0, NotCommitted, errMissed
 	}
 	return outcome.Revision, Committed, nil
-}
-
-// CheckPreconditions returns a Conflict if object is not the one that target asks for.
-func (c *Collection) CheckPreconditions(ctx context.Context, target Target, object runtime.Object) error {
-	wanted := target.Preconditions
-	if wanted == nil {
-		return nil
-	}
-	metadata, err := meta.Accessor(object)
-	if err != nil {
-		return err
-	}
-	var what, want, got string
-	switch {
-	case wanted.UID != nil && *wanted.UID != metadata.GetUID():
-		what, want, got = "UID", string(*wanted.UID), string(metadata.GetUID())
-	case wanted.ResourceVersion != nil && *wanted.ResourceVersion != metadata.GetResourceVersion():
-		what, want, got = "ResourceVersion", *wanted.ResourceVersion, metadata.GetResourceVersion()
-	default:
-		return nil
-	}
-	return c.invalidObject(ctx, target, fmt.Sprintf("Precondition failed: %s in precondition: %s, %[1]s in object meta: %[3]s", what, want, got))
-}
-
-// invalidObject is worded as kube-apiserver's storage layer words it; clients match on the text.
-func (c *Collection) invalidObject(ctx context.Context, target Target, reason string) error {
-	return apierrors.NewConflict(c.Resource(ctx), target.Name, fmt.Errorf(
-		"StorageError: invalid object, Code: 4, Key: %s, ResourceVersion: 0, AdditionalErrorMsg: %s", c.scope(target.Namespace)+target.Name, reason))
 }
 
 // RemoveUnreadable deletes a value that can't be decoded, and refuses one that can.
@@ -235,9 +206,12 @@ func (c *Collection) RemoveUnreadable(ctx context.Context, target Target) error 
 		if w.current.Revision == 0 {
 			return c.NotFound(ctx, target.Name)
 		}
-		if _, err := c.decodeStored(w.current); err == nil {
-			return c.invalidObject(ctx, target, "unsafe deletion is not allowed because the object is decodable from storage")
-		} else if _, unreadable := errors.AsType[*UnreadableError](err); !unreadable {
+		_, err := c.decodeStored(w.current)
+		if err == nil {
+			const reason = "unsafe deletion is not allowed because the object is decodable from storage"
+			return c.invalidObject(ctx, target, reason)
+		}
+		if _, unreadable := errors.AsType[*UnreadableError](err); !unreadable {
 			return err
 		}
 		if target.DryRun {

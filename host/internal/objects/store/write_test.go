@@ -29,7 +29,9 @@ func increment(_ context.Context, current runtime.Object) (Change, error) {
 func counted(fates *[]Fate, guard func() storage.Guard) Compute {
 	return func(ctx context.Context, current runtime.Object) (Change, error) {
 		change, err := increment(ctx, current)
-		change.Claim = Claim{Guard: guard(), Settle: func(_ context.Context, fate Fate) { *fates = append(*fates, fate) }}
+		change.Claim = Claim{
+			Guard: guard(), Settle: func(_ context.Context, fate Fate) { *fates = append(*fates, fate) },
+		}
 		return change, err
 	}
 }
@@ -74,12 +76,15 @@ func TestUnchangedAndDryRunWritesMakeNoRevision(t *testing.T) {
 	first := putThing(t, c, one.Namespace, one.Name, nil)
 	again := putThing(t, c, one.Namespace, one.Name, nil)
 	var fates []Fate
-	dry, err := c.Write(t.Context(), Target{Namespace: one.Namespace, Name: one.Name, DryRun: true}, counted(&fates, noGuard))
+	dry, err := c.Write(t.Context(), Target{Namespace: one.Namespace, Name: one.Name, DryRun: true},
+		counted(&fates, noGuard))
 	if err != nil || dry.Object.(*thing).Generation != 1 || !slices.Equal(fates, []Fate{NotCommitted}) {
 		t.Errorf("dry run: %+v, fates %v, %v", dry, fates, err)
 	}
-	if revision, _ := backend.Revision(t.Context()); revision != 2 || first.ResourceVersion != "2" || again.ResourceVersion != "2" {
-		t.Errorf("revision %d, resourceVersions %s and %s; want 2 for all", revision, first.ResourceVersion, again.ResourceVersion)
+	revision, _ := backend.Revision(t.Context())
+	if revision != 2 || first.ResourceVersion != "2" || again.ResourceVersion != "2" {
+		t.Errorf("revision %d, resourceVersions %s and %s; want 2 for all", revision, first.ResourceVersion,
+			again.ResourceVersion)
 	}
 }
 
@@ -120,7 +125,10 @@ func TestFailedGuardComputesAgain(t *testing.T) {
 func TestPreconditionsAreCheckedOnEveryTry(t *testing.T) {
 	c := things(memory.New())
 	version := putThing(t, c, one.Namespace, one.Name, nil).ResourceVersion
-	target := Target{Namespace: one.Namespace, Name: one.Name, Preconditions: &metav1.Preconditions{UID: ptr.To[types.UID]("uid"), ResourceVersion: &version}}
+	target := Target{
+		Namespace: one.Namespace, Name: one.Name,
+		Preconditions: &metav1.Preconditions{UID: ptr.To[types.UID]("uid"), ResourceVersion: &version},
+	}
 	_, err := c.Write(t.Context(), target, func(ctx context.Context, current runtime.Object) (Change, error) {
 		putThing(t, c, one.Namespace, one.Name, map[string]string{"raced": "yes"})
 		return increment(ctx, current)
@@ -132,7 +140,8 @@ func TestPreconditionsAreCheckedOnEveryTry(t *testing.T) {
 
 func TestNamesCannotLeaveTheirPlace(t *testing.T) {
 	c := things(memory.New())
-	for _, target := range []Target{{Namespace: "ns", Name: "a/b"}, {Namespace: "ns", Name: ".."}, {Namespace: "a/b", Name: "c"}, {Name: "c"}, {Namespace: "ns"}} {
+	for _, target := range []Target{{Namespace: "ns", Name: "a/b"}, {Namespace: "ns", Name: ".."},
+		{Namespace: "a/b", Name: "c"}, {Name: "c"}, {Namespace: "ns"}} {
 		if _, err := c.Write(t.Context(), target, increment); !apierrors.IsBadRequest(err) {
 			t.Errorf("%+v: got %v", target, err)
 		}
@@ -143,10 +152,12 @@ func TestUnreadableValueIsNamedAndCanBeRemoved(t *testing.T) {
 	backend := memory.New()
 	c := things(backend)
 	putThing(t, c, "ns", "sound", nil)
-	if _, err := backend.Commit(t.Context(), storage.Write{Key: "/registry/things/ns/one", Value: []byte("rubbish")}); err != nil {
+	rubbish := storage.Write{Key: "/registry/things/ns/one", Value: []byte("rubbish")}
+	if _, err := backend.Commit(t.Context(), rubbish); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := c.Write(t.Context(), one, increment); err == nil || !strings.Contains(err.Error(), "/registry/things/ns/one") {
+	if _, err := c.Write(t.Context(), one, increment); err == nil ||
+		!strings.Contains(err.Error(), "/registry/things/ns/one") {
 		t.Errorf("got %v, want the key named", err)
 	}
 	if err := c.RemoveUnreadable(t.Context(), Target{Namespace: "ns", Name: "sound"}); !apierrors.IsConflict(err) {
@@ -169,7 +180,8 @@ func (kindlessCodec) Decode(data []byte) (runtime.Object, error) {
 func TestDecodeErrorDoesNotQuoteTheValue(t *testing.T) {
 	c := things(memory.New())
 	c.kind.Codec = kindlessCodec{}
-	if _, err := c.Decode(storage.Item{Key: "/k", Value: []byte(`{"password":"swordfish"}`)}); err == nil || strings.Contains(err.Error(), "swordfish") {
+	if _, err := c.Decode(storage.Item{Key: "/k", Value: []byte(`{"password":"swordfish"}`)}); err == nil ||
+		strings.Contains(err.Error(), "swordfish") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -12,7 +12,8 @@ import (
 // storedPolicies lets a policy binding's strategy see which parameters its author must be able to read.
 type storedPolicies struct{ objects map[string]*registry.Objects }
 
-func (p storedPolicies) GetValidatingAdmissionPolicy(ctx context.Context, name string) (*admissionregistration.ValidatingAdmissionPolicy, error) {
+func (p storedPolicies) GetValidatingAdmissionPolicy(ctx context.Context,
+	name string) (*admissionregistration.ValidatingAdmissionPolicy, error) {
 	object, err := p.objects["validatingadmissionpolicies"].Get(ctx, name, &metav1.GetOptions{})
 	if err != nil {
 		return nil, err
@@ -20,7 +21,8 @@ func (p storedPolicies) GetValidatingAdmissionPolicy(ctx context.Context, name s
 	return object.(*admissionregistration.ValidatingAdmissionPolicy), nil
 }
 
-func (p storedPolicies) GetMutatingAdmissionPolicy(ctx context.Context, name string) (*admissionregistration.MutatingAdmissionPolicy, error) {
+func (p storedPolicies) GetMutatingAdmissionPolicy(ctx context.Context,
+	name string) (*admissionregistration.MutatingAdmissionPolicy, error) {
 	object, err := p.objects["mutatingadmissionpolicies"].Get(ctx, name, &metav1.GetOptions{})
 	if err != nil {
 		return nil, err

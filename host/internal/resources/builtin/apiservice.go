@@ -36,11 +36,12 @@ func (apiServiceTable) ConvertToTable(_ context.Context, object, _ runtime.Objec
 	case *apiregistration.APIService:
 		table.ResourceVersion = source.ResourceVersion
 	}
-	var err error
-	table.Rows, err = metatable.MetaToTableRow(object, func(item runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
+	cells := func(item runtime.Object, _ metav1.Object, name, age string) ([]any, error) {
 		service := item.(*apiregistration.APIService)
 		return []any{name, serviceCell(service), availableCell(service), age}, nil
-	})
+	}
+	var err error
+	table.Rows, err = metatable.MetaToTableRow(object, cells)
 	return table, err
 }
 

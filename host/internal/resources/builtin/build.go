@@ -81,7 +81,8 @@ func checkRegistered(groups []group) error {
 		}
 		for _, kind := range kinds {
 			for _, v := range append([]version{{name: runtime.APIVersionInternal}}, g.versions...) {
-				if gvk := (schema.GroupVersionKind{Group: g.name, Version: v.name, Kind: kind}); !legacyscheme.Scheme.Recognizes(gvk) {
+				gvk := schema.GroupVersionKind{Group: g.name, Version: v.name, Kind: kind}
+				if !legacyscheme.Scheme.Recognizes(gvk) {
 					return fmt.Errorf("the table of built-in kinds names %s, which the scheme lacks", gvk)
 				}
 			}
@@ -145,7 +146,8 @@ func (b *builder) serveVersion(g group, o offer) catalog.Version {
 func (b *builder) serveStored(gv schema.GroupVersion, r row, storedAs schema.GroupVersionKind) []*catalog.Resource {
 	objects := b.objects[r.storagePrefix()]
 	resource := b.describe(gv, r.plural, "", gv.WithKind(r.kind), r.strategy)
-	resource.Namespaced = r.strategy.NamespaceScoped()
+	resource.Namespaced, resource.InOwnNamespace = r.strategy.NamespaceScoped(), r.inOwnNamespace
+	resource.DocumentsDeleted = r.returnsDeleted
 	resource.ShortNames = optional(r.short)
 	resource.Categories = optional(r.category)
 	resource.StorageVersionHash = catalog.StorageVersionHash(storedAs)
@@ -174,22 +176,12 @@ func (b *builder) serveStored(gv schema.GroupVersion, r row, storedAs schema.Gro
 
 func (b *builder) serveView(parent *catalog.Resource, v view) *catalog.Resource {
 	objects := parent.Stored.Subresource(v.strategy)
-	if claim := objects.Claim; claim != nil {
-		// A view's strategy discards what the request says about the spec, so nothing may be
-		// claimed for it. A view can still remove the object, by dropping its last finalizer.
-		objects.Claim = func(ctx context.Context, next, previous runtime.Object, dryRun bool) (store.Claim, error) {
-			if next != nil {
-				return store.Claim{}, nil
-			}
-			return claim(ctx, nil, previous, dryRun)
-		}
-	}
 	resets := v.strategy
 	if v.resetsNothing {
 		resets = nil
 	}
 	resource := b.describe(parent.GroupVersion, parent.Name, v.name, parent.Kind, resets)
-	resource.Namespaced = parent.Namespaced
+	resource.Namespaced, resource.InOwnNamespace = parent.Namespaced, parent.InOwnNamespace
 	resource.Update = objects
 	if !v.writeOnly {
 		resource.Stored = objects
@@ -221,13 +213,15 @@ func (b *builder) subresource(parent *catalog.Resource, name string, kind schema
 }
 
 func unnamed(c creater) catalog.CreateFunc {
-	return func(ctx context.Context, _ string, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	return func(ctx context.Context, _ string, object runtime.Object, validate rest.ValidateObjectFunc,
+		options *metav1.CreateOptions) (runtime.Object, error) {
 		return c.Create(ctx, object, validate, options)
 	}
 }
 
 func hubConstructor(group, kind string) func() runtime.Object {
-	hub := legacyscheme.Scheme.AllKnownTypes()[schema.GroupVersionKind{Group: group, Version: runtime.APIVersionInternal, Kind: kind}]
+	name := schema.GroupVersionKind{Group: group, Version: runtime.APIVersionInternal, Kind: kind}
+	hub := legacyscheme.Scheme.AllKnownTypes()[name]
 	return func() runtime.Object { return reflect.New(hub).Interface().(runtime.Object) }
 }
 

@@ -21,7 +21,8 @@ type codec struct {
 	decoder runtime.Decoder
 }
 
-var jsonWire = json.NewSerializerWithOptions(json.DefaultMetaFactory, legacyscheme.Scheme, legacyscheme.Scheme, json.SerializerOptions{})
+var jsonWire = json.NewSerializerWithOptions(json.DefaultMetaFactory, legacyscheme.Scheme, legacyscheme.Scheme,
+	json.SerializerOptions{})
 
 func newCodec(version schema.GroupVersion, newObject func() runtime.Object) *codec {
 	wire := protobuf.NewSerializer(legacyscheme.Scheme, legacyscheme.Scheme)

@@ -22,7 +22,8 @@ func defaulted(t *testing.T, r *catalog.Resource) runtime.Object {
 		spec = `,"spec":{"scope":"Cluster"}` // Required where it is served, but defaulted where it is stored.
 	}
 	object, err := runtime.Decode(legacyscheme.Codecs.UniversalDecoder(),
-		[]byte(`{"apiVersion":"`+r.Kind.GroupVersion().String()+`","kind":"`+r.Kind.Kind+`","metadata":{"name":"a"}`+spec+`}`))
+		[]byte(`{"apiVersion":"`+r.Kind.GroupVersion().String()+`","kind":"`+r.Kind.Kind+`","metadata":{"name":"a"}`+
+			spec+`}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,7 +71,8 @@ func TestEveryKindIsStoredAsItsHashSays(t *testing.T) {
 
 func TestDecodeReadsOlderForms(t *testing.T) {
 	deployments := newCodec(schema.GroupVersion{Group: "apps", Version: "v1"}, hubConstructor("apps", "Deployment"))
-	object, err := deployments.Decode([]byte(`{"apiVersion":"extensions/v1beta1","kind":"Deployment","metadata":{"name":"old"}}`))
+	object, err := deployments.Decode([]byte(
+		`{"apiVersion":"extensions/v1beta1","kind":"Deployment","metadata":{"name":"old"}}`))
 	if err != nil {
 		t.Fatal(err)
 	}

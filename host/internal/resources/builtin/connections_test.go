@@ -39,7 +39,8 @@ func redirected(t *testing.T, name string) http.RoundTripper {
 			if r.Header.Get("Upgrade") != "" {
 				connection, buffered, _ := http.NewResponseController(w).Hijack()
 				defer func() { _ = connection.Close() }()
-				_, _ = fmt.Fprint(connection, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
+				_, _ = fmt.Fprint(connection,
+					"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: echo\r\n\r\n")
 				line, _ := buffered.ReadString('\n')
 				_, _ = fmt.Fprint(connection, address, " ", r.URL.Path, " ", line)
 				return
@@ -58,12 +59,15 @@ func redirected(t *testing.T, name string) http.RoundTripper {
 type oneKubelet struct{ transport http.RoundTripper }
 
 func (k oneKubelet) GetConnectionInfo(context.Context, types.NodeName) (*kubeletclient.ConnectionInfo, error) {
-	return &kubeletclient.ConnectionInfo{Scheme: "http", Hostname: "192.0.2.9", Port: "10250", Transport: k.transport}, nil
+	return &kubeletclient.ConnectionInfo{
+		Scheme: "http", Hostname: "192.0.2.9", Port: "10250", Transport: k.transport,
+	}, nil
 }
 
 func slice(t *testing.T, service, endpoints string) runtime.Object {
 	var slice discoveryv1.EndpointSlice
-	text := fmt.Sprintf(`{metadata: {name: %s, namespace: a, labels: {kubernetes.io/service-name: %[1]s}}, ports: [{name: http, port: 8081}], endpoints: [%s]}`, service, endpoints)
+	text := fmt.Sprintf(`{metadata: {name: %s, namespace: a, labels: {kubernetes.io/service-name: %[1]s}},
+		ports: [{name: http, port: 8081}], endpoints: [%s]}`, service, endpoints)
 	if err := yaml.UnmarshalStrict([]byte(text), &slice); err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +82,8 @@ func serveProxies(t *testing.T) string {
 		Authorizer: allow, Kubelets: oneKubelet{redirected(t, "certified")}, ProxyTransport: redirected(t, "plain"),
 		Client: fake.NewSimpleClientset(
 			slice(t, "web", `{addresses: [192.0.2.2]}, {addresses: [192.0.2.1], targetRef: {namespace: a, name: web}}`),
-			slice(t, "unready", `{addresses: [192.0.2.1], targetRef: {namespace: a, name: web}, conditions: {ready: false}}`),
+			slice(t, "unready",
+				`{addresses: [192.0.2.1], targetRef: {namespace: a, name: web}, conditions: {ready: false}}`),
 			slice(t, "forged", `{addresses: [192.0.2.2], targetRef: {namespace: a, name: web}}`),
 			slice(t, "foreign", `{addresses: [192.0.2.1], targetRef: {namespace: b, name: web}}`),
 			slice(t, "gone", `{addresses: [192.0.2.1], targetRef: {namespace: a, name: gone}}`),
@@ -89,23 +94,32 @@ func serveProxies(t *testing.T) string {
 	}
 	web := metav1.ObjectMeta{Namespace: "a", Name: "web"}
 	for plural, object := range map[string]runtime.Object{
-		"services": &core.Service{ObjectMeta: web, Spec: core.ServiceSpec{Ports: []core.ServicePort{{Name: "http", Port: 80}}}},
+		"services": &core.Service{
+			ObjectMeta: web, Spec: core.ServiceSpec{Ports: []core.ServicePort{{Name: "http", Port: 80}}},
+		},
 		"pods": &core.Pod{
 			ObjectMeta: web,
-			Spec:       core.PodSpec{Containers: []core.Container{{Ports: []core.ContainerPort{{ContainerPort: 8080}}}}},
-			Status:     core.PodStatus{PodIPs: []core.PodIP{{IP: "192.0.2.1"}}},
+			Spec: core.PodSpec{Containers: []core.Container{{Ports: []core.ContainerPort{{
+				ContainerPort: 8080,
+			}}}}},
+			Status: core.PodStatus{PodIPs: []core.PodIP{{IP: "192.0.2.1"}}},
 		},
 	} {
 		collection := served.Find(metav1.Unversioned.WithResource(plural), "").Stored.Collection()
-		_, err := collection.Write(t.Context(), store.Target{Namespace: "a", Name: "web"}, func(context.Context, runtime.Object) (store.Change, error) {
-			return store.Change{Object: object}, nil
-		})
+		_, err := collection.Write(t.Context(), store.Target{Namespace: "a", Name: "web"},
+			func(context.Context, runtime.Object) (store.Change, error) {
+				return store.Change{Object: object}, nil
+			})
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	handlers := verbs.New(verbs.Options{Admission: admission.NewChainHandler(), Authorizer: allow, Logger: hclog.NewNullLogger()})
-	resolver := &request.RequestInfoFactory{APIPrefixes: sets.NewString("api"), GrouplessAPIPrefixes: sets.NewString("api")}
+	handlers := verbs.New(verbs.Options{
+		Admission: admission.NewChainHandler(), Authorizer: allow, Logger: hclog.NewNullLogger(),
+	})
+	resolver := &request.RequestInfoFactory{
+		APIPrefixes: sets.NewString("api"), GrouplessAPIPrefixes: sets.NewString("api"),
+	}
 	server := httptest.NewServer(filters.WithRequestInfo(handlers.Handler(served, http.NotFoundHandler()), resolver))
 	t.Cleanup(server.Close)
 	return server.URL + "/api/v1/"
@@ -166,9 +180,12 @@ func TestProxies(t *testing.T) {
 func TestProxiesUpgrade(t *testing.T) {
 	api := serveProxies(t)
 	for path, address := range map[string]string{
-		"namespaces/a/pods/web": "192.0.2.1:8080", "namespaces/a/services/web:http": "192.0.2.1:8081", "nodes/one": "192.0.2.9:10250",
+		"namespaces/a/pods/web": "192.0.2.1:8080", "namespaces/a/services/web:http": "192.0.2.1:8081",
+		"nodes/one": "192.0.2.9:10250",
 	} {
-		response := exchange(t, "GET", api+path+"/proxy/socket", "", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}})
+		response := exchange(t, "GET", api+path+"/proxy/socket", "", http.Header{
+			"Connection": {"Upgrade"}, "Upgrade": {"echo"},
+		})
 		if socket, upgraded := response.Body.(io.Writer); upgraded {
 			_, _ = io.WriteString(socket, "hello\n")
 		}

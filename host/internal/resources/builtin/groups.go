@@ -8,6 +8,7 @@ func (b *builder) groups() ([]group, error) {
 	if err != nil {
 		return nil, err
 	}
+	admission := b.admissionRegistration(paramKinds)
 	v1 := []version{{"v1", 15}}
 	return []group{
 		{name: "", priority: 18000, versions: []version{{"v1", 1}}, stored: b.core(), computed: b.componentStatuses()},
@@ -23,7 +24,7 @@ func (b *builder) groups() ([]group, error) {
 		{name: "policy", priority: 17100, versions: v1, stored: policy()},
 		{name: "rbac.authorization.k8s.io", priority: 17000, versions: v1, stored: b.rbac()},
 		{name: "storage.k8s.io", priority: 16800, versions: v1, stored: volumes()},
-		{name: "admissionregistration.k8s.io", priority: 16700, versions: v1, stored: b.admissionRegistration(paramKinds)},
+		{name: "admissionregistration.k8s.io", priority: 16700, versions: v1, stored: admission},
 		{name: "apiextensions.k8s.io", priority: 16700, versions: v1, stored: b.definitions()},
 		{name: "scheduling.k8s.io", priority: 16600, versions: v1, stored: scheduling()},
 		{name: "coordination.k8s.io", priority: 16500, versions: v1, stored: coordination()},

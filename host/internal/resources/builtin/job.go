@@ -23,12 +23,14 @@ func warnOfOrphans(jobs *catalog.Resource) []*catalog.Resource {
 
 type jobDeleter struct{ jobs *registry.Objects }
 
-func (d jobDeleter) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (d jobDeleter) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	d.warn(ctx, options)
 	return d.jobs.Delete(ctx, name, validate, options)
 }
 
-func (d jobDeleter) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, selection *internalversion.ListOptions) (runtime.Object, error) {
+func (d jobDeleter) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions, selection *internalversion.ListOptions) (runtime.Object, error) {
 	d.warn(ctx, options)
 	return d.jobs.DeleteCollection(ctx, validate, options, selection)
 }

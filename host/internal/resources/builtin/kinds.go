@@ -21,7 +21,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/definition"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
-	_ "github.com/bulkhead-project/bulkhead/host/internal/resources/kubeglobals" // Fills the scheme that the rows name their kinds in.
+	_ "github.com/bulkhead-project/bulkhead/host/internal/resources/kubeglobals" // Fills the scheme.
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 )
 
@@ -94,6 +94,7 @@ type row struct {
 	indexed        map[string]cache.Path
 	defaultsLabels bool
 	returnsDeleted bool
+	inOwnNamespace bool
 	// plainTable prints only name and age.
 	plainTable bool
 	// table is set on kinds that the imported printers lack.
@@ -129,7 +130,8 @@ type computed struct {
 
 // creater is a kind's create verb, without the rest of rest.Creater.
 type creater interface {
-	Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error)
+	Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc,
+		options *metav1.CreateOptions) (runtime.Object, error)
 }
 
 type reader interface {

@@ -105,8 +105,9 @@ func TestRowsMatchKubernetesDiscovery(t *testing.T) {
 			var got []metav1.APIResource
 			for _, r := range version.Resources {
 				entry := metav1.APIResource{
-					Name: r.Path(), SingularName: r.Singular, Namespaced: r.Namespaced, Kind: r.Kind.Kind, Verbs: r.Verbs(),
-					ShortNames: r.ShortNames, Categories: r.Categories, StorageVersionHash: r.StorageVersionHash,
+					Name: r.Path(), SingularName: r.Singular, Namespaced: r.Namespaced, Kind: r.Kind.Kind,
+					Verbs: r.Verbs(), ShortNames: r.ShortNames, Categories: r.Categories,
+					StorageVersionHash: r.StorageVersionHash,
 				}
 				if r.Kind.GroupVersion() != r.GroupVersion {
 					entry.Group, entry.Version = r.Kind.Group, r.Kind.Version

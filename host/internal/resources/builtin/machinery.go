@@ -56,7 +56,8 @@ func newMachinery(prefixes map[schema.GroupResource]string) *machinery {
 
 // describe returns a resource with its names and type machinery, and no verbs yet. The fields that
 // strategy resets are ones that a writer never comes to own; it may be nil.
-func (m *machinery) describe(gv schema.GroupVersion, plural, subresource string, kind schema.GroupVersionKind, strategy rest.RESTUpdateStrategy) *catalog.Resource {
+func (m *machinery) describe(gv schema.GroupVersion, plural, subresource string, kind schema.GroupVersionKind,
+	strategy rest.RESTUpdateStrategy) *catalog.Resource {
 	resource := &catalog.Resource{
 		GroupVersion: gv,
 		Name:         plural,
@@ -92,7 +93,9 @@ type lazyTable func() rest.TableConvertor
 
 func newLazyTable() lazyTable {
 	return sync.OnceValue(func() rest.TableConvertor {
-		return printerstorage.TableConvertor{TableGenerator: printers.NewTableGenerator().With(internalversion.AddHandlers)}
+		return printerstorage.TableConvertor{
+			TableGenerator: printers.NewTableGenerator().With(internalversion.AddHandlers),
+		}
 	})
 }
 

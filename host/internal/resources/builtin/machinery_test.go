@@ -105,19 +105,22 @@ func (c comparison) types(path string, theirs, ours merge.TypeRef) {
 		want.List, want.Map = nil, nil
 	}
 	switch {
-	case (want.Scalar == nil) != (got.Scalar == nil), (want.List == nil) != (got.List == nil), (want.Map == nil) != (got.Map == nil):
+	case (want.Scalar == nil) != (got.Scalar == nil), (want.List == nil) != (got.List == nil),
+		(want.Map == nil) != (got.Map == nil):
 		c.Errorf("%s has another shape: got %+v, want %+v", path, got, want)
 	case want.Scalar != nil:
 		if *want.Scalar != *got.Scalar {
 			c.Errorf("%s is %s, want %s", path, *got.Scalar, *want.Scalar)
 		}
 	case want.List != nil:
-		if want.List.ElementRelationship != got.List.ElementRelationship || strings.Join(want.List.Keys, ",") != strings.Join(got.List.Keys, ",") {
+		if want.List.ElementRelationship != got.List.ElementRelationship ||
+			strings.Join(want.List.Keys, ",") != strings.Join(got.List.Keys, ",") {
 			c.Errorf("%s merges differently: got %+v, want %+v", path, got.List, want.List)
 		}
 		c.types(path+"[]", want.List.ElementType, got.List.ElementType)
 	case want.Map != nil:
-		if (want.Map.ElementRelationship == merge.Atomic) != (got.Map.ElementRelationship == merge.Atomic) || len(want.Map.Fields) != len(got.Map.Fields) {
+		if (want.Map.ElementRelationship == merge.Atomic) != (got.Map.ElementRelationship == merge.Atomic) ||
+			len(want.Map.Fields) != len(got.Map.Fields) {
 			c.Errorf("%s differs in atomicity or in its number of fields", path)
 		}
 		c.types(path+".*", want.Map.ElementType, got.Map.ElementType)
@@ -132,14 +135,16 @@ func TestAppliersDoNotOwnWhatTheStrategyResets(t *testing.T) {
 	served := build(t)
 	pods := schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 	const spec, status = `"f:spec":{"f:hostname":{}}`, `"f:status":{"f:reason":{}}`
-	for subresource, want := range map[string]string{"": spec, "status": status, "resize": spec + "," + status, "ephemeralcontainers": spec + "," + status} {
+	for subresource, want := range map[string]string{"": spec, "status": status, "resize": spec + "," + status,
+		"ephemeralcontainers": spec + "," + status} {
 		r := served.Find(pods, subresource)
 		manager, err := r.FieldManager()
 		if err != nil {
 			t.Fatal(err)
 		}
 		applied, err := manager.Apply(r.New(), &unstructured.Unstructured{Object: map[string]any{
-			"apiVersion": "v1", "kind": "Pod", "spec": map[string]any{"hostname": "a"}, "status": map[string]any{"reason": "b"},
+			"apiVersion": "v1", "kind": "Pod", "spec": map[string]any{"hostname": "a"},
+			"status": map[string]any{"reason": "b"},
 		}}, "test", false)
 		if err != nil {
 			t.Fatal(err)

@@ -23,7 +23,8 @@ func keepSystemClasses(classes *catalog.Resource) []*catalog.Resource {
 
 type priorityClassDeleter struct{ classes *catalog.Resource }
 
-func (d priorityClassDeleter) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (d priorityClassDeleter) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	if slices.Contains(schedulingv1.SystemPriorityClassNames(), name) {
 		return nil, false, apierrors.NewForbidden(d.classes.GroupVersionResource().GroupResource(), name,
 			errors.New("this is a system priority class and cannot be deleted"))

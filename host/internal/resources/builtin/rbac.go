@@ -25,14 +25,18 @@ import (
 
 // preventEscalation puts an imported guard before creates and updates, so that nobody grants what
 // they do not hold. The guard reads storage, not a cache: a revoked right counts at once.
-func preventEscalation[Guard rest.CreaterUpdater](b *builder, newGuard func(rest.StandardStorage, authorizer.UnconditionalAuthorizer, validation.AuthorizationRuleResolver) Guard) func(*catalog.Resource) []*catalog.Resource {
+func preventEscalation[Guard rest.CreaterUpdater](
+	b *builder,
+	newGuard func(rest.StandardStorage, authorizer.UnconditionalAuthorizer, validation.AuthorizationRuleResolver) Guard,
+) func(*catalog.Resource) []*catalog.Resource {
 	return func(resource *catalog.Resource) []*catalog.Resource {
 		stored := func(prefix string) rest.StandardStorage { return standardStorage{b.objects[prefix], b.table} }
+		clusterBindings := clusterrolebinding.NewRegistry(stored("clusterrolebindings"))
 		held := validation.NewDefaultRuleResolver(
 			role.AuthorizerAdapter{Registry: role.NewRegistry(stored("roles"))},
 			rolebinding.AuthorizerAdapter{Registry: rolebinding.NewRegistry(stored("rolebindings"))},
 			clusterrole.AuthorizerAdapter{Registry: clusterrole.NewRegistry(stored("clusterroles"))},
-			clusterrolebinding.AuthorizerAdapter{Registry: clusterrolebinding.NewRegistry(stored("clusterrolebindings"))},
+			clusterrolebinding.AuthorizerAdapter{Registry: clusterBindings},
 		)
 		guard := newGuard(standardStorage{resource.Stored, resource.Table}, b.Authorizer, held)
 		resource.Create, resource.Update = unnamed(guard), guard

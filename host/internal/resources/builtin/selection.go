@@ -32,7 +32,8 @@ func (s Selection) Check() error {
 			parts = slices.Insert(parts, 0, "api")
 		}
 		if len(parts) < 2 || len(parts) > 3 || key != strings.ToLower(key) {
-			return fmt.Errorf("runtimeConfig: %q must be GROUP/VERSION or GROUP/VERSION/RESOURCE in lower case, or one of %s", key, strings.Join(wildcards, ", "))
+			return fmt.Errorf("runtimeConfig: %q must be GROUP/VERSION or GROUP/VERSION/RESOURCE in lower case, "+
+				"or one of %s", key, strings.Join(wildcards, ", "))
 		}
 		gv := schema.GroupVersion{Group: parts[0], Version: parts[1]}
 		if gv.Group == "api" {
@@ -106,7 +107,8 @@ func (s Selection) offers(g group) ([]offer, error) {
 			computed: slices.DeleteFunc(slices.Clone(g.computed), func(c computed) bool { return isOff(c.plural) }),
 		}
 		if missing != "" && !slices.Contains(dispensable, g.name) {
-			return nil, fmt.Errorf("runtimeConfig turns off %s in %s, a version that the server itself relies on; only beta versions and these groups can be off: %s",
+			return nil, fmt.Errorf("runtimeConfig turns off %s in %s, a version that the server itself relies on; "+
+				"only beta versions and these groups can be off: %s",
 				missing, schema.GroupVersion{Group: g.name, Version: v.name}, strings.Join(dispensable, ", "))
 		}
 		offers = append(offers, o)
@@ -114,7 +116,8 @@ func (s Selection) offers(g group) ([]offer, error) {
 	for _, b := range betas {
 		if b.group == g.name {
 			isOff := func(r row) bool { return !b.has(r.plural) || !s.serves(g.name, b.version.name, r.plural) }
-			offers = append(offers, offer{version: b.version, stored: slices.DeleteFunc(slices.Concat(g.stored, betaRows(g.name)), isOff)})
+			stored := slices.DeleteFunc(slices.Concat(g.stored, betaRows(g.name)), isOff)
+			offers = append(offers, offer{version: b.version, stored: stored})
 		}
 	}
 	return slices.DeleteFunc(offers, func(o offer) bool { return len(o.stored)+len(o.computed) == 0 }), nil

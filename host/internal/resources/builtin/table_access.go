@@ -31,19 +31,43 @@ func (b *builder) authentication() []computed {
 func (b *builder) authorization() []computed {
 	scheme := legacyscheme.Scheme
 	return []computed{
-		{plural: "localsubjectaccessreviews", kind: "LocalSubjectAccessReview", create: localsubjectaccessreview.NewREST(b.Authorizer, scheme), namespaced: true},
-		{plural: "selfsubjectaccessreviews", kind: "SelfSubjectAccessReview", create: selfsubjectaccessreview.NewREST(b.Authorizer, scheme)},
-		{plural: "selfsubjectrulesreviews", kind: "SelfSubjectRulesReview", create: selfsubjectrulesreview.NewREST(b.RuleResolver)},
-		{plural: "subjectaccessreviews", kind: "SubjectAccessReview", create: subjectaccessreview.NewREST(b.Authorizer, scheme)},
+		{
+			plural: "localsubjectaccessreviews", kind: "LocalSubjectAccessReview",
+			create: localsubjectaccessreview.NewREST(b.Authorizer, scheme), namespaced: true,
+		},
+		{
+			plural: "selfsubjectaccessreviews", kind: "SelfSubjectAccessReview",
+			create: selfsubjectaccessreview.NewREST(b.Authorizer, scheme),
+		},
+		{
+			plural: "selfsubjectrulesreviews", kind: "SelfSubjectRulesReview",
+			create: selfsubjectrulesreview.NewREST(b.RuleResolver),
+		},
+		{
+			plural: "subjectaccessreviews", kind: "SubjectAccessReview",
+			create: subjectaccessreview.NewREST(b.Authorizer, scheme),
+		},
 	}
 }
 
 func (b *builder) rbac() []row {
 	return []row{
-		{plural: "clusterrolebindings", kind: "ClusterRoleBinding", strategy: clusterrolebinding.Strategy, special: preventEscalation(b, clusterrolebindingguard.NewStorage)},
-		{plural: "clusterroles", kind: "ClusterRole", strategy: clusterrole.Strategy, plainTable: true, special: preventEscalation(b, clusterroleguard.NewStorage)},
-		{plural: "rolebindings", kind: "RoleBinding", strategy: rolebinding.Strategy, special: preventEscalation(b, rolebindingguard.NewStorage)},
-		{plural: "roles", kind: "Role", strategy: role.Strategy, plainTable: true, special: preventEscalation(b, roleguard.NewStorage)},
+		{
+			plural: "clusterrolebindings", kind: "ClusterRoleBinding", strategy: clusterrolebinding.Strategy,
+			special: preventEscalation(b, clusterrolebindingguard.NewStorage),
+		},
+		{
+			plural: "clusterroles", kind: "ClusterRole", strategy: clusterrole.Strategy, plainTable: true,
+			special: preventEscalation(b, clusterroleguard.NewStorage),
+		},
+		{
+			plural: "rolebindings", kind: "RoleBinding", strategy: rolebinding.Strategy,
+			special: preventEscalation(b, rolebindingguard.NewStorage),
+		},
+		{
+			plural: "roles", kind: "Role", strategy: role.Strategy, plainTable: true,
+			special: preventEscalation(b, roleguard.NewStorage),
+		},
 	}
 }
 
@@ -56,10 +80,14 @@ func (b *builder) certificates() []row {
 			strategy: certificates.Strategy, status: certificates.StatusStrategy, attrs: certificates.GetAttrs,
 			views: []view{{name: "approval", strategy: certificates.ApprovalStrategy}},
 		},
-		{plural: "clustertrustbundles", kind: "ClusterTrustBundle", strategy: clustertrustbundle.Strategy, attrs: trustBundleAttrs, storedAs: beta},
+		{
+			plural: "clustertrustbundles", kind: "ClusterTrustBundle", strategy: clustertrustbundle.Strategy,
+			attrs: trustBundleAttrs, storedAs: beta,
+		},
 		{
 			plural: "podcertificaterequests", kind: "PodCertificateRequest", attrs: podCertificateAttrs, storedAs: beta,
-			strategy: podRequests, status: podcertificaterequest.NewStatusStrategy(podRequests, b.Authorizer, clock.RealClock{}),
+			strategy: podRequests,
+			status:   podcertificaterequest.NewStatusStrategy(podRequests, b.Authorizer, clock.RealClock{}),
 		},
 	}
 }

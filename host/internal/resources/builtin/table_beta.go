@@ -21,10 +21,16 @@ type beta struct {
 
 // betas has the versions of a group in order of preference.
 var betas = []beta{
-	{"admissionregistration.k8s.io", version{"v1beta1", 12}, "mutatingadmissionpolicies mutatingadmissionpolicybindings"},
+	{
+		"admissionregistration.k8s.io", version{"v1beta1", 12},
+		"mutatingadmissionpolicies mutatingadmissionpolicybindings",
+	},
 	{"certificates.k8s.io", version{"v1beta1", 9}, "clustertrustbundles podcertificaterequests"},
 	{"coordination.k8s.io", version{"v1beta1", 13}, "leasecandidates"},
-	{"resource.k8s.io", version{"v1beta2", 15}, "deviceclasses devicetaintrules resourceclaims resourceclaimtemplates resourceslices"},
+	{
+		"resource.k8s.io", version{"v1beta2", 15},
+		"deviceclasses devicetaintrules resourceclaims resourceclaimtemplates resourceslices",
+	},
 	{"resource.k8s.io", version{"v1beta1", 9}, "deviceclasses resourceclaims resourceclaimtemplates resourceslices"},
 	{"scheduling.k8s.io", version{"v1beta1", 9}, "podgroups workloads"},
 	{"storagemigration.k8s.io", version{"v1beta1", 9}, "storageversionmigrations"},
@@ -46,7 +52,10 @@ func betaRows(group string) []row {
 	storedAs := group + "/v1beta1"
 	switch group {
 	case "coordination.k8s.io":
-		return []row{{plural: "leasecandidates", kind: "LeaseCandidate", strategy: leasecandidate.Strategy, attrs: leasecandidate.GetAttrs, storedAs: storedAs}}
+		return []row{{
+			plural: "leasecandidates", kind: "LeaseCandidate", strategy: leasecandidate.Strategy,
+			attrs: leasecandidate.GetAttrs, storedAs: storedAs,
+		}}
 	case "scheduling.k8s.io":
 		podGroups := podgroup.NewStrategy()
 		return []row{

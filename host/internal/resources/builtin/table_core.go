@@ -19,8 +19,6 @@ import (
 	"k8s.io/kubernetes/pkg/registry/core/service"
 	"k8s.io/kubernetes/pkg/registry/core/serviceaccount"
 
-	namespacekind "github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/namespace"
-	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/scale"
 	servicekind "github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
 )
 
@@ -28,15 +26,22 @@ func (b *builder) core() []row {
 	addresses := cmp.Or(b.Addresses, servicekind.NewAddresses(servicekind.Options{}))
 	return []row{
 		{plural: "configmaps", kind: "ConfigMap", short: "cm", strategy: configmap.Strategy, attrs: configmap.GetAttrs},
-		{plural: "endpoints", kind: "Endpoints", short: "ep", strategy: endpoint.Strategy, prefix: "services/endpoints"},
+		{
+			plural: "endpoints", kind: "Endpoints", short: "ep", strategy: endpoint.Strategy,
+			prefix: "services/endpoints",
+		},
 		b.events(),
 		{plural: "limitranges", kind: "LimitRange", short: "limits", strategy: limitrange.Strategy, plainTable: true},
 		{
-			plural: "namespaces", kind: "Namespace", short: "ns", strategy: namespace.Strategy, status: namespace.StatusStrategy, defaultsLabels: true,
+			plural: "namespaces", kind: "Namespace", short: "ns",
+			strategy: namespace.Strategy, status: namespace.StatusStrategy, defaultsLabels: true, inOwnNamespace: true,
 			views: []view{{name: "finalize", strategy: namespace.FinalizeStrategy, writeOnly: true}},
-			attrs: namespace.GetAttrs, returnsDeleted: true, removable: namespacekind.Finalized, special: terminateFirst,
+			attrs: namespace.GetAttrs, returnsDeleted: true, removable: namespaceFinalized, special: terminateFirst,
 		},
-		{plural: "nodes", kind: "Node", short: "no", strategy: node.Strategy, status: node.StatusStrategy, attrs: node.GetAttrs, prefix: "minions", special: b.nodeProxy},
+		{
+			plural: "nodes", kind: "Node", short: "no", strategy: node.Strategy, status: node.StatusStrategy,
+			attrs: node.GetAttrs, prefix: "minions", special: b.nodeProxy,
+		},
 		{
 			plural: "persistentvolumeclaims", kind: "PersistentVolumeClaim", short: "pvc",
 			strategy: persistentvolumeclaim.Strategy, status: persistentvolumeclaim.StatusStrategy,
@@ -48,7 +53,8 @@ func (b *builder) core() []row {
 			attrs: persistentvolume.GetAttrs, returnsDeleted: true,
 		},
 		{
-			plural: "pods", kind: "Pod", short: "po", category: "all", strategy: pod.Strategy, status: pod.StatusStrategy, indexed: podIndexes,
+			plural: "pods", kind: "Pod", short: "po", category: "all", strategy: pod.Strategy,
+			status: pod.StatusStrategy, indexed: podIndexes,
 			views: []view{
 				{name: "ephemeralcontainers", strategy: pod.EphemeralContainersStrategy, resetsNothing: true},
 				{name: "resize", strategy: pod.ResizeStrategy, resetsNothing: true},
@@ -57,16 +63,20 @@ func (b *builder) core() []row {
 		},
 		{plural: "podtemplates", kind: "PodTemplate", strategy: podtemplate.Strategy, returnsDeleted: true},
 		{
-			plural: "replicationcontrollers", kind: "ReplicationController", short: "rc", category: "all", prefix: "controllers", defaultsLabels: true,
-			strategy: replicationcontroller.Strategy, status: replicationcontroller.StatusStrategy,
-			attrs: replicationcontroller.GetAttrs, special: b.scalable(scale.ReplicationController),
+			plural: "replicationcontrollers", kind: "ReplicationController", short: "rc", category: "all",
+			prefix: "controllers", defaultsLabels: true, strategy: replicationcontroller.Strategy,
+			status: replicationcontroller.StatusStrategy, attrs: replicationcontroller.GetAttrs,
+			special: b.scalable("v1"),
 		},
 		{
 			plural: "resourcequotas", kind: "ResourceQuota", short: "quota",
 			strategy: resourcequota.Strategy, status: resourcequota.StatusStrategy, returnsDeleted: true,
 		},
 		{plural: "secrets", kind: "Secret", strategy: secret.Strategy, attrs: secret.GetAttrs},
-		{plural: "serviceaccounts", kind: "ServiceAccount", short: "sa", strategy: serviceaccount.Strategy, returnsDeleted: true, special: b.issueTokens},
+		{
+			plural: "serviceaccounts", kind: "ServiceAccount", short: "sa", strategy: serviceaccount.Strategy,
+			returnsDeleted: true, special: b.issueTokens,
+		},
 		{
 			plural: "services", kind: "Service", short: "svc", category: "all", prefix: "services/specs",
 			strategy: service.Strategy, status: service.StatusStrategy, special: b.serviceProxy(addresses),
@@ -77,5 +87,8 @@ func (b *builder) core() []row {
 
 // events is served by two groups, over the same objects.
 func (b *builder) events() row {
-	return row{plural: "events", kind: "Event", short: "ev", strategy: event.Strategy, attrs: event.GetAttrs, storedAs: "v1", ttl: b.EventTTL}
+	return row{
+		plural: "events", kind: "Event", short: "ev", strategy: event.Strategy, attrs: event.GetAttrs, storedAs: "v1",
+		ttl: b.EventTTL,
+	}
 }

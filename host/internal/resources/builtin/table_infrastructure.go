@@ -23,10 +23,16 @@ import (
 func networking() []row {
 	return []row{
 		{plural: "ingressclasses", kind: "IngressClass", strategy: ingressclass.Strategy},
-		{plural: "ingresses", kind: "Ingress", short: "ing", strategy: ingress.Strategy, status: ingress.StatusStrategy, prefix: "ingress"},
+		{
+			plural: "ingresses", kind: "Ingress", short: "ing", strategy: ingress.Strategy,
+			status: ingress.StatusStrategy, prefix: "ingress",
+		},
 		{plural: "ipaddresses", kind: "IPAddress", short: "ip", strategy: ipaddress.Strategy},
 		{plural: "networkpolicies", kind: "NetworkPolicy", short: "netpol", strategy: networkpolicy.Strategy},
-		{plural: "servicecidrs", kind: "ServiceCIDR", strategy: servicecidr.Strategy, status: servicecidr.StatusStrategy},
+		{
+			plural: "servicecidrs", kind: "ServiceCIDR", strategy: servicecidr.Strategy,
+			status: servicecidr.StatusStrategy,
+		},
 	}
 }
 
@@ -37,11 +43,26 @@ func endpointSlices() []row {
 func volumes() []row {
 	return []row{
 		{plural: "csidrivers", kind: "CSIDriver", strategy: csidriver.Strategy, returnsDeleted: true},
-		{plural: "csinodes", kind: "CSINode", strategy: csinode.Strategy, status: csinode.StatusStrategy, returnsDeleted: true},
-		{plural: "csistoragecapacities", kind: "CSIStorageCapacity", strategy: csistoragecapacity.Strategy, plainTable: true},
-		{plural: "storageclasses", kind: "StorageClass", short: "sc", strategy: storageclass.Strategy, returnsDeleted: true},
-		{plural: "volumeattachments", kind: "VolumeAttachment", strategy: volumeattachment.Strategy, status: volumeattachment.StatusStrategy, returnsDeleted: true},
-		{plural: "volumeattributesclasses", kind: "VolumeAttributesClass", short: "vac", strategy: volumeattributesclass.Strategy, returnsDeleted: true},
+		{
+			plural: "csinodes", kind: "CSINode", strategy: csinode.Strategy, status: csinode.StatusStrategy,
+			returnsDeleted: true,
+		},
+		{
+			plural: "csistoragecapacities", kind: "CSIStorageCapacity", strategy: csistoragecapacity.Strategy,
+			plainTable: true,
+		},
+		{
+			plural: "storageclasses", kind: "StorageClass", short: "sc", strategy: storageclass.Strategy,
+			returnsDeleted: true,
+		},
+		{
+			plural: "volumeattachments", kind: "VolumeAttachment", strategy: volumeattachment.Strategy,
+			status: volumeattachment.StatusStrategy, returnsDeleted: true,
+		},
+		{
+			plural: "volumeattributesclasses", kind: "VolumeAttributesClass", short: "vac",
+			strategy: volumeattributesclass.Strategy, returnsDeleted: true,
+		},
 	}
 }
 
@@ -52,17 +73,22 @@ func (b *builder) devices() []row {
 	return []row{
 		{plural: "deviceclasses", kind: "DeviceClass", strategy: deviceclass.Strategy, returnsDeleted: true},
 		{
-			plural: "devicetaintrules", kind: "DeviceTaintRule", strategy: devicetaintrule.Strategy, storedAs: "resource.k8s.io/v1beta2",
-			views: []view{{name: "status", strategy: devicetaintrule.StatusStrategy}},
+			plural: "devicetaintrules", kind: "DeviceTaintRule", strategy: devicetaintrule.Strategy,
+			storedAs: "resource.k8s.io/v1beta2",
+			views:    []view{{name: "status", strategy: devicetaintrule.StatusStrategy}},
 		},
 		{
-			plural: "resourceclaims", kind: "ResourceClaim", strategy: claims, attrs: resourceclaim.GetAttrs, returnsDeleted: true,
-			views: []view{{name: "status", strategy: resourceclaim.NewStatusStrategy(claims)}},
+			plural: "resourceclaims", kind: "ResourceClaim", strategy: claims, attrs: resourceclaim.GetAttrs,
+			returnsDeleted: true, views: []view{{name: "status", strategy: resourceclaim.NewStatusStrategy(claims)}},
 		},
 		{
-			plural: "resourceclaimtemplates", kind: "ResourceClaimTemplate", strategy: resourceclaimtemplate.NewStrategy(namespaces),
-			attrs: resourceclaimtemplate.GetAttrs, returnsDeleted: true,
+			plural: "resourceclaimtemplates", kind: "ResourceClaimTemplate",
+			strategy: resourceclaimtemplate.NewStrategy(namespaces), attrs: resourceclaimtemplate.GetAttrs,
+			returnsDeleted: true,
 		},
-		{plural: "resourceslices", kind: "ResourceSlice", strategy: resourceslice.Strategy, attrs: resourceslice.GetAttrs, returnsDeleted: true},
+		{
+			plural: "resourceslices", kind: "ResourceSlice", strategy: resourceslice.Strategy,
+			attrs: resourceslice.GetAttrs, returnsDeleted: true,
+		},
 	}
 }

@@ -27,7 +27,10 @@ func (b *builder) admissionRegistration(paramKinds resolver.ResourceResolver) []
 			plural: "mutatingadmissionpolicybindings", kind: "MutatingAdmissionPolicyBinding", category: category,
 			strategy: mutatingadmissionpolicybinding.NewStrategy(b.Authorizer, policies, paramKinds),
 		},
-		{plural: "mutatingwebhookconfigurations", kind: "MutatingWebhookConfiguration", category: category, strategy: mutatingwebhookconfiguration.Strategy},
+		{
+			plural: "mutatingwebhookconfigurations", kind: "MutatingWebhookConfiguration", category: category,
+			strategy: mutatingwebhookconfiguration.Strategy,
+		},
 		{
 			plural: "validatingadmissionpolicies", kind: "ValidatingAdmissionPolicy", category: category,
 			strategy: validating, status: validatingadmissionpolicy.NewStatusStrategy(validating),
@@ -36,7 +39,10 @@ func (b *builder) admissionRegistration(paramKinds resolver.ResourceResolver) []
 			plural: "validatingadmissionpolicybindings", kind: "ValidatingAdmissionPolicyBinding", category: category,
 			strategy: validatingadmissionpolicybinding.NewStrategy(b.Authorizer, policies, paramKinds),
 		},
-		{plural: "validatingwebhookconfigurations", kind: "ValidatingWebhookConfiguration", category: category, strategy: validatingwebhookconfiguration.Strategy},
+		{
+			plural: "validatingwebhookconfigurations", kind: "ValidatingWebhookConfiguration", category: category,
+			strategy: validatingwebhookconfiguration.Strategy,
+		},
 	}
 }
 
@@ -56,7 +62,8 @@ func flowControl() []row {
 
 func storageMigration() []row {
 	return []row{{
-		plural: "storageversionmigrations", kind: "StorageVersionMigration", storedAs: "storagemigration.k8s.io/v1beta1",
-		strategy: storagemigration.Strategy, status: storagemigration.StatusStrategy,
+		plural: "storageversionmigrations", kind: "StorageVersionMigration",
+		storedAs: "storagemigration.k8s.io/v1beta1", strategy: storagemigration.Strategy,
+		status: storagemigration.StatusStrategy,
 	}}
 }

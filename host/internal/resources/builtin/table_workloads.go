@@ -12,25 +12,29 @@ import (
 	"k8s.io/kubernetes/pkg/registry/node/runtimeclass"
 	"k8s.io/kubernetes/pkg/registry/policy/poddisruptionbudget"
 	"k8s.io/kubernetes/pkg/registry/scheduling/priorityclass"
-
-	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/scale"
 )
 
 func (b *builder) apps() []row {
 	return []row{
 		{plural: "controllerrevisions", kind: "ControllerRevision", strategy: controllerrevision.Strategy},
-		{plural: "daemonsets", kind: "DaemonSet", short: "ds", category: "all", strategy: daemonset.Strategy, status: daemonset.StatusStrategy},
+		{
+			plural: "daemonsets", kind: "DaemonSet", short: "ds", category: "all", strategy: daemonset.Strategy,
+			status: daemonset.StatusStrategy,
+		},
 		{
 			plural: "deployments", kind: "Deployment", short: "deploy", category: "all",
-			strategy: deployment.Strategy, status: deployment.StatusStrategy, special: b.scalable(scale.Deployment),
+			strategy: deployment.Strategy, status: deployment.StatusStrategy,
+			special: b.scalable("apps/v1", "apps/v1beta2", "apps/v1beta1"),
 		},
 		{
 			plural: "replicasets", kind: "ReplicaSet", short: "rs", category: "all", attrs: replicaset.GetAttrs,
-			strategy: replicaset.Strategy, status: replicaset.StatusStrategy, special: b.scalable(scale.ReplicaSet),
+			strategy: replicaset.Strategy, status: replicaset.StatusStrategy,
+			special: b.scalable("apps/v1", "apps/v1beta2"),
 		},
 		{
 			plural: "statefulsets", kind: "StatefulSet", short: "sts", category: "all",
-			strategy: statefulset.Strategy, status: statefulset.StatusStrategy, special: b.scalable(scale.StatefulSet),
+			strategy: statefulset.Strategy, status: statefulset.StatusStrategy,
+			special: b.scalable("apps/v1", "apps/v1beta2", "apps/v1beta1"),
 		},
 	}
 }
@@ -44,8 +48,14 @@ func autoscaling() []row {
 
 func batch() []row {
 	return []row{
-		{plural: "cronjobs", kind: "CronJob", short: "cj", category: "all", strategy: cronjob.Strategy, status: cronjob.StatusStrategy},
-		{plural: "jobs", kind: "Job", category: "all", strategy: job.Strategy, status: job.StatusStrategy, attrs: job.GetAttrs, defaultsLabels: true, special: warnOfOrphans},
+		{
+			plural: "cronjobs", kind: "CronJob", short: "cj", category: "all", strategy: cronjob.Strategy,
+			status: cronjob.StatusStrategy,
+		},
+		{
+			plural: "jobs", kind: "Job", category: "all", strategy: job.Strategy, status: job.StatusStrategy,
+			attrs: job.GetAttrs, defaultsLabels: true, special: warnOfOrphans,
+		},
 	}
 }
 
@@ -57,7 +67,10 @@ func policy() []row {
 }
 
 func scheduling() []row {
-	return []row{{plural: "priorityclasses", kind: "PriorityClass", short: "pc", strategy: priorityclass.Strategy, special: keepSystemClasses}}
+	return []row{{
+		plural: "priorityclasses", kind: "PriorityClass", short: "pc", strategy: priorityclass.Strategy,
+		special: keepSystemClasses,
+	}}
 }
 
 func runtimeClasses() []row {

@@ -15,7 +15,10 @@ import (
 
 // issueTokens adds serviceaccounts/token.
 func (b *builder) issueTokens(accounts *catalog.Resource) []*catalog.Resource {
-	requests := &token.Requests{Accounts: accounts.Stored, Pods: b.objects["pods"], Secrets: b.objects["secrets"], Nodes: b.objects["minions"], Issuer: b.Issuer}
+	requests := &token.Requests{
+		Accounts: accounts.Stored, Pods: b.objects["pods"], Secrets: b.objects["secrets"], Nodes: b.objects["minions"],
+		Issuer: b.Issuer,
+	}
 	resource := b.subresource(accounts, "token", authenticationv1.SchemeGroupVersion.WithKind("TokenRequest"))
 	resource.Create, resource.KeepsUID = requests.CreateFor, true
 	return []*catalog.Resource{resource}
@@ -24,6 +27,7 @@ func (b *builder) issueTokens(accounts *catalog.Resource) []*catalog.Resource {
 // tokenReviews looks the server's audiences up for each review, since a reload can change them.
 type tokenReviews struct{ *builder }
 
-func (t tokenReviews) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (t tokenReviews) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	return tokenreview.NewREST(t.Authenticator, t.Issuer().Audiences()).Create(ctx, object, validate, options)
 }

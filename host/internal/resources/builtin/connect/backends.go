@@ -43,9 +43,8 @@ func (b Backends) pick(ctx context.Context, target string) (*url.URL, error) {
 	if err != nil {
 		return nil, apierrors.NewInternalError(err)
 	}
-	address, err := proxy.RandomEndpoint(service, candidates, port, corev1.IPFamily(b.Family()), func(endpoint *discoveryv1.Endpoint) bool {
-		return b.isOwnPod(ctx, endpoint)
-	})
+	isOwnPod := func(endpoint *discoveryv1.Endpoint) bool { return b.isOwnPod(ctx, endpoint) }
+	address, err := proxy.RandomEndpoint(service, candidates, port, corev1.IPFamily(b.Family()), isOwnPod)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +75,8 @@ func (b Backends) slicesOf(ctx context.Context, service string) ([]*discoveryv1.
 	if impossible := err != nil; impossible {
 		return nil, nil
 	}
-	list, err := b.Slices.EndpointSlices(request.NamespaceValue(ctx)).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+	client := b.Slices.EndpointSlices(request.NamespaceValue(ctx))
+	list, err := client.List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 	if err != nil {
 		return nil, err
 	}

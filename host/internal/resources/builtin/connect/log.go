@@ -28,8 +28,9 @@ func (Logs) NewOptions() runtime.Object { return &core.PodLogOptions{} }
 // Stream implements catalog.Streamer. A pod that is on no node yet has an empty stream.
 func (l Logs) Stream(ctx context.Context, name string, object runtime.Object) (rest.ResourceStreamer, error) {
 	options := object.(*core.PodLogOptions)
-	if faults := validation.ValidatePodLogOptions(options, feature.DefaultFeatureGate.Enabled(features.PodLogsQuerySplitStreams)); len(faults) > 0 {
-		return nil, apierrors.NewInvalid(core.Kind("PodLogOptions"), name, faults)
+	splitStreams := feature.DefaultFeatureGate.Enabled(features.PodLogsQuerySplitStreams)
+	if problems := validation.ValidatePodLogOptions(options, splitStreams); len(problems) > 0 {
+		return nil, apierrors.NewInvalid(core.Kind("PodLogOptions"), name, problems)
 	}
 	location, transport, err := pod.LogLocation(ctx, l.Pods, l.Kubelets, name, options)
 	if err != nil {

@@ -19,7 +19,9 @@ import (
 // NewTransport returns what the proxies reach pods through. It presents no credentials and checks
 // no certificate, since a pod is known only by its address. dial may be nil.
 func NewTransport(dial utilnet.DialFunc) *http.Transport {
-	return utilnet.SetTransportDefaults(&http.Transport{DialContext: dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}})
+	return utilnet.SetTransportDefaults(&http.Transport{
+		DialContext: dial, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+	})
 }
 
 // Proxy serves a proxy subresource.
@@ -67,7 +69,10 @@ func ServiceProxy(backends Backends, transport http.RoundTripper) *Proxy {
 
 // ConnectMethods implements rest.Connecter.
 func (*Proxy) ConnectMethods() []string {
-	return []string{http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	return []string{
+		http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodPost, http.MethodPut, http.MethodPatch,
+		http.MethodDelete,
+	}
 }
 
 // NewConnectOptions implements rest.Connecter.
@@ -76,12 +81,14 @@ func (p *Proxy) NewConnectOptions() (runtime.Object, bool, string) {
 }
 
 // Connect implements rest.Connecter.
-func (p *Proxy) Connect(ctx context.Context, target string, options runtime.Object, responder rest.Responder) (http.Handler, error) {
+func (p *Proxy) Connect(ctx context.Context, target string, options runtime.Object,
+	responder rest.Responder) (http.Handler, error) {
 	location, transport, err := p.locate(ctx, target)
 	if err != nil {
 		return nil, err
 	}
 	location.Path = utilnet.JoinPreservingTrailingSlash(location.Path, p.pathOf(options))
 	const rewriteLinks, upgradeOnly = true, false
-	return proxy.NewUpgradeAwareHandler(location, transport, rewriteLinks, upgradeOnly, proxy.NewErrorResponder(responder)), nil
+	return proxy.NewUpgradeAwareHandler(location, transport, rewriteLinks, upgradeOnly,
+		proxy.NewErrorResponder(responder)), nil
 }

@@ -65,7 +65,8 @@ func shippedFor(scheme *runtime.Scheme, kinds []schema.GroupVersionKind) (manage
 			return newConverter(scheme), blank
 		}
 	}
-	return applyconfigurations.NewTypeConverter(scheme), &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	blank := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}}
+	return applyconfigurations.NewTypeConverter(scheme), blank
 }
 
 // ownClients are the groups that client-go lacks.
@@ -74,7 +75,8 @@ var ownClients = map[string]func(*runtime.Scheme) managedfields.TypeConverter{
 	"apiregistration.k8s.io": apiserviceclient.NewTypeConverter,
 }
 
-func (c *converter) ObjectToTyped(object runtime.Object, options ...typed.ValidationOptions) (*typed.TypedValue, error) {
+func (c *converter) ObjectToTyped(object runtime.Object,
+	options ...typed.ValidationOptions) (*typed.TypedValue, error) {
 	kind := object.GetObjectKind().GroupVersionKind()
 	parser, served := c.types[kind]
 	if !served {
@@ -92,10 +94,11 @@ func (c *converter) ObjectToTyped(object runtime.Object, options ...typed.Valida
 	if err != nil {
 		return nil, err
 	}
-	return typed.AsTypedUnvalidated(reflected, parser.Schema, parser.TypeRef), nil //nolint:staticcheck // Validating is half the cost of field management.
+	//nolint:staticcheck // Validating is half the cost of field management.
+	return typed.AsTypedUnvalidated(reflected, parser.Schema, parser.TypeRef), nil
 }
 
-// derive refers to the known type of t's name, or else spells t out: objects merge by field, and
+// derive refers to the known type of t's name, or else writes t out: objects merge by field, and
 // lists are replaced whole.
 func derive(known *merge.Schema, t reflect.Type) (merge.TypeRef, error) {
 	if t.Kind() == reflect.Pointer {

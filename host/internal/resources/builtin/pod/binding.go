@@ -26,7 +26,8 @@ type Binder struct{ pods *store.Collection }
 func NewBinder(pods *store.Collection) *Binder { return &Binder{pods} }
 
 // CreateFor serves pods/binding, where the URL names the pod too.
-func (b *Binder) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (b *Binder) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	if binding, ok := object.(*core.Binding); ok && binding.Name != name {
 		return nil, apierrors.NewBadRequest("name in URL does not match name in Binding object")
 	}
@@ -34,7 +35,8 @@ func (b *Binder) CreateFor(ctx context.Context, name string, object runtime.Obje
 }
 
 // Create binds the pod that the Binding is named after.
-func (b *Binder) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (b *Binder) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	binding, ok := object.(*core.Binding)
 	if !ok {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("not a Binding object: %T", object))
@@ -49,14 +51,10 @@ func (b *Binder) Create(ctx context.Context, object runtime.Object, validate res
 		}
 	}
 
-	var expected metav1.Preconditions
-	if binding.UID != "" {
-		expected.UID = &binding.UID
+	target := store.Target{
+		Namespace: request.NamespaceValue(ctx), Name: binding.Name,
+		Preconditions: store.Expect(binding.UID, binding.ResourceVersion), DryRun: dryrun.IsDryRun(options.DryRun),
 	}
-	if binding.ResourceVersion != "" {
-		expected.ResourceVersion = &binding.ResourceVersion
-	}
-	target := store.Target{Namespace: request.NamespaceValue(ctx), Name: binding.Name, Preconditions: &expected, DryRun: dryrun.IsDryRun(options.DryRun)}
 	_, err := b.pods.Write(ctx, target, func(_ context.Context, current runtime.Object) (store.Change, error) {
 		if current == nil {
 			return store.Change{}, apierrors.NewNotFound(core.Resource("pods"), binding.Name)

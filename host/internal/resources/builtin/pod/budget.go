@@ -57,7 +57,8 @@ func spend(budget *policyv1.PodDisruptionBudget, pod string, now metav1.Time) er
 		return withCause(apierrors.NewTooManyRequests(violation, 0), budget.Name, whyExhausted(status))
 	}
 
-	if status.DisruptionsAllowed--; status.DisruptionsAllowed == 0 {
+	status.DisruptionsAllowed--
+	if status.DisruptionsAllowed == 0 {
 		poddisruptionbudget.UpdateDisruptionAllowedCondition(budget)
 	}
 	if status.DisruptedPods == nil {
@@ -83,7 +84,8 @@ func whyExhausted(status *policyv1.PodDisruptionBudgetStatus) string {
 
 func stillProcessing(budget string) error {
 	const retryAfterSeconds = 10
-	return withCause(apierrors.NewTooManyRequests(violation, retryAfterSeconds), budget, "is still being processed by the server.")
+	return withCause(apierrors.NewTooManyRequests(violation, retryAfterSeconds), budget,
+		"is still being processed by the server.")
 }
 
 func withCause(err *apierrors.StatusError, budget, predicate string) error {

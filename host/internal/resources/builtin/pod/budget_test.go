@@ -25,7 +25,8 @@ func TestSpendTakesEachDisruptionOnce(t *testing.T) {
 		t.Errorf("a third eviction: got %v, want 429", err)
 	}
 	status := budget.Status
-	if status.DisruptionsAllowed != 0 || len(status.DisruptedPods) != 2 || !meta.IsStatusConditionFalse(status.Conditions, policyv1.DisruptionAllowedCondition) {
+	if status.DisruptionsAllowed != 0 || len(status.DisruptedPods) != 2 ||
+		!meta.IsStatusConditionFalse(status.Conditions, policyv1.DisruptionAllowedCondition) {
 		t.Errorf("status after two evictions: %+v", status)
 	}
 }
@@ -36,7 +37,9 @@ func TestSpendExplainsRefusals(t *testing.T) {
 		crowd[strconv.Itoa(i)] = metav1.Time{}
 	}
 	because := func(reason string) []metav1.Condition {
-		return []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "why"}}
+		return []metav1.Condition{{
+			Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: reason, Message: "why",
+		}}
 	}
 	for _, c := range []struct {
 		generation int64
@@ -47,12 +50,17 @@ func TestSpendExplainsRefusals(t *testing.T) {
 		{1, budgetStatus{DisruptionsAllowed: 1}, 429, "web is still being processed by the server."},
 		{0, budgetStatus{DisruptionsAllowed: -1}, 403, "currently: pdb disruptions allowed is negative"},
 		{0, budgetStatus{DisruptionsAllowed: 1, DisruptedPods: crowd}, 403, "not confirmed by PDB controller"},
-		{0, budgetStatus{DesiredHealthy: 3, CurrentHealthy: 2, Conditions: because("Other")}, 429, "web needs 3 healthy pods and has 2 currently"},
+		{
+			0, budgetStatus{DesiredHealthy: 3, CurrentHealthy: 2, Conditions: because("Other")}, 429,
+			"web needs 3 healthy pods and has 2 currently",
+		},
 		{0, budgetStatus{Conditions: because(policyv1.SyncFailedReason)}, 429, "because it failed sync: why"},
 		{0, budgetStatus{CurrentHealthy: 1, Conditions: because("Other")}, 429, "currently (Other): why"},
 		{0, budgetStatus{CurrentHealthy: 1}, 429, "web does not allow evicting pods currently"},
 	} {
-		budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Name: "web", Generation: c.generation}, Status: c.status}
+		budget := &policyv1.PodDisruptionBudget{
+			ObjectMeta: metav1.ObjectMeta{Name: "web", Generation: c.generation}, Status: c.status,
+		}
 		refusal, ok := errors.AsType[*apierrors.StatusError](spend(budget, "pod", metav1.Now()))
 		if !ok {
 			t.Fatalf("no refusal that ends in %q", c.ending)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"slices"
 	"time"
@@ -20,8 +19,11 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/pod"
 	"k8s.io/kubernetes/pkg/apis/core"
 	"k8s.io/kubernetes/pkg/apis/policy"
+	"k8s.io/utils/ptr"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/registry"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 // Evictor deletes pods as far as their disruption budgets allow.
@@ -36,7 +38,8 @@ func NewEvictor(podStatuses *registry.Objects, budgets policyclient.PodDisruptio
 }
 
 // CreateFor serves pods/eviction.
-func (e *Evictor) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (e *Evictor) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	eviction, ok := object.(*policy.Eviction)
 	if !ok {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("not a Eviction object: %T", object))
@@ -61,7 +64,8 @@ func (e *Evictor) CreateFor(ctx context.Context, name string, object runtime.Obj
 		if err != nil {
 			return err
 		}
-		switch pod := object.(*core.Pod); {
+		pod := object.(*core.Pod)
+		switch {
 		case pod.DeletionTimestamp != nil, pod.Status.Phase == core.PodSucceeded, pod.Status.Phase == core.PodFailed:
 			return e.remove(ctx, name, deletion)
 		case pod.Status.Phase != core.PodPending:
@@ -89,7 +93,7 @@ func deleteOptions(eviction *policy.Eviction, dryRun []string) (*metav1.DeleteOp
 	if options == nil {
 		return &metav1.DeleteOptions{DryRun: dryRun}, nil
 	}
-	if unsafe := options.IgnoreStoreReadErrorWithClusterBreakingPotential; unsafe != nil && *unsafe {
+	if ptr.Deref(options.IgnoreStoreReadErrorWithClusterBreakingPotential, false) {
 		return nil, apierrors.NewInvalid(policy.Kind("Eviction"), eviction.Name, field.ErrorList{field.Invalid(
 			field.NewPath("deleteOptions", "ignoreStoreReadErrorWithClusterBreakingPotential"), true,
 			"can not be set for pod eviction, try after removing the option")})
@@ -110,7 +114,8 @@ func (e *Evictor) evictRunning(ctx context.Context, pod *core.Pod, options *meta
 	if err != nil {
 		return err
 	}
-	switch budgets := covering(all.Items, pod); {
+	budgets := covering(all.Items, pod)
+	switch {
 	case len(budgets) > 1:
 		err = &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status:  metav1.StatusFailure,
@@ -143,7 +148,8 @@ func withoutRetryHint(err error) error {
 }
 
 // charge records the disruption in the budget by compare-and-swap, so that two evictions never share one.
-func charge(ctx context.Context, client policyclient.PodDisruptionBudgetInterface, budget *policyv1.PodDisruptionBudget, pod string, dryRun bool) error {
+func charge(ctx context.Context, client policyclient.PodDisruptionBudgetInterface, budget *policyv1.PodDisruptionBudget,
+	pod string, dryRun bool) error {
 	name := budget.Name
 	return onConflict(ctx, true, func() (err error) {
 		if budget == nil {
@@ -163,17 +169,18 @@ func charge(ctx context.Context, client policyclient.PodDisruptionBudgetInterfac
 // remove notes on the pod why it goes, and deletes it.
 func (e *Evictor) remove(ctx context.Context, name string, options *metav1.DeleteOptions) error {
 	if !dryrun.IsDryRun(options.DryRun) {
-		mark := rest.DefaultUpdatedObjectInfo(nil, func(_ context.Context, _, current runtime.Object) (runtime.Object, error) {
+		mark := func(_ context.Context, _, current runtime.Object) (runtime.Object, error) {
 			pod := current.(*core.Pod).DeepCopy()
 			if err := checkPreconditions(pod, options.Preconditions); err != nil {
 				return nil, apierrors.NewConflict(core.Resource("Pod"), name, err)
 			}
 			podutil.UpdatePodCondition(&pod.Status, &core.PodCondition{
-				Type: core.DisruptionTarget, Status: core.ConditionTrue, Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
+				Type: core.DisruptionTarget, Status: core.ConditionTrue,
+				Reason: "EvictionByEvictionAPI", Message: "Eviction API: evicting",
 			})
 			return pod, nil
-		})
-		marked, _, err := e.pods.Update(ctx, name, mark, rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{})
+		}
+		marked, _, err := e.pods.Update(ctx, name, rest.DefaultUpdatedObjectInfo(nil, mark), nil, nil, false, nil)
 		if err != nil {
 			return err
 		}
@@ -185,16 +192,21 @@ func (e *Evictor) remove(ctx context.Context, name string, options *metav1.Delet
 	return err
 }
 
-func checkPreconditions(pod *core.Pod, expected *metav1.Preconditions) error {
-	const mismatch = "the %[1]s in the precondition (%[2]s) does not match the %[1]s in record (%[3]s). The object might have been %[4]s"
-	switch {
-	case expected == nil:
-	case expected.UID != nil && *expected.UID != "" && *expected.UID != pod.UID:
-		return fmt.Errorf(mismatch, "UID", *expected.UID, pod.UID, "deleted and then recreated")
-	case expected.ResourceVersion != nil && *expected.ResourceVersion != "" && *expected.ResourceVersion != pod.ResourceVersion:
-		return fmt.Errorf(mismatch, "ResourceVersion", *expected.ResourceVersion, pod.ResourceVersion, "modified")
+// checkPreconditions leaves an empty one for the deletion to refuse.
+func checkPreconditions(pod *core.Pod, stated *metav1.Preconditions) error {
+	if stated == nil {
+		return nil
 	}
-	return nil
+	mismatch := store.Unmet(store.Expect(ptr.Deref(stated.UID, ""), ptr.Deref(stated.ResourceVersion, "")), pod)
+	if mismatch == nil {
+		return nil
+	}
+	cause := "modified"
+	if mismatch.Field == "UID" {
+		cause = "deleted and then recreated"
+	}
+	return fmt.Errorf("the %[1]s in the precondition (%[2]s) does not match the %[1]s in record (%[3]s). "+
+		"The object might have been %[4]s", mismatch.Field, mismatch.Want, mismatch.Have, cause)
 }
 
 func versionOf(options *metav1.DeleteOptions) *string {
@@ -217,15 +229,14 @@ func atVersion(options *metav1.DeleteOptions, resourceVersion string) *metav1.De
 // onConflict runs attempt, and if repeat is set, runs it again while it conflicts. The pauses are
 // random and grow, which spreads out the many evictions that a drain aims at one budget.
 func onConflict(ctx context.Context, repeat bool, attempt func() error) error {
-	const tries, firstPause, longestPause = 20, 5 * time.Millisecond, 500 * time.Millisecond
+	const tries = 20
+	pauses := retry.Backoff{First: 5 * time.Millisecond, Max: 250 * time.Millisecond, Jitter: 1}
 	for try := 1; ; try++ {
 		err := attempt()
 		if !repeat || try == tries || !apierrors.IsConflict(err) {
 			return err
 		}
-		select {
-		case <-time.After(rand.N(min(firstPause<<try, longestPause))):
-		case <-ctx.Done():
+		if !pauses.Wait(ctx) {
 			return err
 		}
 	}

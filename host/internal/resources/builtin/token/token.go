@@ -30,13 +30,15 @@ type Requests struct {
 }
 
 // CreateFor issues a token for the named account.
-func (t *Requests) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc, _ *metav1.CreateOptions) (runtime.Object, error) {
+func (t *Requests) CreateFor(ctx context.Context, name string, object runtime.Object, validate rest.ValidateObjectFunc,
+	_ *metav1.CreateOptions) (runtime.Object, error) {
 	asked, ok := object.(*authentication.TokenRequest)
 	if !ok {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("not a TokenRequest: %T", object))
 	}
 	if asked.Name != "" && asked.Name != name {
-		mismatch := field.Invalid(field.NewPath("metadata", "name"), asked.Name, "must match the service account name if specified")
+		mismatch := field.Invalid(field.NewPath("metadata", "name"), asked.Name,
+			"must match the service account name if specified")
 		return nil, apierrors.NewInvalid(kind, name, field.ErrorList{mismatch})
 	}
 	account, err := get[*core.ServiceAccount](ctx, t.Accounts, name)
@@ -44,7 +46,9 @@ func (t *Requests) CreateFor(ctx context.Context, name string, object runtime.Ob
 		return nil, err
 	}
 	if asked.UID != "" && asked.UID != account.UID {
-		return nil, conflict(kind, name, "the UID in the token request (%s) does not match the UID of the service account (%s)", asked.UID, account.UID)
+		return nil, conflict(kind, name,
+			"the UID in the token request (%s) does not match the UID of the service account (%s)",
+			asked.UID, account.UID)
 	}
 
 	issuer := t.Issuer()
@@ -73,11 +77,13 @@ func (t *Requests) CreateFor(ctx context.Context, name string, object runtime.Ob
 	if asked.Status.Token, err = issuer.Issue(ctx, subject, &asked.Spec); err != nil {
 		return nil, apierrors.NewInternalError(err)
 	}
-	asked.Status.ExpirationTimestamp.Time = asked.CreationTimestamp.Add(time.Duration(asked.Spec.ExpirationSeconds) * time.Second)
+	lifetime := time.Duration(asked.Spec.ExpirationSeconds) * time.Second
+	asked.Status.ExpirationTimestamp.Time = asked.CreationTimestamp.Add(lifetime)
 	return asked, nil
 }
 
-func (t *Requests) bind(ctx context.Context, subject *accounts.Subject, reference *authentication.BoundObjectReference) (err error) {
+func (t *Requests) bind(ctx context.Context, subject *accounts.Subject,
+	reference *authentication.BoundObjectReference) (err error) {
 	var bound metav1.Object
 	target := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
 	switch target.GroupKind().String() {
@@ -90,14 +96,17 @@ func (t *Requests) bind(ctx context.Context, subject *accounts.Subject, referenc
 	case "Node":
 		subject.Node, err = t.node(ctx, reference.Name)
 		bound = subject.Node
-	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io", "MutatingWebhookConfiguration.admissionregistration.k8s.io":
-		err = apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of type %s (feature gate APIServerWebhookAuthenticationToken is disabled)", target))
+	case "ValidatingWebhookConfiguration.admissionregistration.k8s.io",
+		"MutatingWebhookConfiguration.admissionregistration.k8s.io":
+		err = apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of type %s "+
+			"(feature gate APIServerWebhookAuthenticationToken is disabled)", target))
 	default:
 		err = apierrors.NewBadRequest(fmt.Sprintf("cannot bind token to object of type %s", target))
 	}
 	if err == nil && reference.UID != "" && reference.UID != bound.GetUID() {
 		return conflict(target.GroupKind(), reference.Name,
-			"the UID in the bound object reference (%s) does not match the UID in record. The object might have been deleted and then recreated", reference.UID)
+			"the UID in the bound object reference (%s) does not match the UID in record. "+
+				"The object might have been deleted and then recreated", reference.UID)
 	}
 	return err
 }
@@ -108,12 +117,14 @@ func (t *Requests) bindToPod(ctx context.Context, subject *accounts.Subject, nam
 	}
 	spec := &subject.Pod.Spec
 	if spec.ServiceAccountName != subject.Account.Name {
-		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token for serviceaccount %q to pod running with different serviceaccount name.", subject.Account.Name))
+		return apierrors.NewBadRequest(fmt.Sprintf("cannot bind token for serviceaccount %q "+
+			"to pod running with different serviceaccount name.", subject.Account.Name))
 	}
 	if spec.NodeName == "" {
 		return nil
 	}
-	if subject.Node, err = t.node(ctx, spec.NodeName); apierrors.IsNotFound(err) {
+	subject.Node, err = t.node(ctx, spec.NodeName)
+	if apierrors.IsNotFound(err) {
 		subject.Node, err = &core.Node{ObjectMeta: metav1.ObjectMeta{Name: spec.NodeName}}, nil
 	}
 	return err
@@ -131,5 +142,6 @@ func get[T runtime.Object](ctx context.Context, from rest.Getter, name string) (
 
 // conflict names a kind where other conflicts name a resource, as kube-apiserver does here.
 func conflict(about schema.GroupKind, name, format string, arguments ...any) error {
-	return apierrors.NewConflict(schema.GroupResource{Group: about.Group, Resource: about.Kind}, name, fmt.Errorf(format, arguments...))
+	resource := schema.GroupResource{Group: about.Group, Resource: about.Kind}
+	return apierrors.NewConflict(resource, name, fmt.Errorf(format, arguments...))
 }

@@ -54,8 +54,11 @@ func (c codec) read(data []byte) (*unstructured.Unstructured, error) {
 	if err := object.UnmarshalJSON(data); err != nil {
 		return nil, err
 	}
-	if _, err := c.shapes.prune(object, fromStorage); err != nil {
+	if _, err := c.shapes.prune(object, tolerance{dropMalformed: true}); err != nil {
 		return nil, err
+	}
+	if object.Object["metadata"] != nil && object.GetGeneration() < 1 {
+		object.SetGeneration(1) // The oldest objects were stored with none.
 	}
 	c.shapes.Default(object)
 	return object, nil
@@ -65,7 +68,7 @@ func (c codec) read(data []byte) (*unstructured.Unstructured, error) {
 func (c codec) convert(object *unstructured.Unstructured, to schema.GroupVersion) (runtime.Object, error) {
 	converted, err := c.unsafeConvertor.ConvertToVersion(object, to)
 	if err == nil {
-		_, err = c.shapes.prune(converted.(*unstructured.Unstructured), fromClient)
+		_, err = c.shapes.prune(converted.(*unstructured.Unstructured), tolerance{})
 	}
 	if err != nil {
 		return nil, &store.ConversionError{Cause: err}
@@ -82,8 +85,9 @@ func (c webhookCodec) DecodeAll(values [][]byte) ([]runtime.Object, error) {
 	others := &unstructured.UnstructuredList{}
 	var positions []int
 	for i, value := range values {
-		switch object, err := c.read(value); {
-		case err != nil:
+		object, err := c.read(value)
+		switch {
+		case err != nil: // Its place stays empty.
 		case object.GroupVersionKind().GroupVersion() == c.served:
 			objects[i] = object
 		default:
@@ -99,7 +103,7 @@ func (c webhookCodec) DecodeAll(values [][]byte) ([]runtime.Object, error) {
 		return nil, &store.ConversionError{Cause: err}
 	}
 	for i, object := range converted.(*unstructured.UnstructuredList).Items {
-		if _, err := c.shapes.prune(&object, fromClient); err != nil {
+		if _, err := c.shapes.prune(&object, tolerance{}); err != nil {
 			return nil, &store.ConversionError{Cause: err}
 		}
 		objects[positions[i]] = &object

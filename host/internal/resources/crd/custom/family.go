@@ -24,6 +24,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
+	"github.com/bulkhead-project/bulkhead/host/internal/resources/scale"
 )
 
 // Options is what a family is made from.
@@ -71,7 +72,8 @@ type Served struct {
 // Versioned converts a definition to the form that clients see.
 func Versioned(crd *apiextensions.CustomResourceDefinition) (*apiextensionsv1.CustomResourceDefinition, error) {
 	versioned := &apiextensionsv1.CustomResourceDefinition{}
-	return versioned, apiextensionsv1.Convert_apiextensions_CustomResourceDefinition_To_v1_CustomResourceDefinition(crd, versioned, nil)
+	convert := apiextensionsv1.Convert_apiextensions_CustomResourceDefinition_To_v1_CustomResourceDefinition
+	return versioned, convert(crd, versioned, nil)
 }
 
 // Build returns the resources of every served version.
@@ -111,14 +113,16 @@ func Build(options Options) ([]Served, error) {
 	return served, nil
 }
 
-func (f *Family) readVersions(crd *apiextensions.CustomResourceDefinition, versioned *apiextensionsv1.CustomResourceDefinition) error {
+func (f *Family) readVersions(crd *apiextensions.CustomResourceDefinition,
+	versioned *apiextensionsv1.CustomResourceDefinition) error {
 	equivalents := runtime.NewEquivalentResourceRegistry()
 	f.model.Equivalents = equivalents
 	for _, declared := range versioned.Spec.Versions {
 		groupVersion := schema.GroupVersion{Group: crd.Spec.Group, Version: declared.Name}
 		v := &version{
-			kind: groupVersion.WithKind(f.names.Kind), served: declared.Served, warning: deprecation(versioned, declared),
-			columns: declared.AdditionalPrinterColumns, selectable: declared.SelectableFields,
+			kind: groupVersion.WithKind(f.names.Kind), served: declared.Served,
+			warning: deprecation(versioned, declared), columns: declared.AdditionalPrinterColumns,
+			selectable: declared.SelectableFields,
 		}
 		subresources, err := apiextensions.GetSubresourcesForVersion(crd, declared.Name)
 		if err != nil {
@@ -138,14 +142,15 @@ func (f *Family) readVersions(crd *apiextensions.CustomResourceDefinition, versi
 			equivalents.RegisterKindFor(resource, "status", v.kind)
 		}
 		if v.scale != nil {
-			equivalents.RegisterKindFor(resource, "scale", scaleKind)
+			equivalents.RegisterKindFor(resource, "scale", scale.Kind)
 		}
 	}
 	return nil
 }
 
 // deprecation points to the newest version that is fit for use, if that is newer than this one.
-func deprecation(crd *apiextensionsv1.CustomResourceDefinition, version apiextensionsv1.CustomResourceDefinitionVersion) string {
+func deprecation(crd *apiextensionsv1.CustomResourceDefinition,
+	version apiextensionsv1.CustomResourceDefinitionVersion) string {
 	switch {
 	case !version.Deprecated:
 		return ""
@@ -181,7 +186,7 @@ func (f *Family) serve(v *version) []*catalog.Resource {
 		},
 	})
 	writable := sync.OnceValues(func() (writers, error) { return f.writers(v, readable) })
-	whole := writer{readable, func() (*registry.Objects, error) { w, err := writable(); return w.whole, err }}
+	whole := writer{readable: readable, build: writable}
 
 	resource := &catalog.Resource{
 		GroupVersion: groupVersion, Name: f.names.Plural, Kind: v.kind, Namespaced: f.namespaced,
@@ -192,21 +197,25 @@ func (f *Family) serve(v *version) []*catalog.Resource {
 	if v.status != nil {
 		status := *resource
 		status.Subresource, status.FieldManager = "status", f.fieldManager(v, "status", f.statusResets())
-		status.Update = writer{readable, func() (*registry.Objects, error) { w, err := writable(); return w.status, err }}
+		status.Update = writer{readable: readable, build: writable, status: true}
 		resources = append(resources, &status)
 	}
 	if v.scale != nil {
-		resources = append(resources, f.serveScale(v, resource, whole))
+		resources = append(resources, f.serveScale(v, resource))
 	}
 	resource.Create, resource.Update, resource.Delete, resource.DeleteCollection = whole.create, whole, whole, whole
 	return resources
 }
 
 func storedKind(group, plural string, namespaced bool) store.Kind {
-	return store.Kind{Resource: schema.GroupResource{Group: group, Resource: plural}, Prefix: group + "/" + plural, Namespaced: namespaced}
+	return store.Kind{
+		Resource: schema.GroupResource{Group: group, Resource: plural}, Prefix: group + "/" + plural,
+		Namespaced: namespaced,
+	}
 }
 
-func (f *Family) fieldManager(v *version, subresource string, resets map[fieldpath.APIVersion]*fieldpath.Set) func() (*managedfields.FieldManager, error) {
+func (f *Family) fieldManager(v *version, subresource string,
+	resets map[fieldpath.APIVersion]*fieldpath.Set) func() (*managedfields.FieldManager, error) {
 	return sync.OnceValues(func() (*managedfields.FieldManager, error) {
 		types, err := f.types()
 		if err != nil {
@@ -218,7 +227,8 @@ func (f *Family) fieldManager(v *version, subresource string, resets map[fieldpa
 }
 
 var ageColumn = apiextensionsv1.CustomResourceColumnDefinition{
-	Name: "Age", Type: "date", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"], JSONPath: ".metadata.creationTimestamp",
+	Name: "Age", Type: "date", Description: metav1.ObjectMeta{}.SwaggerDoc()["creationTimestamp"],
+	JSONPath: ".metadata.creationTimestamp",
 }
 
 func table(columns []apiextensionsv1.CustomResourceColumnDefinition) rest.TableConvertor {

@@ -36,7 +36,8 @@ func (f *Family) mergeSchema() (managedfields.TypeConverter, error) {
 			model = shape.DeepCopy().Unfold().ToKubeOpenAPI()
 			addMetadata(model, true)
 		}
-		model.AddExtension("x-kubernetes-group-version-kind", []any{map[string]any{"group": f.stored.Group, "version": name, "kind": f.names.Kind}})
+		kind := map[string]any{"group": f.stored.Group, "version": name, "kind": f.names.Kind}
+		model.AddExtension("x-kubernetes-group-version-kind", []any{kind})
 		models[name+"/"+f.names.Kind] = model
 	}
 	return managedfields.NewTypeConverter(models, f.shapes.keepsUnknown)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/objectmeta"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -82,54 +83,69 @@ func (s *shapes) Default(object runtime.Object) {
 	}
 }
 
-// origin is where an object comes from, which decides what is done about its faults.
-type origin int
+// tolerance says what is done about an object's flaws. With neither flag, malformed metadata is an
+// error, and unknown fields are dropped in silence.
+type tolerance struct {
+	// dropMalformed is for stored objects, since one that can't be read can't be repaired.
+	dropMalformed bool
+	// listUnknown is for clients that asked to be told.
+	listUnknown bool
+}
 
-const (
-	// Malformed metadata is an error.
-	fromClient origin = iota
-	// Unknown fields are reported as well.
-	fromStrictClient
-	// Malformed metadata is dropped, since an object that can't be read can't be repaired.
-	fromStorage
-)
+// envelope is the part of an object that Kubernetes defines, whatever the schema says.
+type envelope struct {
+	kind schema.GroupVersionKind
+	// metadata is nil if there is none, and unknown is what it had beyond ObjectMeta.
+	metadata *metav1.ObjectMeta
+	unknown  []string
+}
 
-// prune removes what the schema does not know, and puts all metadata in its canonical form.
-func (s *shapes) prune(object *unstructured.Unstructured, from origin) (unknown []string, err error) {
+func readEnvelope(object *unstructured.Unstructured, t tolerance) (e envelope, err error) {
 	for _, name := range []string{"kind", "apiVersion"} {
 		if _, _, err := unstructured.NestedString(object.Object, name); err != nil {
-			return nil, err
+			return e, err
 		}
 	}
-	lenient, report := from == fromStorage, from == fromStrictClient
-	metadata, hasMetadata, unknown, err := objectmeta.GetObjectMetaWithOptions(object.Object,
-		objectmeta.ObjectMetaOptions{DropMalformedFields: lenient, ReturnUnknownFieldPaths: report})
-	if err != nil {
-		return nil, err
+	options := objectmeta.ObjectMetaOptions{
+		DropMalformedFields: t.dropMalformed, ReturnUnknownFieldPaths: t.listUnknown,
+	}
+	if e.metadata, _, e.unknown, err = objectmeta.GetObjectMetaWithOptions(object.Object, options); err != nil {
+		return e, err
 	}
 	version, err := schema.ParseGroupVersion(object.GetAPIVersion())
+	e.kind = version.WithKind(object.GetKind())
+	return e, err
+}
+
+// prune leaves in object what its envelope and its schema know, and returns the paths of the rest.
+// Clients see them in this order: the metadata's, the content's, then those of embedded objects.
+func (s *shapes) prune(object *unstructured.Unstructured, t tolerance) ([]string, error) {
+	e, err := readEnvelope(object, t)
 	if err != nil {
 		return nil, err
 	}
 	// Validation refuses an object of another kind, with a better message than pruning it would give.
-	if version.WithKind(object.GetKind()).GroupKind() == s.kind {
-		shape := s.byVersion[version.Version]
-		if !s.keepsUnknown {
-			unknown = append(unknown, pruning.PruneWithOptions(object.Object, shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: report})...)
-			defaulting.PruneNonNullableNullsWithoutDefaults(object.Object, shape)
+	if e.kind.GroupKind() == s.kind {
+		unknown, err := s.pruneContent(object.Object, s.byVersion[e.kind.Version], t)
+		if err != nil {
+			return nil, err
 		}
-		fault, embedded := objectmeta.CoerceWithOptions(nil, object.Object, shape, false,
-			objectmeta.CoerceOptions{DropInvalidFields: lenient, ReturnUnknownFieldPaths: report})
-		if fault != nil {
-			return nil, fault
-		}
-		unknown = append(unknown, embedded...)
+		e.unknown = append(e.unknown, unknown...)
 	}
-	if !hasMetadata {
-		return unknown, nil
+	return e.unknown, objectmeta.SetObjectMeta(object.Object, e.metadata)
+}
+
+func (s *shapes) pruneContent(content map[string]any, shape *structural.Structural, t tolerance) ([]string, error) {
+	var unknown []string
+	if !s.keepsUnknown {
+		options := structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: t.listUnknown}
+		unknown = pruning.PruneWithOptions(content, shape, true, options)
+		defaulting.PruneNonNullableNullsWithoutDefaults(content, shape)
 	}
-	if lenient {
-		metadata.Generation = max(metadata.Generation, 1)
+	options := objectmeta.CoerceOptions{DropInvalidFields: t.dropMalformed, ReturnUnknownFieldPaths: t.listUnknown}
+	problem, embedded := objectmeta.CoerceWithOptions(nil, content, shape, false, options)
+	if problem != nil {
+		return nil, problem
 	}
-	return unknown, objectmeta.SetObjectMeta(object.Object, metadata)
+	return append(unknown, embedded...), nil
 }

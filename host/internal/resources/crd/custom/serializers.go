@@ -39,11 +39,8 @@ func (serializers) EncoderForVersion(wire runtime.Encoder, _ runtime.GroupVersio
 }
 
 func (s serializers) DecoderToVersion(wire runtime.Decoder, _ runtime.GroupVersioner) runtime.Decoder {
-	d := decoder{wire: wire, shapes: s.shapes, from: fromClient}
-	if text, ok := wire.(*json.Serializer); ok && text.IsStrict() {
-		d.from = fromStrictClient
-	}
-	return d
+	text, isText := wire.(*json.Serializer)
+	return decoder{wire: wire, shapes: s.shapes, strict: isText && text.IsStrict()}
 }
 
 type encoder struct{ runtime.Encoder }
@@ -61,32 +58,35 @@ func (e encoder) Encode(object runtime.Object, w io.Writer) error {
 type decoder struct {
 	wire   runtime.Decoder
 	shapes *shapes
-	from   origin
+	strict bool
 }
 
-func (d decoder) Decode(data []byte, assumed *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (d decoder) Decode(data []byte, assumed *schema.GroupVersionKind,
+	into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, ok := into.(*unstructured.Unstructured)
 	if !ok {
 		return nil, nil, fmt.Errorf("a custom resource can't be decoded into a %T", into)
 	}
 	object.Object = nil // The body must state its own kind.
 	_, kind, err := d.wire.Decode(data, assumed, object)
-	var faults []error
-	if strict, ok := runtime.AsStrictDecodingError(err); ok {
-		faults = strict.Errors()
-	} else if err != nil {
+	strict, onlyStrict := runtime.AsStrictDecodingError(err)
+	if err != nil && !onlyStrict {
 		return nil, kind, err
 	}
-	unknown, err := d.shapes.prune(object, d.from)
+	var problems []error
+	if onlyStrict {
+		problems = strict.Errors()
+	}
+	unknown, err := d.shapes.prune(object, tolerance{listUnknown: d.strict})
 	if err != nil {
 		return nil, kind, err
 	}
 	d.shapes.Default(object)
 	for _, path := range unknown {
-		faults = append(faults, fmt.Errorf(`unknown field "%s"`, path))
+		problems = append(problems, fmt.Errorf(`unknown field "%s"`, path))
 	}
-	if len(faults) > 0 {
-		return object, kind, runtime.NewStrictDecodingError(faults)
+	if len(problems) > 0 {
+		return object, kind, runtime.NewStrictDecodingError(problems)
 	}
 	return object, kind, nil
 }

@@ -31,7 +31,8 @@ type strategies struct {
 }
 
 func (f *Family) strategies(v *version, c checks) strategies {
-	whole := customresource.NewStrategy(typer, f.namespaced, v.kind, c.whole, c.status, c.shape, v.status, v.scale, v.selectable)
+	whole := customresource.NewStrategy(typer, f.namespaced, v.kind, c.whole, c.status, c.shape, v.status, v.scale,
+		v.selectable)
 	return strategies{whole: whole, status: customresource.NewStatusStrategy(whole), attrs: whole.GetAttrs}
 }
 
@@ -85,15 +86,25 @@ func Leftovers(objects *store.Store, crd *apiextensions.CustomResourceDefinition
 	return registry.New(objects.Collection(kind), registry.Rules{Delete: typer})
 }
 
-// writer serves the write verbs from objects, which the first of them builds.
+// writer serves the write verbs of a version or of its status. The first of them builds the writers.
 type writer struct {
 	readable *registry.Objects
-	objects  func() (*registry.Objects, error)
+	build    func() (writers, error)
+	status   bool
+}
+
+func (w writer) objects() (*registry.Objects, error) {
+	built, err := w.build()
+	if w.status {
+		return built.status, err
+	}
+	return built.whole, err
 }
 
 func (w writer) New() runtime.Object { return w.readable.New() }
 
-func (w writer) create(ctx context.Context, _ string, object runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+func (w writer) create(ctx context.Context, _ string, object runtime.Object, validate rest.ValidateObjectFunc,
+	options *metav1.CreateOptions) (runtime.Object, error) {
 	objects, err := w.objects()
 	if err != nil {
 		return nil, err
@@ -101,7 +112,9 @@ func (w writer) create(ctx context.Context, _ string, object runtime.Object, val
 	return objects.Create(ctx, object, validate, options)
 }
 
-func (w writer) Update(ctx context.Context, name string, source rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc, validateUpdate rest.ValidateObjectUpdateFunc, forceCreate bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
+func (w writer) Update(ctx context.Context, name string, source rest.UpdatedObjectInfo,
+	validateCreate rest.ValidateObjectFunc, validateUpdate rest.ValidateObjectUpdateFunc, forceCreate bool,
+	options *metav1.UpdateOptions) (runtime.Object, bool, error) {
 	objects, err := w.objects()
 	if err != nil {
 		return nil, false, err
@@ -109,7 +122,8 @@ func (w writer) Update(ctx context.Context, name string, source rest.UpdatedObje
 	return objects.Update(ctx, name, source, validateCreate, validateUpdate, forceCreate, options)
 }
 
-func (w writer) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+func (w writer) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc,
+	options *metav1.DeleteOptions) (runtime.Object, bool, error) {
 	objects, err := w.objects()
 	if err != nil {
 		return nil, false, err
@@ -117,7 +131,8 @@ func (w writer) Delete(ctx context.Context, name string, validate rest.ValidateO
 	return objects.Delete(ctx, name, validate, options)
 }
 
-func (w writer) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions, listOptions *metainternal.ListOptions) (runtime.Object, error) {
+func (w writer) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions,
+	listOptions *metainternal.ListOptions) (runtime.Object, error) {
 	objects, err := w.objects()
 	if err != nil {
 		return nil, err

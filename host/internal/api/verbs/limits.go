@@ -2,7 +2,6 @@ package verbs
 
 import (
 	"errors"
-	"fmt"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,7 +26,7 @@ func measure(mediaType string, body []byte, assumed schema.GroupVersionKind, cre
 	return bodylimits.JSON(body)
 }
 
-// tooLargeOr is the 413 for a bounds.Excess, and otherwise for any other err.
+// tooLargeOr is the 413 for a bodylimits.Excess, and otherwise for any other err.
 func tooLargeOr(err, otherwise error) error {
 	if excess, ok := errors.AsType[bodylimits.Excess](err); ok {
 		return apierrors.NewRequestEntityTooLargeError(excess.Error())
@@ -57,7 +56,7 @@ func (c *call) checkSelectors() error {
 	query := c.r.URL.Query()
 	for _, name := range []string{"labelSelector", "fieldSelector"} {
 		if length := len(query.Get(name)); length > maxSelectorBytes {
-			return apierrors.NewBadRequest(fmt.Sprintf("%s has %d bytes, and the limit is %d", name, length, maxSelectorBytes))
+			return badRequest("%s has %d bytes, and the limit is %d", name, length, maxSelectorBytes)
 		}
 	}
 	return nil

@@ -9,11 +9,11 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 )
 
-// How much of an object's faults is told. Wording them takes their number times their text, and one
+// How much of an object's problems is told. Wording them takes their number times their text, and one
 // body can have hundreds of thousands, each of which may quote it.
 const (
-	maxFaults     = 1000
-	maxFaultBytes = 1 << 20
+	maxProblems     = 1000
+	maxProblemBytes = 1 << 20
 )
 
 // briefCreate and briefUpdate are strategies that stop at those limits.
@@ -27,7 +27,7 @@ type briefUpdate struct {
 	brief
 }
 
-// brief takes the place of declarative validation, which is the last to see an object's faults.
+// brief takes the place of declarative validation, which is the last to see an object's problems.
 type brief struct {
 	declared rest.DeclarativeValidationStrategy // nil if the strategy has none
 }
@@ -42,20 +42,22 @@ func beforeUpdate(ctx context.Context, strategy rest.RESTUpdateStrategy, object,
 	return rest.BeforeUpdate(briefUpdate{strategy, brief{declared}}, ctx, object, old)
 }
 
-func (b brief) DeclarativeValidationConfig(ctx context.Context, object, old runtime.Object) (config rest.DeclarativeValidationConfig) {
+func (b brief) DeclarativeValidationConfig(ctx context.Context,
+	object, old runtime.Object) (config rest.DeclarativeValidationConfig) {
 	if b.declared != nil {
 		config = b.declared.DeclarativeValidationConfig(ctx, object, old)
 	}
 	return config
 }
 
-func (b brief) ValidateDeclaratively(ctx context.Context, object, old runtime.Object, faults field.ErrorList, kind operation.Type, config rest.DeclarativeValidationConfig) field.ErrorList {
-	if b.declared != nil && len(faults) <= maxFaults {
-		faults = b.declared.ValidateDeclaratively(ctx, object, old, faults, kind, config)
+func (b brief) ValidateDeclaratively(ctx context.Context, object, old runtime.Object, problems field.ErrorList,
+	kind operation.Type, config rest.DeclarativeValidationConfig) field.ErrorList {
+	if b.declared != nil && len(problems) <= maxProblems {
+		problems = b.declared.ValidateDeclaratively(ctx, object, old, problems, kind, config)
 	}
 	told := 0
-	for bytes := 0; told < min(len(faults), maxFaults) && bytes < maxFaultBytes; told++ {
-		bytes += len(faults[told].Error())
+	for bytes := 0; told < min(len(problems), maxProblems) && bytes < maxProblemBytes; told++ {
+		bytes += len(problems[told].Error())
 	}
-	return faults[:told]
+	return problems[:told]
 }

@@ -1,0 +1,48 @@
+package respond
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// kube-apiserver's router refuses some requests before any handler sees them, in words of its own.
+// It looks at bare media types only; negotiation looks at their parameters later.
+
+// NoRoute is the router's 404 or 405.
+func NoRoute(code int) error { return routerRefusal(code, "") }
+
+// CheckContentType is the router's 415, unless the request's body is of a type that is accepted.
+func CheckContentType(r *http.Request, accepted []string) error {
+	if namesAny(r.Header.Get("Content-Type"), accepted) {
+		return nil
+	}
+	return routerRefusal(http.StatusUnsupportedMediaType, "415: Unsupported Media Type")
+}
+
+// CheckAccept is the router's 406, unless the client takes a type that is available.
+func CheckAccept(r *http.Request, available []string) error {
+	accept := r.Header.Get("Accept")
+	if accept == "" || namesAny(accept, available) || namesAny(accept, []string{"*/*"}) {
+		return nil
+	}
+	return routerRefusal(http.StatusNotAcceptable,
+		"406: Not Acceptable\n\nAvailable representations: "+strings.Join(available, ", "))
+}
+
+func namesAny(header string, wanted []string) bool {
+	for clause := range strings.SplitSeq(header, ",") {
+		mediaType, _, _ := strings.Cut(clause, ";")
+		if slices.Contains(wanted, strings.TrimSpace(mediaType)) {
+			return true
+		}
+	}
+	return false
+}
+
+func routerRefusal(code int, message string) error {
+	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
+}
