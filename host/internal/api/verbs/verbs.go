@@ -7,7 +7,6 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -44,8 +43,7 @@ type Verbs struct {
 	memo      *encode.Memo
 	// routes maps each catalog to its *routes. The memo's entries belong to the forms in them, so
 	// every handler of one catalog must use the same.
-	routes          *sync.Map
-	minWatchTimeout atomic.Int64
+	routes *sync.Map
 }
 
 // admitter is the two phases of admission.
@@ -57,21 +55,15 @@ type admitter interface {
 // New returns the verbs.
 func New(options Options) *Verbs {
 	audited := admission.WithAudit(options.Admission).(admitter) // It has both phases, whatever it wraps.
-	v := &Verbs{options: options, admission: audited, memo: encode.NewMemo(memoBytes, time.Now), routes: &sync.Map{}}
-	v.SetMinWatchTimeout(options.MinWatchTimeout)
-	return v
+	return &Verbs{options: options, admission: audited, memo: encode.NewMemo(memoBytes, time.Now), routes: &sync.Map{}}
 }
 
 // WithMinWatchTimeout returns verbs that differ from v in that option, and share all else with it.
 func (v *Verbs) WithMinWatchTimeout(timeout time.Duration) *Verbs {
-	changed := &Verbs{options: v.options, admission: v.admission, memo: v.memo, routes: v.routes}
+	changed := *v
 	changed.options.MinWatchTimeout = timeout
-	changed.SetMinWatchTimeout(timeout)
-	return changed
+	return &changed
 }
-
-// SetMinWatchTimeout changes that option for the watches that begin from now on.
-func (v *Verbs) SetMinWatchTimeout(timeout time.Duration) { v.minWatchTimeout.Store(int64(timeout)) }
 
 // serve answers a request at its endpoint.
 func (v *Verbs) serve(w http.ResponseWriter, r *http.Request, info *request.RequestInfo, e *endpoint) {
