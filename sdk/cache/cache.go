@@ -16,9 +16,13 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
-// ErrNotHeld means that the cache is warming or behind, leaves the resource uncached, or does not
-// reach back to the revision. It says nothing about what the store holds.
-var ErrNotHeld = errors.New("not held by the cache")
+var (
+	// ErrNotHeld means that the cache is warming or behind, leaves the resource uncached, or does
+	// not reach back to the revision. It says nothing about what the store holds.
+	ErrNotHeld = errors.New("not held by the cache")
+	// ErrUnavailable is a client's error when the plugin could not be reached.
+	ErrUnavailable = errors.New("the cache is unavailable")
+)
 
 // Cache is what a cache plugin implements. All methods are safe for concurrent use.
 type Cache interface {
@@ -52,9 +56,9 @@ type RangeRequest struct {
 	Limit  int64
 	Labels []LabelRequirement
 	Fields []FieldRequirement
-	// OmitValues allows items that have a fingerprint in the place of their value. A Cache can ignore it:
+	// Skim allows items that have a fingerprint in the place of their value. A Cache can ignore it:
 	// the SDK makes the exchange on the way to the wire.
-	OmitValues bool
+	Skim bool
 }
 
 // LabelRequirement asks that an object has a label.
@@ -92,6 +96,6 @@ type Item struct {
 	// Undecided marks a value in which the cache could not read what the requirements ask about.
 	// It is returned whatever they are, since leaving it out could hide an object.
 	Undecided bool
-	// Fingerprint, unless it is 0, stands for the omitted value. An undecided item always has its value.
-	Fingerprint Fingerprint
+	// Skimmed, unless it is 0, stands for the value. An undecided item always has its value.
+	Skimmed Fingerprint
 }

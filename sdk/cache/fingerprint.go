@@ -16,14 +16,14 @@ func FingerprintOf(value []byte) Fingerprint {
 // Size is the length of the value.
 func (f Fingerprint) Size() int { return int(f >> 32) }
 
-// withoutValues returns a copy of items with fingerprints for values.
-func withoutValues(items []Item) []Item {
-	result := make([]Item, len(items))
+// skim returns a copy of items with fingerprints for values.
+func skim(items []Item) []Item {
+	skimmed := make([]Item, len(items))
 	for i, item := range items {
-		if !item.Undecided && item.Fingerprint == 0 {
-			item.Fingerprint, item.Value = FingerprintOf(item.Value), nil
+		if !item.Undecided && item.Skimmed == 0 {
+			item.Skimmed, item.Value = FingerprintOf(item.Value), nil
 		}
-		result[i] = item
+		skimmed[i] = item
 	}
-	return result
+	return skimmed
 }

@@ -44,8 +44,8 @@ func (s *server) Range(request *pb.CacheRangeRequest, stream pb.CacheService_Ran
 		}
 		err := s.gate.Service().Range(ctx, rangeFromWire(request), func(page Page) error {
 			latest = page
-			if request.GetOmitValues() {
-				return pager.Add(withoutValues(page.Items))
+			if request.GetSkim() {
+				return pager.Add(skim(page.Items))
 			}
 			return pager.Add(page.Items)
 		})

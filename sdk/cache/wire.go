@@ -17,7 +17,7 @@ func errorToWire(err error) string {
 func rangeFromWire(w *pb.CacheRangeRequest) RangeRequest {
 	request := RangeRequest{
 		Resource: string(w.GetResource()), Span: wire.ToSpan(w.GetSpan()), Revision: w.GetRevision(),
-		Exact: w.GetExact(), Limit: w.GetLimit(), OmitValues: w.GetOmitValues(),
+		Exact: w.GetExact(), Limit: w.GetLimit(), Skim: w.GetSkim(),
 	}
 	for _, label := range w.GetLabels() {
 		request.Labels = append(request.Labels, LabelRequirement{
@@ -37,7 +37,7 @@ func itemsToWire(items []Item) []*pb.CacheItem {
 	for i, item := range items {
 		w := &block[i]
 		w.Key, w.Value, w.Revision, w.Undecided = []byte(item.Key), item.Value, item.Revision, item.Undecided
-		w.Fingerprint, encoded[i] = uint64(item.Fingerprint), w
+		w.Fingerprint, encoded[i] = uint64(item.Skimmed), w
 	}
 	return encoded
 }

@@ -16,12 +16,9 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// ErrCacheUnavailable is wrapped when the cache plugin could not be reached.
-var ErrCacheUnavailable = errors.New("the cache is unavailable")
-
 // CacheClient is the Cache of whichever process serves a cache plugin's stable socket.
 //
-// It does not wait for a plugin that is down: calls fail with ErrCacheUnavailable, a Range perhaps
+// It does not wait for a plugin that is down: calls fail with cache.ErrUnavailable, a Range perhaps
 // after some pages. Only its context ends a call to a plugin that is frozen.
 type CacheClient struct {
 	link  *link.Link
@@ -125,7 +122,7 @@ func cacheError(text string) error {
 
 func cacheTransportError(err error) error {
 	if errors.Is(err, link.ErrUnreachable) {
-		return fmt.Errorf("%w: %w", ErrCacheUnavailable, err)
+		return fmt.Errorf("%w: %w", cache.ErrUnavailable, err)
 	}
 	return err
 }
@@ -133,7 +130,7 @@ func cacheTransportError(err error) error {
 func rangeToWire(r cache.RangeRequest) *pb.CacheRangeRequest {
 	encoded := &pb.CacheRangeRequest{
 		Resource: []byte(r.Resource), Span: wire.FromSpan(r.Span),
-		Revision: r.Revision, Exact: r.Exact, Limit: r.Limit, OmitValues: r.OmitValues,
+		Revision: r.Revision, Exact: r.Exact, Limit: r.Limit, Skim: r.Skim,
 	}
 	for _, label := range r.Labels {
 		encoded.Labels = append(encoded.Labels, &pb.CacheLabelRequirement{
@@ -153,7 +150,7 @@ func itemsFromWire(encoded []*pb.CacheItem) []cache.Item {
 	for i, w := range encoded {
 		items[i] = cache.Item{
 			Item:      storage.Item{Key: string(w.GetKey()), Value: w.GetValue(), Revision: w.GetRevision()},
-			Undecided: w.GetUndecided(), Fingerprint: cache.Fingerprint(w.GetFingerprint()),
+			Undecided: w.GetUndecided(), Skimmed: cache.Fingerprint(w.GetFingerprint()),
 		}
 	}
 	return items

@@ -21,8 +21,8 @@ func TestCallsDoNotWaitForAnAbsentPlugin(t *testing.T) {
 	_, watchErr := client.Watch(t.Context(), "/r/", storage.WatchRequest{After: 1})
 	rangeErr := client.Range(t.Context(), cache.RangeRequest{Resource: "/r/"}, func(cache.Page) error { return nil })
 	for i, err := range []error{revisionErr, getErr, watchErr, rangeErr} {
-		if !errors.Is(err, ErrCacheUnavailable) {
-			t.Errorf("call %d: got %v, want ErrCacheUnavailable", i, err)
+		if !errors.Is(err, cache.ErrUnavailable) {
+			t.Errorf("call %d: got %v, want cache.ErrUnavailable", i, err)
 		}
 	}
 }

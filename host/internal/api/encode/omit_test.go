@@ -40,7 +40,7 @@ func (r *relay) Range(ctx context.Context, request cache.RangeRequest, yield fun
 		for i, item := range page.Items {
 			items[i].Item = item
 		}
-		if !request.OmitValues {
+		if !request.Skim {
 			r.values.Add(int64(len(items)))
 		} else if act := r.afterOmitting.Swap(nil); act != nil {
 			(*act)()

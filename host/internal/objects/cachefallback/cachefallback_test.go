@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
-	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
@@ -35,7 +34,7 @@ type flakyCache struct {
 func (f *flakyCache) failure(ctx context.Context) error {
 	switch f.state.Load() {
 	case dead:
-		return hostside.ErrCacheUnavailable
+		return cache.ErrUnavailable
 	case frozen:
 		<-ctx.Done()
 		return ctx.Err()

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
-	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
@@ -150,7 +149,7 @@ func (u *uptime) call(ctx context.Context) call {
 
 // finish ends the call, and the uptime too if err says that the cache is gone.
 func (c call) finish(err error) {
-	if c.ctx.Err() == nil && errors.Is(err, hostside.ErrCacheUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
+	if c.ctx.Err() == nil && errors.Is(err, cache.ErrUnavailable) && !errors.Is(err, context.DeadlineExceeded) {
 		c.end()
 	}
 	c.release()

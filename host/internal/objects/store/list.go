@@ -137,7 +137,7 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	request.Span, request.Revision, request.Exact = l.span, max(l.revision, l.atLeast), l.revision != 0
 	if delegated {
 		_, remote := l.collection.kind.Codec.(RemoteCodec)
-		request.Limit, request.OmitValues = l.limit, l.omitsValues && !remote
+		request.Limit, request.Skim = l.limit, l.omitsValues && !remote
 	}
 	query := cachefallback.Query{RangeRequest: request, Current: !l.stale && !request.Exact}
 	var (
@@ -154,7 +154,7 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 			if l.limit > 0 && selected == l.limit {
 				return errPageFull
 			}
-			entry := Entry{Item: item.Item, batch: batch, position: i, omitted: item.Fingerprint, readAt: page.Revision}
+			entry := Entry{Item: item.Item, batch: batch, position: i, omitted: item.Skimmed, readAt: page.Revision}
 			entry, ok, err := l.pick(entry, delegated && !item.Undecided)
 			if ok {
 				selected, lastKey = selected+1, item.Key

@@ -301,7 +301,7 @@ type CacheRangeRequest struct {
 	Labels []*CacheLabelRequirement `protobuf:"bytes,6,rep,name=labels,proto3" json:"labels,omitempty"`
 	Fields []*CacheFieldRequirement `protobuf:"bytes,7,rep,name=fields,proto3" json:"fields,omitempty"`
 	// Allows a fingerprint in the place of each value, but for the undecided ones.
-	OmitValues    bool `protobuf:"varint,8,opt,name=omit_values,json=omitValues,proto3" json:"omit_values,omitempty"`
+	Skim          bool `protobuf:"varint,8,opt,name=skim,proto3" json:"skim,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,9 +385,9 @@ func (x *CacheRangeRequest) GetFields() []*CacheFieldRequirement {
 	return nil
 }
 
-func (x *CacheRangeRequest) GetOmitValues() bool {
+func (x *CacheRangeRequest) GetSkim() bool {
 	if x != nil {
-		return x.OmitValues
+		return x.Skim
 	}
 	return false
 }
@@ -813,7 +813,7 @@ const file_bulkhead_v1_cache_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12\x1a\n" +
 	"\brevision\x18\x03 \x01(\x03R\brevision\x12\x14\n" +
 	"\x05value\x18\x04 \x01(\fR\x05value\x12%\n" +
-	"\x0evalue_revision\x18\x05 \x01(\x03R\rvalueRevision\"\xbe\x02\n" +
+	"\x0evalue_revision\x18\x05 \x01(\x03R\rvalueRevision\"\xb1\x02\n" +
 	"\x11CacheRangeRequest\x12\x1a\n" +
 	"\bresource\x18\x01 \x01(\fR\bresource\x12,\n" +
 	"\x04span\x18\x02 \x01(\v2\x18.bulkhead.v1.StorageSpanR\x04span\x12\x1a\n" +
@@ -821,9 +821,8 @@ const file_bulkhead_v1_cache_proto_rawDesc = "" +
 	"\x05exact\x18\x04 \x01(\bR\x05exact\x12\x14\n" +
 	"\x05limit\x18\x05 \x01(\x03R\x05limit\x12:\n" +
 	"\x06labels\x18\x06 \x03(\v2\".bulkhead.v1.CacheLabelRequirementR\x06labels\x12:\n" +
-	"\x06fields\x18\a \x03(\v2\".bulkhead.v1.CacheFieldRequirementR\x06fields\x12\x1f\n" +
-	"\vomit_values\x18\b \x01(\bR\n" +
-	"omitValues\"[\n" +
+	"\x06fields\x18\a \x03(\v2\".bulkhead.v1.CacheFieldRequirementR\x06fields\x12\x12\n" +
+	"\x04skim\x18\b \x01(\bR\x04skim\"[\n" +
 	"\x15CacheLabelRequirement\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12\x18\n" +
