@@ -42,9 +42,13 @@ func TestOnlyInternalWatchesGoPastAnUnreadableValue_Slow(t *testing.T) {
 		})
 	}
 
-	// The first token opens the host's watch of them, which goes on past the value.
+	// The first token opens the host's watch of them, which passes over the value among its
+	// initial objects, and again as a change.
+	raw := rawClient(t, etcd)
+	_, err := raw.Put(ctx, key, "k8s\x00\xff")
+	check(t, err)
 	join("before")
-	_, err := rawClient(t, etcd).Put(ctx, key, "k8s\x00\xff")
+	_, err = raw.Put(ctx, key, "k8s\x00\xfe")
 	check(t, err)
 	join("behind")
 

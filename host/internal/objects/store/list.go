@@ -63,6 +63,8 @@ type Listing struct {
 	// counts is false where a count of the remaining keys would not be one of the remaining items.
 	counts      bool
 	omitsValues bool
+	// visitsUnreadable selects a value that the selector can't judge, for the visitor to fail on or pass over.
+	visitsUnreadable bool
 }
 
 // List checks query and resolves the API's resourceVersion rules. It reads nothing.
@@ -185,6 +187,9 @@ func (l *Listing) pick(entry Entry, selected bool) (Entry, bool, error) {
 		return entry, true, nil
 	}
 	object, err := l.collection.Object(entry)
+	if _, unreadable := errors.AsType[*UnreadableError](err); unreadable && l.visitsUnreadable {
+		return entry, true, nil
+	}
 	if err != nil {
 		return Entry{}, false, err
 	}

@@ -67,6 +67,7 @@ func (w *Watch) Start(ctx context.Context, visit func(Entry) error) (int64, erro
 		if err != nil {
 			return 0, err
 		}
+		listing.visitsUnreadable = true // As later changes are.
 		if _, err := listing.Scan(ctx, visit); err != nil {
 			return 0, err
 		}
