@@ -23,8 +23,8 @@ func TestAnAcceptedTokenIsNotCheckedAgain(t *testing.T) {
 	client := fake.NewClientset(&corev1.ServiceAccount{ObjectMeta: meta})
 	// The informers never start, so each check reads the account through the client.
 	a := newAuth(t, setup{Client: client.CoreV1(), Informers: informers.NewSharedInformerFactory(client, 0)})
-	spec := &authentication.TokenRequestSpec{Audiences: a.Issuer().Audiences(), ExpirationSeconds: 3600}
-	token, err := a.Issuer().Issue(t.Context(), accounts.Subject{Account: &core.ServiceAccount{ObjectMeta: meta}}, spec)
+	spec := &authentication.TokenRequestSpec{Audiences: a.Issuer(t.Context()).Audiences(), ExpirationSeconds: 3600}
+	token, err := a.Issuer(t.Context()).Issue(t.Context(), accounts.Subject{Account: &core.ServiceAccount{ObjectMeta: meta}}, spec)
 	must(t, err)
 	for range 20 {
 		response, ok, err := a.Authenticator.AuthenticateRequest(newRequest(t.Context(), token))
@@ -46,9 +46,9 @@ func TestAnOutageDoesNotRevokeABoundToken(t *testing.T) {
 		client := fake.NewClientset(&corev1.ServiceAccount{ObjectMeta: meta})
 		client.PrependReactor("get", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, cause })
 		a := newAuth(t, setup{Client: client.CoreV1(), Informers: informers.NewSharedInformerFactory(client, 0)})
-		spec := &authentication.TokenRequestSpec{Audiences: a.Issuer().Audiences(), ExpirationSeconds: 3600}
+		spec := &authentication.TokenRequestSpec{Audiences: a.Issuer(t.Context()).Audiences(), ExpirationSeconds: 3600}
 		subject := accounts.Subject{Account: &core.ServiceAccount{ObjectMeta: meta}, Pod: &core.Pod{ObjectMeta: meta}}
-		token, err := a.Issuer().Issue(t.Context(), subject, spec)
+		token, err := a.Issuer(t.Context()).Issue(t.Context(), subject, spec)
 		must(t, err)
 		_, ok, err := a.Authenticator.AuthenticateRequest(newRequest(t.Context(), token))
 		if ok || err == nil || errors.Is(err, identity.ErrUnverifiable) != unverifiable {

@@ -2,6 +2,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/x509"
 	"time"
 
@@ -108,5 +109,5 @@ func (a *Auth) Use(checks *Checks) {
 // Close ends the watch of bootstrap tokens.
 func (a *Auth) Close() { a.bootstrap.enable(false) }
 
-// Issuer returns what signs ServiceAccount tokens now.
-func (a *Auth) Issuer() *accounts.Issuer { return a.current.Load().Issuer }
+// Issuer returns what signs the ServiceAccount tokens of a request.
+func (a *Auth) Issuer(ctx context.Context) *accounts.Issuer { return a.current.of(ctx).Issuer }

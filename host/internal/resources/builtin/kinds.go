@@ -34,8 +34,8 @@ type Dependencies struct {
 	RuleResolver authorizer.RuleResolver
 	// Authenticator answers TokenReviews.
 	Authenticator authenticator.Request
-	// Issuer returns what signs ServiceAccount tokens now.
-	Issuer func() *accounts.Issuer
+	// Issuer returns what signs the ServiceAccount tokens of a request.
+	Issuer func(context.Context) *accounts.Issuer
 	// Client reaches this server under its own identity.
 	Client kubernetes.Interface
 	// Kubelets reaches the kubelets, and ProxyTransport whatever else a proxy subresource leads to.

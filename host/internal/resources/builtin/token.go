@@ -29,5 +29,5 @@ type tokenReviews struct{ *builder }
 
 func (t tokenReviews) Create(ctx context.Context, object runtime.Object, validate rest.ValidateObjectFunc,
 	options *metav1.CreateOptions) (runtime.Object, error) {
-	return tokenreview.NewREST(t.Authenticator, t.Issuer().Audiences()).Create(ctx, object, validate, options)
+	return tokenreview.NewREST(t.Authenticator, t.Issuer(ctx).Audiences()).Create(ctx, object, validate, options)
 }

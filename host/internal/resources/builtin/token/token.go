@@ -25,8 +25,8 @@ var kind = authentication.Kind("TokenRequest")
 // Requests answers TokenRequests from the stored objects, never from a cache.
 type Requests struct {
 	Accounts, Pods, Secrets, Nodes rest.Getter
-	// Issuer returns the one in force.
-	Issuer func() *accounts.Issuer
+	// Issuer returns the one in force for a request.
+	Issuer func(context.Context) *accounts.Issuer
 }
 
 // CreateFor issues a token for the named account.
@@ -51,7 +51,7 @@ func (t *Requests) CreateFor(ctx context.Context, name string, object runtime.Ob
 			asked.UID, account.UID)
 	}
 
-	issuer := t.Issuer()
+	issuer := t.Issuer(ctx)
 	asked.Name, asked.Namespace, asked.UID = account.Name, account.Namespace, account.UID
 	// Taken before the token is signed, so that the expiry reported is never after the real one.
 	asked.CreationTimestamp = metav1.Now()
