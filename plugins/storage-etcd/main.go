@@ -3,12 +3,18 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
-	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/backend"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/embedded"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/external"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/standalone"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -24,6 +30,39 @@ func main() {
 		Exclusive: config.Config.Embedded,
 		Store:     config.Config.Store,
 		Files:     config.Config.Files,
-		Start:     backend.Start,
+		Start:     start,
 	})
+}
+
+// start starts or connects to etcd, and returns once that answers.
+func start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[storage.Store], error) {
+	etcd, where, err := open(ctx, env, settings)
+	if err != nil {
+		return plugin.Instance[storage.Store]{}, err
+	}
+	service := store.New(etcd, time.Now)
+	instance := plugin.Instance[storage.Store]{
+		Service: service,
+		Private: settings.Embedded(), // kube-apiserver may have written an external one.
+		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "etcd", Value: where}} },
+		Stop:    func(context.Context) error { return etcd.Close() },
+	}
+	if cluster, ok := etcd.(*external.Etcd); ok {
+		instance.StoreID = fmt.Sprintf("etcd cluster %x", cluster.ClusterID())
+	}
+	if interval := time.Duration(settings.CompactionInterval); interval > 0 {
+		compactor := store.NewCompactor(service, interval)
+		instance.Loops = []plugin.Loop{{Name: "compaction", Interval: interval, Run: compactor.Pass}}
+	}
+	return instance, nil
+}
+
+func open(ctx context.Context, env plugin.Env, settings config.Config) (etcd store.Etcd, where string, err error) {
+	if settings.Embedded() {
+		options := embedded.Options{Dir: env.DataDir, QuotaBytes: settings.QuotaBytes, Logger: env.Logger}
+		etcd, err = embedded.Start(ctx, options)
+		return etcd, "embedded in " + env.DataDir, err
+	}
+	etcd, err = external.Connect(ctx, settings, env.Logger)
+	return etcd, strings.Join(settings.Endpoints, ", "), err
 }

@@ -2,7 +2,13 @@
 package main
 
 import (
-	"github.com/bulkhead-project/bulkhead/plugins/storage-sqlite/internal/backend"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-sqlite/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -15,6 +21,36 @@ func main() {
 		Validate:  config.Config.Validate,
 		Exclusive: func(config.Config) bool { return true },
 		Store:     func(config.Config) string { return "the SQLite file in the data directory" },
-		Start:     backend.Start,
+		Start:     start,
 	})
+}
+
+const (
+	fileName = "bulkhead.db"
+	// pollInterval is long because this process is the only writer.
+	pollInterval = time.Minute
+)
+
+// start opens the file, and makes it if it is missing.
+func start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.Instance[storage.Store], error) {
+	path := filepath.Join(env.DataDir, fileName)
+	database, err := open(ctx, path, settings.QuotaBytes)
+	if err != nil {
+		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, err)
+	}
+	store, err := sqlstore.Open(ctx, database, pollInterval, env.Logger)
+	if err != nil {
+		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, errors.Join(err, database.close()))
+	}
+	return plugin.Instance[storage.Store]{
+		Service: store,
+		Private: true,
+		StoreID: "SQLite store " + store.ID(),
+		Loops:   store.Loops(settings.CompactionInterval),
+		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "file", Value: path}} },
+		Stop: func(context.Context) error {
+			store.Close()
+			return database.close()
+		},
+	}, nil
 }

@@ -27,14 +27,6 @@ const (
 	firstBackoff, lastBackoff = 5 * time.Millisecond, 500 * time.Millisecond
 )
 
-// Options configure a Store.
-type Options struct {
-	Database Database
-	Logger   hclog.Logger
-	// PollInterval is how often to look for other hosts' writes without having been woken.
-	PollInterval time.Duration
-}
-
 // Store is a storage.Store. It relies on storage.Serve to refuse invalid requests.
 type Store struct {
 	database Database
@@ -53,11 +45,12 @@ type Store struct {
 	workers sync.WaitGroup
 }
 
-// Open serves a database in which Schema has been run. Close the store before the database.
-func Open(ctx context.Context, options Options) (*Store, error) {
+// Open serves a database in which Schema has been run. Close the store before the database. It looks
+// for other hosts' writes at every poll, and whenever it is woken.
+func Open(ctx context.Context, database Database, poll time.Duration, logger hclog.Logger) (*Store, error) {
 	s := &Store{
-		database: options.Database, logger: options.Logger,
-		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + options.Database.Now() +
+		database: database, logger: logger,
+		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + database.Now() +
 			` FROM bulkhead_meta WHERE id = 1`,
 		writes: make(chan *pending), wakeFollow: make(signal, 1), wakeExpiry: make(signal, 1),
 	}
@@ -76,7 +69,7 @@ func Open(ctx context.Context, options Options) (*Store, error) {
 	s.tail.start, s.tail.compacted, s.tail.changed = found.revision, found.compacted, make(chan struct{})
 	s.running, s.end = context.WithCancelCause(context.Background())
 	s.workers.Go(s.commitWrites)
-	s.workers.Go(func() { s.repeat("following the database", s.wakeFollow, s.follower(options.PollInterval)) })
+	s.workers.Go(func() { s.repeat("following the database", s.wakeFollow, s.follower(poll)) })
 	s.workers.Go(func() { s.repeat("expiring keys", s.wakeExpiry, s.expire) })
 	return s, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -135,9 +136,7 @@ func (b *Backend) get(
 		return got, err
 	}
 	request.Header.Set("Accept", "application/json")
-	for name, values := range header {
-		request.Header[name] = values
-	}
+	maps.Copy(request.Header, header)
 	frontproxy.Vouch(request.Header, as)
 	response, err := b.transports.RoundTrip(request)
 	if err != nil {

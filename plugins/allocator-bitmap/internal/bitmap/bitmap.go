@@ -29,9 +29,7 @@ func Restore(space Space, data []byte, far []uint64) (*Bitmap, error) {
 	if uint64(b.near.BitLen()) > space.bits || slices.ContainsFunc(far, outside) {
 		return nil, errors.New("it marks values beyond its range")
 	}
-	for _, offset := range far {
-		b.Set(offset, true)
-	}
+	b.SetAll(far, true)
 	return b, nil
 }
 
@@ -88,6 +86,13 @@ func (b *Bitmap) Set(offset uint64, taken bool) {
 		b.far[offset] = true
 	default:
 		delete(b.far, offset)
+	}
+}
+
+// SetAll is Set for several values.
+func (b *Bitmap) SetAll(offsets []uint64, taken bool) {
+	for _, offset := range offsets {
+		b.Set(offset, taken)
 	}
 }
 

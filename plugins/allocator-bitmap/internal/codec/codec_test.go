@@ -78,3 +78,14 @@ func TestAllocationsAreKubernetesRangeAllocations(t *testing.T) {
 		}
 	}
 }
+
+// A bitmap that is not intact is rebuilt, which makes every host's writes in flight start over.
+func TestAllocationsOfTheFirstReleaseAreIntact(t *testing.T) {
+	const released = "k8s\x00\n\x15\n\x02v1\x12\x0fRangeAllocation\x12e\nT" +
+		"b0\n\x17bulkhead.io/far-offsets\x12\x15[9223372036854775808]b \n\x14bulkhead.io/checksum\x12\b6f2bc4c7" +
+		"\x12\tfd00::/64\x1a\x02\x02\x01"
+	got, intact, err := DecodeAllocation([]byte(released))
+	if err != nil || !intact || !slices.Equal(slices.Collect(got.All()), []uint64{0, 9, 1 << 63}) {
+		t.Errorf("got %v, intact: %t, error: %v", got, intact, err)
+	}
+}

@@ -36,7 +36,7 @@ func (p *Pool) take(taken *bitmap.Bitmap, texts []string, offsets []uint64) erro
 			}
 			offset, reason := p.choose(taken, text)
 			if reason != nil {
-				setAll(taken, done, false)
+				taken.SetAll(done, false)
 				return &allocator.Refusal{Index: i, Reason: reason}
 			}
 			taken.Set(offset, true)
@@ -71,15 +71,9 @@ func (p *Pool) Amend(ctx context.Context, epoch int64, free, record []uint64) (b
 	err := p.apply(ctx, func(taken *bitmap.Bitmap, current int64) {
 		applied = current == epoch
 		if applied {
-			setAll(taken, free, false)
-			setAll(taken, record, true)
+			taken.SetAll(free, false)
+			taken.SetAll(record, true)
 		}
 	})
 	return err == nil && applied, err
-}
-
-func setAll(taken *bitmap.Bitmap, offsets []uint64, value bool) {
-	for _, offset := range offsets {
-		taken.Set(offset, value)
-	}
 }

@@ -72,12 +72,12 @@ type Options struct {
 
 // Repairer runs one pass at a time.
 type Repairer struct {
-	options Options
-	turn    chan struct{}
+	Options
+	turn chan struct{}
 }
 
 // New returns a Repairer. It does no I/O.
-func New(options Options) *Repairer { return &Repairer{options: options, turn: make(chan struct{}, 1)} }
+func New(options Options) *Repairer { return &Repairer{Options: options, turn: make(chan struct{}, 1)} }
 
 // Use runs work, which uses target's pool, once that is fit for use. It runs it again after ErrUnsound.
 func (r *Repairer) Use(ctx context.Context, target *Range, work func() error) error {
@@ -104,7 +104,7 @@ func (r *Repairer) Pass(ctx context.Context, due ...*Range) error {
 		return ctx.Err()
 	}
 	var tasks []*task
-	for _, target := range r.options.Ranges {
+	for _, target := range r.Ranges {
 		if isDue := slices.Contains(due, target); isDue || !target.checked.Load() {
 			tasks = append(tasks, &task{Range: target, due: isDue})
 		}
@@ -141,11 +141,11 @@ func (t *task) changes() bool { return !t.sound || len(t.plan.record)+len(t.plan
 
 // try marks the tasks that no other host got in the way of as done.
 func (r *Repairer) try(ctx context.Context, tasks []*task) error {
-	fence, revision, err := r.options.Store.Get(ctx, r.options.Fence.Key)
+	fence, revision, err := r.Store.Get(ctx, r.Fence.Key)
 	if err != nil {
 		return fmt.Errorf("reading the epoch: %w", err)
 	}
-	if string(fence.Value) != r.options.Fence.Ranges {
+	if string(fence.Value) != r.Fence.Ranges {
 		return r.takeOver(ctx, tasks, fence, revision)
 	}
 	epoch := fence.Revision
@@ -153,7 +153,7 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 		return err
 	}
 	if slices.ContainsFunc(tasks, (*task).changes) {
-		epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges)
+		epoch, err = r.raise(ctx, epoch, r.Fence.Ranges)
 		if epoch == 0 {
 			return err
 		}
@@ -176,8 +176,7 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 
 // raise returns the new epoch, or 0 if it failed or another host came first.
 func (r *Repairer) raise(ctx context.Context, epoch int64, value string) (int64, error) {
-	write := storage.Write{Key: r.options.Fence.Key, IfRevision: epoch, Value: []byte(value)}
-	raised, err := r.options.Store.Commit(ctx, write)
+	raised, err := r.Store.Commit(ctx, storage.Write{Key: r.Fence.Key, IfRevision: epoch, Value: []byte(value)})
 	if err != nil {
 		return 0, fmt.Errorf("raising the epoch: %w", err)
 	}
@@ -204,21 +203,17 @@ func (r *Repairer) save(ctx context.Context, t *task, epoch int64) (bool, error)
 
 // overwrite saves the plan if the bitmap is still as it was surveyed.
 func (r *Repairer) overwrite(ctx context.Context, t *task, epoch int64) (bool, error) {
-	for _, offset := range t.plan.free {
-		t.recorded.Set(offset, false)
-	}
-	for _, offset := range t.plan.record {
-		t.recorded.Set(offset, true)
-	}
-	outcome, err := r.options.Store.Commit(ctx, storage.Write{
+	t.recorded.SetAll(t.plan.free, false)
+	t.recorded.SetAll(t.plan.record, true)
+	outcome, err := r.Store.Commit(ctx, storage.Write{
 		Key: t.Key, IfRevision: t.revision, Value: codec.EncodeAllocation(t.recorded),
-		Guard: storage.Guard{Key: r.options.Fence.Key, Revision: epoch},
+		Guard: storage.Guard{Key: r.Fence.Key, Revision: epoch},
 	})
 	if err != nil {
 		return false, fmt.Errorf("saving %s: %w", t.Key, err)
 	}
 	if outcome.Committed && t.revision != 0 && !t.sound {
-		r.options.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program",
+		r.Logger.Warn("rebuilt a bitmap that was damaged, of another range or written by another program",
 			"key", t.Key, "range", t.Space.Extent)
 	}
 	return outcome.Committed, nil
@@ -232,6 +227,6 @@ func (r *Repairer) finish(t *task) {
 	t.shared.Store(new(t.plan.shared))
 	t.checked.Store(true)
 	for _, finding := range t.plan.findings {
-		r.options.Report(finding)
+		r.Report(finding)
 	}
 }

@@ -28,11 +28,11 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 
 	var services []codec.Service
 	complete := true
-	err := r.read(ctx, storage.Prefix(r.options.ServicePrefix), revision, func(item storage.Item) {
+	err := r.read(ctx, storage.Prefix(r.ServicePrefix), revision, func(item storage.Item) {
 		service, err := codec.DecodeService(item.Value)
 		if err != nil {
 			complete = false
-			r.options.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted",
+			r.Logger.Warn("a stored Service can't be read, so no leaked value is freed until it is deleted",
 				"key", item.Key, "error", err)
 			return
 		}
@@ -49,11 +49,11 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 		}
 		// The first address is the kubernetes Service's, which can take no other. A host that died
 		// while creating it may never stay up for the usual number of passes.
-		if complete && !t.passed && t.Range == r.options.Ranges[0] && t.Space.Name != allocator.NodePort {
+		if complete && !t.passed && t.Range == r.Ranges[0] && t.Space.Name != allocator.NodePort {
 			before = map[uint64]int{0: passesBeforeFreeing - 1}
 		}
 		t.plan = compare(t.recorded, services, before)
-		if t.Range == r.options.Ranges[0] {
+		if t.Range == r.Ranges[0] {
 			r.findRangeless(&t.plan, services)
 		}
 	}
@@ -62,7 +62,7 @@ func (r *Repairer) survey(ctx context.Context, tasks []*task, revision int64) er
 
 func (r *Repairer) findRangeless(p *plan, services []codec.Service) {
 	ranged := func(value allocator.Value) bool {
-		return slices.ContainsFunc(r.options.Ranges, func(known *Range) bool { return known.Space.Name == value.Range })
+		return slices.ContainsFunc(r.Ranges, func(known *Range) bool { return known.Space.Name == value.Range })
 	}
 	for _, service := range services {
 		for _, value := range service.Values {
@@ -74,8 +74,7 @@ func (r *Repairer) findRangeless(p *plan, services []codec.Service) {
 }
 
 func (r *Repairer) read(ctx context.Context, span storage.Span, revision int64, each func(storage.Item)) error {
-	request := storage.RangeRequest{Span: span, Revision: revision}
-	err := r.options.Store.Range(ctx, request, func(page storage.Page) error {
+	err := r.Store.Range(ctx, storage.RangeRequest{Span: span, Revision: revision}, func(page storage.Page) error {
 		for _, item := range page.Items {
 			each(item)
 		}

@@ -16,7 +16,7 @@ import (
 // this list can't tell. So the epoch is raised twice: to a value under which nobody allocates and,
 // once all the bitmaps are repaired, to this list. Hosts that find the first raise made share it.
 func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.Item, revision int64) (err error) {
-	epoch, changing := fence.Revision, "changing to "+r.options.Fence.Ranges
+	epoch, changing := fence.Revision, "changing to "+r.Fence.Ranges
 	if string(fence.Value) != changing {
 		epoch, err = r.raise(ctx, epoch, changing)
 		if epoch == 0 {
@@ -25,7 +25,7 @@ func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.It
 		revision = epoch
 	}
 	all := slices.Clone(tasks)
-	for _, target := range r.options.Ranges {
+	for _, target := range r.Ranges {
 		if !slices.ContainsFunc(tasks, func(t *task) bool { return t.Range == target }) {
 			all = append(all, &task{Range: target})
 		}
@@ -47,7 +47,7 @@ func (r *Repairer) takeOver(ctx context.Context, tasks []*task, fence storage.It
 	if err := saves.Wait(); err != nil || slices.Contains(saved, false) {
 		return err
 	}
-	epoch, err = r.raise(ctx, epoch, r.options.Fence.Ranges)
+	epoch, err = r.raise(ctx, epoch, r.Fence.Ranges)
 	if epoch == 0 {
 		return err
 	}

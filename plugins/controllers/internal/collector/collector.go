@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,18 +24,9 @@ const (
 	recheckAfter = 30 * time.Second
 )
 
-// Options is what a collector works with.
-type Options struct {
-	Mirror    *mirror.Mirror
-	Store     mirror.Store
-	Client    *api.Client
-	Discovery *api.Discovery
-	Logger    hclog.Logger
-}
-
 // Collector is the garbage collector.
 type Collector struct {
-	Options
+	mirror.Env
 	queue *kube.Queue[types.UID]
 
 	mu sync.Mutex
@@ -47,13 +37,10 @@ type Collector struct {
 }
 
 // New subscribes to the mirror.
-func New(options Options) *Collector {
-	c := &Collector{
-		Options:  options,
-		departed: map[types.UID]*mirror.Object{}, unserved: map[types.UID]struct{}{},
-	}
-	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: options.Logger})
-	options.Mirror.Subscribe(c.observe)
+func New(env mirror.Env) *Collector {
+	c := &Collector{Env: env, departed: map[types.UID]*mirror.Object{}, unserved: map[types.UID]struct{}{}}
+	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: env.Logger})
+	env.Mirror.Subscribe(c.observe)
 	return c
 }
 

@@ -88,7 +88,7 @@ func TestOnlyTheServersWordDeletes(t *testing.T) {
 				_, _ = io.WriteString(w, answer)
 			})
 			m := mirror.New()
-			c := New(Options{
+			c := New(mirror.Env{
 				Mirror: m, Client: client, Discovery: api.NewDiscovery(client), Logger: hclog.NewNullLogger(),
 			})
 			secret := schema.GroupVersionKind{Version: "v1", Kind: "Secret"}
@@ -151,7 +151,7 @@ func TestAnOwnerIsReadAtItsOwnVersion(t *testing.T) {
 			}
 			_, _ = io.WriteString(w, answer)
 		})
-		c := &Collector{Options: Options{Discovery: api.NewDiscovery(client)}}
+		c := &Collector{Env: mirror.Env{Discovery: api.NewDiscovery(client)}}
 		if _, err := c.Discovery.Refresh(t.Context()); err != nil {
 			t.Fatal(err)
 		}
@@ -211,7 +211,7 @@ func TestARemoteOwnerWaitsForTheStorageWatch(t *testing.T) {
 		}
 		late := store
 		late.Backend = lagging{backend, func() { go func() { _ = store.Follow(ctx, m, loaded) }() }}
-		c := New(Options{Mirror: m, Store: late, Client: client, Discovery: api.NewDiscovery(client)})
+		c := New(mirror.Env{Mirror: m, Store: late, Client: client, Discovery: api.NewDiscovery(client)})
 		m.Set("owner", mirror.SummarizeRemote(&api.Object{
 			Resource: api.Resource{
 				GroupVersionResource: schema.GroupVersionResource{Group: "example.com", Version: "v1"}, Kind: "Widget",

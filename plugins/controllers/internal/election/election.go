@@ -147,11 +147,7 @@ func (e *Elector) look(ctx context.Context) (string, error) {
 }
 
 func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease, error) {
-	lease := &coordinationv1.Lease{}
-	if err := e.client.Get(ctx, leases.Path(metav1.NamespaceSystem, name), lease); err != nil {
-		return nil, kube.IgnoreAbsent(err, name)
-	}
-	return lease, nil
+	return api.Find[coordinationv1.Lease](ctx, e.client, leases, metav1.NamespaceSystem, name)
 }
 
 func (e *Elector) claim(ctx context.Context, lease *coordinationv1.Lease) error {

@@ -15,11 +15,22 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
+
+// Env is what a controller works with.
+type Env struct {
+	Mirror    *Mirror
+	Store     Store
+	Client    *api.Client
+	Discovery *api.Discovery
+	Logger    hclog.Logger
+}
 
 // Change is one object's creation (Old is nil), update or deletion (New is nil).
 type Change struct{ Old, New *Object }

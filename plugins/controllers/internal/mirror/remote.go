@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
@@ -74,17 +73,14 @@ func SummarizeRemote(object *api.Object) *Object {
 
 // Remotes mirrors the objects of extension servers, which are not in the store.
 type Remotes struct {
-	mirror    *Mirror
-	client    *api.Client
-	discovery *api.Discovery
-	logger    hclog.Logger
-	changed   chan struct{}
+	Env
+	changed chan struct{}
 }
 
-// NewRemotes subscribes to m.
-func NewRemotes(m *Mirror, client *api.Client, discovery *api.Discovery, logger hclog.Logger) *Remotes {
-	r := &Remotes{mirror: m, client: client, discovery: discovery, logger: logger, changed: make(chan struct{}, 1)}
-	m.Subscribe(func(change Change) {
+// NewRemotes subscribes to the mirror.
+func NewRemotes(env Env) *Remotes {
+	r := &Remotes{Env: env, changed: make(chan struct{}, 1)}
+	env.Mirror.Subscribe(func(change Change) {
 		if change.Object().delegates || change.Old != nil && change.Old.delegates {
 			select {
 			case r.changed <- struct{}{}:
@@ -111,13 +107,13 @@ func (r *Remotes) Run(ctx context.Context) {
 		case <-again:
 		}
 		again = time.After(looks.Next())
-		catalog, err := r.discovery.Refresh(ctx)
+		catalog, err := r.Discovery.Refresh(ctx)
 		if err != nil {
-			r.logger.Debug("cannot find the resources of extension servers", "error", err)
+			r.Logger.Debug("cannot find the resources of extension servers", "error", err)
 			continue
 		}
 		unwanted := maps.Clone(following)
-		for _, resource := range r.mirror.RemoteResources(catalog) {
+		for _, resource := range r.Mirror.RemoteResources(catalog) {
 			delete(unwanted, resource.GroupVersionResource)
 			if following[resource.GroupVersionResource] == nil {
 				wanted, stop := context.WithCancel(ctx)
@@ -129,7 +125,7 @@ func (r *Remotes) Run(ctx context.Context) {
 			stop()
 			delete(following, resource)
 		}
-		if !r.mirror.HasRemotes() {
+		if !r.Mirror.HasRemotes() {
 			again = nil
 		}
 	}
@@ -137,19 +133,19 @@ func (r *Remotes) Run(ctx context.Context) {
 
 // follow keeps one resource's objects in the mirror until ctx ends, and then takes them out.
 func (r *Remotes) follow(ctx context.Context, resource api.Resource) {
-	objects := kube.NewMirror(r.client.Client, resource.Collection(""), kube.MirrorOptions[*api.Object]{
+	objects := kube.NewMirror(r.Client.Client, resource.Collection(""), kube.MirrorOptions[*api.Object]{
 		Extension: true, Trim: resource.Adopt,
-		Backoff: retry.Backoff{First: firstLook, Max: lastLook}, Logger: r.logger,
+		Backoff: retry.Backoff{First: firstLook, Max: lastLook}, Logger: r.Logger,
 	})
 	objects.OnChange(func(before, after *api.Object) {
 		if after == nil || after.UID == "" {
-			r.mirror.Set(remoteKey(cmp.Or(after, before)), nil)
+			r.Mirror.Set(remoteKey(cmp.Or(after, before)), nil)
 		} else {
-			r.mirror.Set(remoteKey(after), SummarizeRemote(after))
+			r.Mirror.Set(remoteKey(after), SummarizeRemote(after))
 		}
 	})
 	objects.Run(ctx)
 	for _, object := range objects.List() {
-		r.mirror.Set(remoteKey(object), nil)
+		r.Mirror.Set(remoteKey(object), nil)
 	}
 }

@@ -98,7 +98,7 @@ func (c *Controller) empty(ctx context.Context, name string, uid types.UID) (*su
 			return found, found.err()
 		}
 		// This read follows the survey, so what that found is not of a new namespace with the same name.
-		current, err := c.read(ctx, name)
+		current, err := api.Find[corev1.Namespace](ctx, c.Client, namespaces, "", name)
 		if err != nil || current != nil && current.UID != uid || current == nil && uid != "" {
 			return nil, err
 		}
@@ -185,16 +185,10 @@ func toList(
 }
 
 func unserved(inUse map[string]bool) error {
-	var names []string
-	for name, used := range inUse {
-		if used {
-			names = append(names, name)
-		}
-	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(inUse)), func(name string) bool { return !inUse[name] })
 	if len(names) == 0 {
 		return nil
 	}
-	slices.Sort(names)
 	return fmt.Errorf("the namespace has objects of %v, of which no version is served", names)
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"os"
 	"time"
@@ -68,10 +67,7 @@ func (c *Controller) ensureBundle(ctx context.Context, namespace string) error {
 	return c.Client.Update(ctx, configMaps.Path(namespace, bundleName), published)
 }
 
-func checksum(bundle string) string {
-	sum := sha256.Sum256([]byte(bundle))
-	return hex.EncodeToString(sum[:])
-}
+func checksum(bundle string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(bundle))) }
 
 func (c *Controller) create(ctx context.Context, collection string, object any) error {
 	if err := c.Client.Create(ctx, collection, object); kube.StatusOf(err).Reason != "AlreadyExists" {

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -27,14 +26,8 @@ var (
 	configMaps      = api.Builtin("", "configmaps", true)
 )
 
-// Options is what the controller works with, and which of its jobs it does.
-type Options struct {
-	Mirror    *mirror.Mirror
-	Store     mirror.Store
-	Client    *api.Client
-	Discovery *api.Discovery
-	Logger    hclog.Logger
-
+// Jobs says which of its jobs the controller does.
+type Jobs struct {
 	Deletion, ServiceAccount bool
 	// CAFile holds the bundle to publish. If it is empty, none is.
 	CAFile string
@@ -42,7 +35,8 @@ type Options struct {
 
 // Controller looks after namespaces.
 type Controller struct {
-	Options
+	mirror.Env
+	Jobs
 	queue *kube.Queue[string]
 
 	mu sync.Mutex
@@ -51,10 +45,10 @@ type Controller struct {
 }
 
 // New subscribes to the mirror.
-func New(options Options) *Controller {
-	c := &Controller{Options: options, finalized: map[string]time.Time{}}
-	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: options.Logger})
-	options.Mirror.Subscribe(c.observe)
+func New(env mirror.Env, jobs Jobs) *Controller {
+	c := &Controller{Env: env, Jobs: jobs, finalized: map[string]time.Time{}}
+	c.queue = kube.NewQueue(c.reconcile, kube.QueueOptions{Workers: api.Parallelism, Logger: env.Logger})
+	env.Mirror.Subscribe(c.observe)
 	return c
 }
 
@@ -104,17 +98,8 @@ func (c *Controller) setFinalized(name string, finalized bool) {
 	}
 }
 
-// read returns nil for a namespace that does not exist.
-func (c *Controller) read(ctx context.Context, name string) (*corev1.Namespace, error) {
-	namespace := &corev1.Namespace{}
-	if err := c.Client.Get(ctx, namespaces.Path("", name), namespace); err != nil {
-		return nil, kube.IgnoreAbsent(err, name)
-	}
-	return namespace, nil
-}
-
 func (c *Controller) reconcile(ctx context.Context, name string) error {
-	namespace, err := c.read(ctx, name)
+	namespace, err := api.Find[corev1.Namespace](ctx, c.Client, namespaces, "", name)
 	switch {
 	case err != nil:
 		return err

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hashicorp/go-hclog"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -23,30 +22,21 @@ const manager = "clusterrole-aggregation-controller"
 
 var clusterRoles = api.Builtin(rbacv1.GroupName, "clusterroles", false)
 
-// Aggregator looks at all ClusterRoles whenever one changes.
-type Aggregator struct {
-	client *api.Client
-	queue  *kube.Queue[string]
-}
-
-// New subscribes to m.
-func New(m *mirror.Mirror, client *api.Client, logger hclog.Logger) *Aggregator {
-	a := &Aggregator{client: client}
-	a.queue = kube.NewQueue(a.reconcile, kube.QueueOptions{Workers: 1, Logger: logger})
-	m.Subscribe(func(change mirror.Change) {
+// New subscribes to the mirror, and returns a queue that looks at all ClusterRoles whenever one changes.
+func New(env mirror.Env) *kube.Queue[string] {
+	work := func(ctx context.Context, _ string) error { return aggregate(ctx, env.Client) }
+	queue := kube.NewQueue(work, kube.QueueOptions{Workers: 1, Logger: env.Logger})
+	env.Mirror.Subscribe(func(change mirror.Change) {
 		if change.Object().Kind == (schema.GroupKind{Group: rbacv1.GroupName, Kind: "ClusterRole"}) {
-			a.queue.Add(clusterRoles.Resource)
+			queue.Add(clusterRoles.Resource)
 		}
 	})
-	return a
+	return queue
 }
 
-// Run works until ctx ends.
-func (a *Aggregator) Run(ctx context.Context) { a.queue.Run(ctx) }
-
-func (a *Aggregator) reconcile(ctx context.Context, _ string) error {
+func aggregate(ctx context.Context, client *api.Client) error {
 	var list rbacv1.ClusterRoleList
-	if err := a.client.Get(ctx, clusterRoles.Path("", ""), &list); err != nil {
+	if err := client.Get(ctx, clusterRoles.Path("", ""), &list); err != nil {
 		return err
 	}
 	var failures error
@@ -59,7 +49,7 @@ func (a *Aggregator) reconcile(ctx context.Context, _ string) error {
 		if err == nil && !slices.EqualFunc(rules, role.Rules, sameRule) {
 			// Later roles see these rules. Otherwise two that select each other would swap theirs for ever.
 			role.Rules = rules
-			err = a.client.Apply(ctx, clusterRoles.Path("", role.Name), manager, rbacv1.ClusterRole{
+			err = client.Apply(ctx, clusterRoles.Path("", role.Name), manager, rbacv1.ClusterRole{
 				TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
 				ObjectMeta: metav1.ObjectMeta{Name: role.Name, UID: role.UID, ResourceVersion: role.ResourceVersion},
 				Rules:      rules,

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/go-hclog"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -55,11 +54,11 @@ type Releaser struct {
 	held map[types.UID]*mirror.Object
 }
 
-// New subscribes to m.
-func New(m *mirror.Mirror, client *api.Client, logger hclog.Logger) *Releaser {
-	r := &Releaser{client: client, held: map[types.UID]*mirror.Object{}}
-	r.queue = kube.NewQueue(r.reconcile, kube.QueueOptions{Workers: 2, Logger: logger})
-	m.Subscribe(r.observe)
+// New subscribes to the mirror.
+func New(env mirror.Env) *Releaser {
+	r := &Releaser{client: env.Client, held: map[types.UID]*mirror.Object{}}
+	r.queue = kube.NewQueue(r.reconcile, kube.QueueOptions{Workers: 2, Logger: env.Logger})
+	env.Mirror.Subscribe(r.observe)
 	return r
 }
 

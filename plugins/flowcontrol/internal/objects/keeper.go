@@ -28,7 +28,8 @@ const (
 	retryPause = 250 * time.Millisecond
 	// bootstrapTimeout is the most that the first writes may add to the server's start.
 	bootstrapTimeout = 3 * time.Second
-	// statusPause bounds the rate of writes if something else keeps undoing them.
+	// statusPause bounds the rate of writes if something else keeps undoing them. It also lets the
+	// two watches catch up with each other.
 	statusPause      = 100 * time.Millisecond
 	concurrentWrites = 20
 )
@@ -46,13 +47,14 @@ type Keeper struct {
 
 	// publishing keeps an older configuration from overtaking a newer one.
 	publishing sync.Mutex
-	stale      chan struct{} // has a token when a status may be out of date
+	statuses   *kube.Queue[struct{}]
 }
 
 // New returns a Keeper that has done nothing yet.
 func New(access plugin.API, logger hclog.Logger, configure Configurer) *Keeper {
 	client := kube.NewClient(access, "bulkhead-flowcontrol")
-	k := &Keeper{client: client, logger: logger, configure: configure, stale: make(chan struct{}, 1)}
+	k := &Keeper{client: client, logger: logger, configure: configure}
+	k.statuses = kube.NewQueue(k.keepStatus, kube.QueueOptions{})
 	k.schemas = newKind(k, "flowschemas", bootstrap.MandatoryFlowSchemas, bootstrap.SuggestedFlowSchemas, resetSchema)
 	k.levels = newKind(k, "prioritylevelconfigurations",
 		bootstrap.MandatoryPriorityLevelConfigurations, bootstrap.SuggestedPriorityLevelConfigurations, resetLevel)
@@ -63,10 +65,7 @@ func (k *Keeper) publish() {
 	k.publishing.Lock()
 	defer k.publishing.Unlock()
 	k.configure(k.schemas.effective(), k.levels.effective())
-	select {
-	case k.stale <- struct{}{}:
-	default:
-	}
+	k.statuses.AddAfter(struct{}{}, statusPause)
 }
 
 // Load publishes the stored configuration, so that a process never takes over from another with
@@ -112,7 +111,7 @@ func (k *Keeper) Bootstrap(ctx context.Context) error {
 
 // Task follows the API, after Bootstrap.
 func (k *Keeper) Task() plugin.Task {
-	return kube.Task("priority-and-fairness-config-consumer", k.schemas.Run, k.levels.Run, k.keepStatus)
+	return kube.Task("priority-and-fairness-config-consumer", k.schemas.Run, k.levels.Run, k.statuses.Run)
 }
 
 // Repair restores the built-in objects and every schema's status. It makes no request if all is well.
@@ -139,18 +138,9 @@ func perform(ctx context.Context, writes []write) error {
 	return all.Wait()
 }
 
-// keepStatus pauses before it looks, which also lets the two watches catch up with each other.
-func (k *Keeper) keepStatus(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-		case <-k.stale:
-		}
-		if !retry.Sleep(ctx, statusPause) {
-			return
-		}
-		if err := perform(ctx, k.statusRepairs()); err != nil {
-			k.logger.Debug("leaving a FlowSchema's status to the next repair", "error", err)
-		}
+func (k *Keeper) keepStatus(ctx context.Context, _ struct{}) error {
+	if err := perform(ctx, k.statusRepairs()); err != nil {
+		k.logger.Debug("leaving a FlowSchema's status to the next repair", "error", err)
 	}
+	return nil
 }

@@ -52,7 +52,7 @@ type call struct {
 func New(seats int, registry prometheus.Registerer) *Controller {
 	c := &Controller{metrics: newMetrics(registry), calls: map[*call]struct{}{}, pressure: map[string]*pressure{}}
 	c.scheduler = fair.New[*call](seats, observer{c})
-	registry.MustRegister(levelCollector{c})
+	registry.MustRegister(prometheus.CollectorFunc(c.collectLevels))
 	return c
 }
 

@@ -70,15 +70,12 @@ func (o occupancy) add(sign, seats int) {
 }
 
 func (m *metrics) of(level, schema string) *routeMetrics {
+	series := func(gauge *prometheus.GaugeVec) prometheus.Gauge { return gauge.WithLabelValues(level, schema) }
 	return &routeMetrics{
-		dispatched: m.dispatched.WithLabelValues(level, schema),
-		rejected:   m.rejected.MustCurryWith(prometheus.Labels{"priority_level": level, "flow_schema": schema}),
-		waiting: occupancy{
-			m.waiting.WithLabelValues(level, schema), m.waitingSeats.WithLabelValues(level, schema),
-		},
-		running: occupancy{
-			m.running.WithLabelValues(level, schema), m.runningSeats.WithLabelValues(level, schema),
-		},
+		dispatched:     m.dispatched.WithLabelValues(level, schema),
+		rejected:       m.rejected.MustCurryWith(prometheus.Labels{"priority_level": level, "flow_schema": schema}),
+		waiting:        occupancy{series(m.waiting), series(m.waitingSeats)},
+		running:        occupancy{series(m.running), series(m.runningSeats)},
 		queueLength:    m.queueLength.WithLabelValues(level, schema),
 		estimatedSeats: m.estimatedSeats.WithLabelValues(level, schema),
 		fruitfulWait:   m.wait.WithLabelValues(level, schema, "true"),
@@ -113,9 +110,6 @@ func (m *routeMetrics) finished(call *call, held time.Duration) {
 	}
 }
 
-// levelCollector reads the levels when it is scraped, so a deleted level's series go with it.
-type levelCollector struct{ *Controller }
-
 type levelGauge struct {
 	description *prometheus.Desc
 	read        func(*fair.Level[*call]) int
@@ -137,13 +131,8 @@ var levelGauges = []levelGauge{
 		(*fair.Level[*call]).Demand),
 }
 
-func (levelCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range levelGauges {
-		out <- gauge.description
-	}
-}
-
-func (c levelCollector) Collect(out chan<- prometheus.Metric) {
+// collectLevels reads the levels when it is scraped, so a deleted level's series go with it.
+func (c *Controller) collectLevels(out chan<- prometheus.Metric) {
 	var samples []prometheus.Metric
 	c.mu.Lock()
 	c.scheduler.Advance(time.Now())

@@ -36,9 +36,7 @@ func (o observed) Write(ctx context.Context, transaction sqlstore.Transaction) e
 
 func open(t *testing.T, database sqlstore.Database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), sqlstore.Options{
-		Database: database, Logger: hclog.NewNullLogger(), PollInterval: time.Hour,
-	})
+	store, err := sqlstore.Open(t.Context(), database, time.Hour, hclog.NewNullLogger())
 	Must(t, err)
 	t.Cleanup(store.Close)
 	return store
@@ -121,7 +119,7 @@ func newerSchema(t *testing.T, database sqlstore.Database) {
 	_, err := running.Commit(t.Context(), storage.Write{Key: "k"})
 	wantError(t, err, "run a newer plugin")
 	Execute(t, database, `ALTER TABLE bulkhead_meta RENAME COLUMN swept TO renamed`)
-	_, err = sqlstore.Open(t.Context(), sqlstore.Options{Database: database})
+	_, err = sqlstore.Open(t.Context(), database, time.Hour, hclog.NewNullLogger())
 	wantError(t, err, "schema version 2, and this plugin reads only up to 1")
 }
 

@@ -38,6 +38,7 @@ func Connect(ctx context.Context, settings config.Config, logger hclog.Logger) (
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(settings.DialTimeout))
 	defer cancel()
 	var lastFailure failure
+	lastFailure.Store(new(error))
 	etcd, err := dial(settings, logger, &lastFailure)
 	if err == nil {
 		if err = etcd.check(ctx, settings); err == nil {
@@ -46,7 +47,7 @@ func Connect(ctx context.Context, settings config.Config, logger hclog.Logger) (
 		_ = etcd.Close() // err says more
 	}
 	return nil, fmt.Errorf("etcd at %s %s", strings.Join(settings.Endpoints, ", "),
-		explain(ctx, err, lastFailure.get(), settings))
+		explain(ctx, err, *lastFailure.Load(), settings))
 }
 
 func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*Etcd, error) {
@@ -125,7 +126,7 @@ func explain(ctx context.Context, err, lastFailure error, settings config.Config
 
 // failure keeps the last error of a call. It names the cause, such as a refused connection or an
 // unknown certificate, which etcd's client reduces to "deadline exceeded".
-type failure struct{ last atomic.Pointer[error] }
+type failure struct{ atomic.Pointer[error] }
 
 func (f *failure) record(
 	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker,
@@ -133,14 +134,7 @@ func (f *failure) record(
 ) error {
 	err := invoke(ctx, method, request, reply, conn, options...)
 	if err != nil {
-		f.last.Store(&err)
+		f.Store(&err)
 	}
 	return err
-}
-
-func (f *failure) get() error {
-	if last := f.last.Load(); last != nil {
-		return *last
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -84,16 +85,9 @@ func Creates(event *mvccpb.Event) bool {
 
 // Is reports whether err is one of etcd's errors, in either of the forms that etcd gives them.
 func Is(err error, kinds ...error) bool {
-	if err == nil {
-		return false
-	}
-	text := rpctypes.ErrorDesc(err)
-	for _, kind := range kinds {
-		if text == rpctypes.ErrorDesc(kind) {
-			return true
-		}
-	}
-	return false
+	return err != nil && slices.ContainsFunc(kinds, func(kind error) bool {
+		return rpctypes.ErrorDesc(err) == rpctypes.ErrorDesc(kind)
+	})
 }
 
 // tooLarge also knows gRPC's refusal of a message, which comes before etcd's own check.

@@ -10,15 +10,13 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // etcd drops a progress request while the watch is catching up or starts in the future, and may
 // answer with less than is wanted. So requests are repeated, ever more slowly.
-const (
-	minProgressPause = time.Millisecond
-	maxProgressPause = 100 * time.Millisecond
-)
+var progressPauses = retry.Backoff{First: time.Millisecond, Max: 100 * time.Millisecond}
 
 // Watch implements storage.Store.
 func (s *Store) Watch(ctx context.Context, request storage.WatchRequest) (storage.Watcher, error) {
@@ -58,7 +56,7 @@ type watcher struct {
 	mu       sync.Mutex
 	returned int64   // the last batch's revision
 	wanted   []int64 // sorted, and all above returned
-	pause    time.Duration
+	pauses   retry.Backoff
 }
 
 func (w *watcher) Next() (storage.Batch, error) {
@@ -111,8 +109,7 @@ func (w *watcher) askForProgress() {
 	w.mu.Lock()
 	waiting := len(w.wanted) > 0 && w.wanted[len(w.wanted)-1] > w.position
 	if waiting {
-		w.pause = min(max(2*w.pause, minProgressPause), maxProgressPause)
-		w.repeat.Reset(w.pause)
+		w.repeat.Reset(w.pauses.Next())
 	}
 	w.mu.Unlock()
 	if waiting {
@@ -125,7 +122,7 @@ func (w *watcher) RequestProgress(revision int64) {
 	defer w.mu.Unlock()
 	if i, known := slices.BinarySearch(w.wanted, revision); !known && revision > w.returned {
 		w.wanted = slices.Insert(w.wanted, i, revision)
-		w.pause = 0
+		w.pauses = progressPauses
 		w.rouse()
 	}
 }

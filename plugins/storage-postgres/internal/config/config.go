@@ -2,6 +2,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,11 +36,7 @@ func (c Config) Store() string {
 	if err != nil {
 		return ""
 	}
-	name := pool.ConnConfig.Database
-	if name == "" {
-		name = pool.ConnConfig.User
-	}
-	return fmt.Sprintf("the PostgreSQL database %q", name)
+	return fmt.Sprintf("the PostgreSQL database %q", cmp.Or(pool.ConnConfig.Database, pool.ConnConfig.User))
 }
 
 // Validate checks the config and the file that it names. It does not connect.
@@ -92,8 +89,7 @@ func parse(dsn string) (*pgxpool.Config, error) {
 		}
 	}
 	pool, err := pgxpool.ParseConfig(dsn)
-	var unreadable *fs.PathError
-	if errors.As(err, &unreadable) {
+	if unreadable, found := errors.AsType[*fs.PathError](err); found {
 		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
 	}
 	if err != nil {

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
+
+// database is a sqlstore.Database.
+type database struct {
+	pool *pgxpool.Pool
+	// name marks this process's notifications, which it has no need to hear.
+	name string
+	// turn keeps this process's writers in order, and all but one of them off the pool.
+	turn   chan struct{}
+	limits limits
+	logger hclog.Logger
+}
+
+// PostgreSQL lets go of a row's lock only once the transaction is visible to all.
+var begin = []sqlstore.Statement{
+	sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE"),
+}
+
+func (d *database) Now() string { return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint` }
+
+// Admit leaves it to the server, whose disk can't be seen from here.
+func (d *database) Admit(int) error { return nil }
+
+// Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
+func (d *database) Reclaim(ctx context.Context) error {
+	return translate(bounded(ctx, vacuumLimit, func(ctx context.Context) error {
+		_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
+		return err
+	}))
+}
+
+func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
+	connection, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return translate(err)
+	}
+	defer connection.Release()
+	return translate(d.send(ctx, connection, reads...))
+}
+
+func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) error {
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-ctx.Done():
+		return translate(ctx.Err())
+	}
+	connection, err := d.pool.Acquire(ctx)
+	if err != nil {
+		return translate(err)
+	}
+	defer connection.Release() // The pool closes one that is still in a transaction.
+	locked := d.evictWhileWaiting(ctx, connection.Conn().PgConn().PID())
+	err = d.send(ctx, connection, slices.Concat(begin, transaction.Reads)...)
+	if locked(); err != nil {
+		return translate(err)
+	}
+	writes, err := transaction.Decide()
+	if err != nil || len(writes) == 0 {
+		_ = d.send(ctx, connection, sqlstore.Exec("ROLLBACK")) // What was read stands either way.
+		return err
+	}
+	if transaction.Announce {
+		writes = append(writes, sqlstore.Exec("SELECT pg_notify('"+channel+"', $1)", d.name))
+	}
+	err = d.send(ctx, connection, append(writes, sqlstore.Exec("COMMIT"))...)
+	// Only an error that the session survives proves a rollback.
+	var refusal *pgconn.PgError
+	if err == nil || errors.As(err, &refusal) && refusal.SeverityUnlocalized == "ERROR" {
+		return translate(err)
+	}
+	return fmt.Errorf("%w: %s", storage.ErrOutcomeUnknown, err.Error())
+}
+
+// send makes one round trip. A server that is silent, or no longer the primary, is that for all the
+// pool's connections, so they are all made anew: the DSN may lead to its successor.
+func (d *database) send(ctx context.Context, connection *pgxpool.Conn, statements ...sqlstore.Statement) error {
+	trip, cancel := context.WithTimeout(ctx, d.limits.answer)
+	defer cancel()
+	err := connection.SendBatch(trip, batch(statements)).Close()
+	var refusal *pgconn.PgError
+	if err != nil && (trip.Err() != nil && ctx.Err() == nil || errors.As(err, &refusal) && refusal.Code == readOnly) {
+		d.pool.Reset()
+	}
+	return err
+}
+
+func batch(statements []sqlstore.Statement) *pgx.Batch {
+	var queue pgx.Batch
+	for _, statement := range statements {
+		if queued := queue.Queue(statement.SQL, statement.Args...); statement.Scan != nil {
+			queued.Query(func(rows pgx.Rows) error { return statement.Scan(rows) })
+		}
+	}
+	return &queue
+}
+
+const diskFull, readOnly = "53100", "25006"
+
+// passing holds the starts of the SQLSTATE codes that time may cure: a broken connection, a session
+// that was ended or made read-only, a rolled-back transaction, a lack of resources, a server that
+// is not ready or is shutting down.
+var passing = []string{"08", readOnly, "25P03", "40", "53", "55", "57"}
+
+// translate is for calls that had no effect.
+func translate(err error) error {
+	var refusal *pgconn.PgError
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &refusal):
+	case refusal.Code == diskFull:
+		return fmt.Errorf("%w: make room on the database's disk: %w", storage.ErrFull, err)
+	case !slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(refusal.Code, start) }):
+		return err
+	}
+	return fmt.Errorf("%w: %s", storage.ErrUnavailable, err.Error())
+}
