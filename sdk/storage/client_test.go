@@ -15,8 +15,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/naivestore"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/memory"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -186,7 +186,7 @@ func TestCallsWaitForThePlugin(t *testing.T) {
 		}
 	}
 
-	s.launch(naivestore.New(1))
+	s.launch(memory.New())
 	must(t, <-waiting)
 	if revision, err := s.client.Revision(s.ctx); revision != 2 {
 		t.Fatalf("revision %d, %v; want only the commit that waited", revision, err)
@@ -203,7 +203,7 @@ func TestCloseEndsWaitingCalls(t *testing.T) {
 }
 
 func TestDeath(t *testing.T) {
-	s, data := newSite(t), naivestore.New(1)
+	s, data := newSite(t), memory.New()
 	store, arrived := stalled(data)
 	first := s.launch(store)
 	watcher, err := s.client.Watch(s.ctx, storage.WatchRequest{After: 1})
@@ -235,7 +235,7 @@ func TestRangeContinuesOnTheNextProcess(t *testing.T) {
 	ends := map[string]func(*process){"death": (*process).kill, "drain": func(p *process) { _ = p.drain() }}
 	for name, end := range ends {
 		t.Run(name, func(t *testing.T) {
-			s, data := newSite(t), naivestore.New(1)
+			s, data := newSite(t), memory.New()
 			for i := range count {
 				s.create(data, fmt.Sprintf("%03d", i), 32<<10)
 			}
@@ -265,7 +265,7 @@ func TestRangeContinuesOnTheNextProcess(t *testing.T) {
 }
 
 func TestDrainWaitsForCallsInFlight(t *testing.T) {
-	s, data := newSite(t), naivestore.New(1)
+	s, data := newSite(t), memory.New()
 	arrived, release := make(chan struct{}), make(chan struct{})
 	old := s.launch(intercepted{data, func(_ context.Context, key string) error {
 		if key == "slow" {
@@ -291,7 +291,7 @@ func TestDrainWaitsForCallsInFlight(t *testing.T) {
 
 func TestReplacementsFailNothing(t *testing.T) {
 	const writers, replacements = 8, 20
-	s, data := newSite(t), naivestore.New(1)
+	s, data := newSite(t), memory.New()
 	current := s.launch(data)
 	watcher, err := s.client.Watch(s.ctx, storage.WatchRequest{After: 1})
 	must(t, err)
@@ -340,7 +340,7 @@ func TestReplacementsFailNothing(t *testing.T) {
 
 func TestContextReachesThePlugin(t *testing.T) {
 	s := newSite(t)
-	store, arrived := stalled(naivestore.New(1))
+	store, arrived := stalled(memory.New())
 	s.launch(store)
 	ctx, cancel := context.WithTimeout(s.ctx, 20*time.Second)
 	defer cancel()
@@ -362,7 +362,7 @@ func TestContextReachesThePlugin(t *testing.T) {
 }
 
 func TestFrozenPluginKeepsNoCallerPastItsDeadline(t *testing.T) {
-	s, data := newSite(t), naivestore.New(1)
+	s, data := newSite(t), memory.New()
 	p := s.launch(data)
 	s.create(s.client, "first", 0)
 	p.frozen.Lock()
@@ -404,7 +404,7 @@ func TestErrorsKeepKindAndText(t *testing.T) {
 	}
 	s := newSite(t)
 	s.launch(intercepted{
-		naivestore.New(1),
+		memory.New(),
 		func(_ context.Context, key string) error { return fmt.Errorf("detail \xff: %w", sent[key]) },
 	})
 	for key, wanted := range want {

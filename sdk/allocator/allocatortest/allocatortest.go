@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/bulkhead-project/bulkhead/sdk/allocator"
@@ -38,13 +37,13 @@ func Run(t *testing.T, open Open) {
 				socket, _ := suite.Serve(t, allocator.ServeListener, open(t, store, ranges))
 				return suite.Dial(t, hostside.DialAllocator, socket)
 			}
-			test(session{T: t, store: store, one: connect(), other: connect()})
+			test(session{Case: suite.Begin(t), store: store, one: connect(), other: connect()})
 		})
 	}
 }
 
 type session struct {
-	*testing.T
+	suite.Case
 	store      storage.Store
 	one, other allocator.Allocator
 }
@@ -53,24 +52,17 @@ func port(text string) allocator.Value { return allocator.Value{Range: allocator
 func ipv4(text string) allocator.Value { return allocator.Value{Range: allocator.IPv4, Text: text} }
 func ipv6(text string) allocator.Value { return allocator.Value{Range: allocator.IPv6, Text: text} }
 
-func (s session) check(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 func (s session) take(from allocator.Allocator, values ...allocator.Value) allocator.Grant {
 	s.Helper()
-	grant, err := from.Allocate(s.Context(), allocator.Request{Values: values})
-	s.check(err)
+	grant, err := from.Allocate(s.Ctx, allocator.Request{Values: values})
+	s.Must(err)
 	return grant
 }
 
 func (s session) refused(from allocator.Allocator, reason error, index int, values ...allocator.Value) {
 	s.Helper()
 	for _, dryRun := range []bool{true, false} {
-		_, err := from.Allocate(s.Context(), allocator.Request{Values: values, DryRun: dryRun})
+		_, err := from.Allocate(s.Ctx, allocator.Request{Values: values, DryRun: dryRun})
 		refusal, ok := errors.AsType[*allocator.Refusal](err)
 		if !ok || !errors.Is(err, reason) || refusal.Index != index {
 			s.Fatalf("asking for %v (dry run: %t) gave %#v, want %q for value %d", values, dryRun, err, reason, index)
@@ -79,8 +71,8 @@ func (s session) refused(from allocator.Allocator, reason error, index int, valu
 }
 
 func (s session) ranges() {
-	got, err := s.one.Ranges(s.Context())
-	s.check(err)
+	got, err := s.one.Ranges(s.Ctx)
+	s.Must(err)
 	if !slices.Equal(got, ranges) {
 		s.Errorf("got %v, want %v", got, ranges)
 	}
@@ -105,7 +97,7 @@ func (s session) named() {
 	}
 	// What one host frees, the other can take at once, whatever it last saw.
 	released := slices.Concat(outside, asked, []allocator.Value{port("30050")})
-	s.check(s.one.Release(s.Context(), grant.Fence.Revision, released))
+	s.Must(s.one.Release(s.Ctx, grant.Fence.Revision, released))
 	s.take(s.other, asked...)
 }
 
@@ -118,10 +110,9 @@ func (s session) allOrNothing() {
 }
 
 func (s session) dryRun() {
-	grant, err := s.one.Allocate(s.Context(), allocator.Request{
-		Values: []allocator.Value{ipv4(""), ipv4(""), port("30000")}, DryRun: true,
-	})
-	s.check(err)
+	asked := []allocator.Value{ipv4(""), ipv4(""), port("30000")}
+	grant, err := s.one.Allocate(s.Ctx, allocator.Request{Values: asked, DryRun: true})
+	s.Must(err)
 	s.take(s.other, grant.Values...)
 }
 
@@ -134,28 +125,17 @@ func (s session) filling() {
 		want = append(want, port(strconv.Itoa(number)))
 	}
 	got := make([]allocator.Value, len(want))
-	var callers sync.WaitGroup
+	hosts := []allocator.Allocator{s.one, s.other}
 	// An allocator's first call may raise the epoch, and take back what the other has granted.
-	for _, from := range []allocator.Allocator{s.one, s.other} {
-		callers.Go(func() {
-			if _, err := from.Allocate(s.Context(), allocator.Request{Values: want[:1], DryRun: true}); err != nil {
-				s.Error(err)
-			}
-		})
-	}
-	callers.Wait()
-	for i, value := range want {
-		callers.Go(func() {
-			from := []allocator.Allocator{s.one, s.other}[i%2]
-			grant, err := from.Allocate(s.Context(), allocator.Request{Values: []allocator.Value{{Range: value.Range}}})
-			if err != nil {
-				s.Error(err)
-				return
-			}
-			got[i] = grant.Values[0]
-		})
-	}
-	callers.Wait()
+	s.Must(suite.Concurrently(len(hosts), len(hosts), func(i int) error {
+		_, err := hosts[i].Allocate(s.Ctx, allocator.Request{Values: want[:1], DryRun: true})
+		return err
+	}))
+	s.Must(suite.Concurrently(len(want), len(want), func(i int) error {
+		grant, err := hosts[i%2].Allocate(s.Ctx, allocator.Request{Values: []allocator.Value{{Range: want[i].Range}}})
+		copy(got[i:], grant.Values)
+		return err
+	}))
 	for _, value := range want {
 		if !slices.Contains(got, value) {
 			s.Errorf("%v was not given out; these were: %v", value, got)
@@ -168,26 +148,24 @@ func (s session) filling() {
 
 func (s session) fence() {
 	old := s.take(s.one, port("30000"), ipv4("10.0.0.1"))
-	item, _, err := s.store.Get(s.Context(), old.Fence.Key)
-	s.check(err)
+	item, _, err := s.store.Get(s.Ctx, old.Fence.Key)
+	s.Must(err)
 	if item.Revision != old.Fence.Revision {
 		s.Fatalf("the grant's fence is %v, but its key has revision %d", old.Fence, item.Revision)
 	}
-	raised, err := s.store.Commit(s.Context(), storage.Write{
-		Key: item.Key, IfRevision: item.Revision, Value: item.Value,
-	})
-	s.check(err)
+	raised, err := s.store.Commit(s.Ctx, storage.Write{Key: item.Key, IfRevision: item.Revision, Value: item.Value})
+	s.Must(err)
 
-	s.check(s.one.Release(s.Context(), old.Fence.Revision, old.Values))
+	s.Must(s.one.Release(s.Ctx, old.Fence.Revision, old.Values))
 	s.refused(s.one, allocator.ErrTaken, 0, port("30000"))
 	s.refused(s.one, allocator.ErrTaken, 0, ipv4("10.0.0.1"))
 
 	want := storage.Guard{Key: item.Key, Revision: raised.Revision}
-	fence, err := s.one.Fence(s.Context())
-	s.check(err)
+	fence, err := s.one.Fence(s.Ctx)
+	s.Must(err)
 	if granted := s.take(s.one, port("")).Fence; fence != want || granted != want {
 		s.Errorf("after a raise the fence is %v and a grant's is %v, want %v", fence, granted, want)
 	}
-	s.check(s.one.Release(s.Context(), want.Revision, old.Values))
+	s.Must(s.one.Release(s.Ctx, want.Revision, old.Values))
 	s.take(s.one, old.Values...)
 }

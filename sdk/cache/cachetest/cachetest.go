@@ -2,7 +2,6 @@
 package cachetest
 
 import (
-	"context"
 	"errors"
 	"testing"
 	"time"
@@ -20,8 +19,6 @@ const Prefix = "/registry"
 const (
 	pods    = Prefix + "/pods/"
 	secrets = Prefix + "/secrets/"
-	// timeout bounds each test. Only one that fails spends it.
-	timeout = time.Minute
 )
 
 // Run tests caches that open returns: each new, following store until its test ends, and keeping
@@ -36,9 +33,7 @@ func Run(t *testing.T, open func(t *testing.T, store storage.Store) cache.Cache)
 		"UnreadWatcherIsKept": unreadWatcher,
 	} {
 		t.Run(name, func(t *testing.T) {
-			ctx, cancel := context.WithTimeout(t.Context(), timeout)
-			defer cancel()
-			s := &session{T: t, ctx: ctx, store: memory.New()}
+			s := &session{Case: suite.Begin(t), store: memory.New()}
 			s.put(pods+"a/first", pod{}.json())
 			s.cache = Connect(t, open(t, s.store))
 			s.start = s.caughtUp()
@@ -55,8 +50,7 @@ func Connect(t testing.TB, served cache.Cache) *hostside.CacheClient {
 }
 
 type session struct {
-	*testing.T
-	ctx   context.Context
+	suite.Case
 	store storage.Store
 	cache cache.Cache
 	// start is the revision at which the cache was first warm.
@@ -65,24 +59,23 @@ type session struct {
 
 // put removes the key if value is nil.
 func (s *session) put(key string, value []byte) {
-	item, _, err := s.store.Get(s.ctx, key)
-	suite.Must(s, err)
+	item, _, err := s.store.Get(s.Ctx, key)
+	s.Must(err)
 	if value != nil || item.Revision != 0 {
-		_, err = s.store.Commit(s.ctx, storage.Write{
-			Key: key, IfRevision: item.Revision, Value: value, Delete: value == nil,
-		})
-		suite.Must(s, err)
+		write := storage.Write{Key: key, IfRevision: item.Revision, Value: value, Delete: value == nil}
+		_, err = s.store.Commit(s.Ctx, write)
+		s.Must(err)
 	}
 }
 
 // caughtUp returns storage's revision once the cache no longer declines it.
 func (s *session) caughtUp() int64 {
-	revision, err := s.store.Revision(s.ctx)
-	suite.Must(s, err)
+	revision, err := s.store.Revision(s.Ctx)
+	s.Must(err)
 	for {
-		_, _, err := s.cache.Get(s.ctx, pods, pods+"a/first", revision)
+		_, _, err := s.cache.Get(s.Ctx, pods, pods+"a/first", revision)
 		if !errors.Is(err, cache.ErrNotHeld) {
-			suite.Must(s, err)
+			s.Must(err)
 			return revision
 		}
 		time.Sleep(time.Millisecond)
@@ -92,22 +85,28 @@ func (s *session) caughtUp() int64 {
 // read joins a range's pages.
 func (s *session) read(request cache.RangeRequest) (all cache.Page) {
 	s.Helper()
-	suite.Must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
+	s.Must(s.cache.Range(s.Ctx, request, func(page cache.Page) error {
 		all = cache.Page{Revision: page.Revision, Items: append(all.Items, page.Items...), Remaining: page.Remaining}
 		return nil
 	}))
 	return all
 }
 
-// until returns a watcher's events up to revision, and closes it.
-func (s *session) until(revision int64, watcher storage.Watcher, err error) (events []storage.Event) {
+func (s *session) watch(resource string, span storage.Span, after int64) storage.Watcher {
 	s.Helper()
-	suite.Must(s, err)
+	watcher, err := s.cache.Watch(s.Ctx, resource, storage.WatchRequest{Span: span, After: after})
+	s.Must(err)
+	return watcher
+}
+
+// until returns a watcher's events up to revision, and closes it.
+func (s *session) until(revision int64, watcher storage.Watcher) (events []storage.Event) {
+	s.Helper()
 	defer watcher.Close()
 	watcher.RequestProgress(revision)
 	for reached := int64(0); reached < revision; {
 		batch, err := watcher.Next()
-		suite.Must(s, err)
+		s.Must(err)
 		if batch.Revision < reached {
 			s.Fatalf("the watch fell from revision %d to %d", reached, batch.Revision)
 		}

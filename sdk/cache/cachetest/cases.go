@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
-	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
@@ -50,7 +49,7 @@ func rangeIsASnapshot(s *session) {
 	want := s.fill()
 	request := cache.RangeRequest{Resource: pods, Span: storage.Prefix(pods + "big/"), Revision: s.caughtUp()}
 	got, pages := 0, 0
-	suite.Must(s, s.cache.Range(s.ctx, request, func(page cache.Page) error {
+	s.Must(s.cache.Range(s.Ctx, request, func(page cache.Page) error {
 		got, pages = got+len(page.Items), pages+1
 		s.put(fmt.Sprintf("%sbig/%02d", pods, want-pages), nil)
 		s.caughtUp()
@@ -60,20 +59,18 @@ func rangeIsASnapshot(s *session) {
 		s.Errorf("got %d items in %d pages, want %d in several", got, pages, want)
 	}
 	enough := errors.New("enough")
-	if err := s.cache.Range(s.ctx, request, func(cache.Page) error { return enough }); !errors.Is(err, enough) {
+	if err := s.cache.Range(s.Ctx, request, func(cache.Page) error { return enough }); !errors.Is(err, enough) {
 		s.Errorf("got %v, want yield's error", err)
 	}
 }
 
 func quietResource(s *session) {
 	for _, key := range []string{pods + "a/busy", "/outside/the/prefix"} {
-		watcher, err := s.cache.Watch(s.ctx, secrets, storage.WatchRequest{
-			Span: storage.Prefix(secrets), After: s.start,
-		})
+		watcher := s.watch(secrets, storage.Prefix(secrets), s.start)
 		s.put(key, pod{}.json())
-		present, revisionErr := s.store.Revision(s.ctx)
-		suite.Must(s, revisionErr)
-		if events := s.until(present, watcher, err); len(events) > 0 {
+		present, err := s.store.Revision(s.Ctx)
+		s.Must(err)
+		if events := s.until(present, watcher); len(events) > 0 {
 			s.Errorf("a watch of Secrets got %+v", events)
 		}
 		s.put(key, nil)
@@ -86,15 +83,15 @@ func quietResource(s *session) {
 }
 
 func declinesTheFuture(s *session) {
-	if _, _, err := s.cache.Get(s.ctx, pods, pods+"a/first", s.start+1); !errors.Is(err, cache.ErrNotHeld) {
+	if _, _, err := s.cache.Get(s.Ctx, pods, pods+"a/first", s.start+1); !errors.Is(err, cache.ErrNotHeld) {
 		s.Errorf("got %v, want ErrNotHeld", err)
 	}
 }
 
 func unreadWatcher(s *session) {
-	watcher, err := s.cache.Watch(s.ctx, pods, storage.WatchRequest{Span: storage.Prefix(pods), After: s.start})
+	watcher := s.watch(pods, storage.Prefix(pods), s.start)
 	want := s.fill()
-	if got := s.until(s.caughtUp(), watcher, err); len(got) != want {
+	if got := s.until(s.caughtUp(), watcher); len(got) != want {
 		s.Errorf("got %d events, want %d", len(got), want)
 	}
 }

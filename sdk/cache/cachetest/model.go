@@ -1,7 +1,6 @@
 package cachetest
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -96,7 +95,7 @@ func (m *model) checkRange(request cache.RangeRequest) {
 	}
 	var want cache.Page
 	whole := storage.RangeRequest{Span: request.Span, Revision: got.Revision}
-	suite.Must(m, m.store.Range(m.ctx, whole, func(page storage.Page) error {
+	m.Must(m.store.Range(m.Ctx, whole, func(page storage.Page) error {
 		for _, item := range page.Items {
 			if request.Limit > 0 && int64(len(want.Items)) == request.Limit {
 				want.Remaining++
@@ -106,31 +105,27 @@ func (m *model) checkRange(request cache.RangeRequest) {
 		}
 		return nil
 	}))
-	same := func(a, b cache.Item) bool { return sameItem(a.Item, b.Item) && a.Undecided == b.Undecided }
+	same := func(a, b cache.Item) bool { return suite.SameItem(a.Item, b.Item) && a.Undecided == b.Undecided }
 	if got.Remaining != want.Remaining || !slices.EqualFunc(got.Items, want.Items, same) {
 		m.Fatalf("%+v\n got %+v\nwant %+v", request, got, want)
 	}
 }
 
-func sameItem(a, b storage.Item) bool {
-	return a.Key == b.Key && a.Revision == b.Revision && bytes.Equal(a.Value, b.Value)
-}
-
 func (m *model) checkGet(key string, present int64) {
-	got, revision, err := m.cache.Get(m.ctx, pods, key, present)
-	suite.Must(m, err)
-	want, _, err := m.store.Get(m.ctx, key)
-	suite.Must(m, err)
-	if revision != present || !sameItem(got, want) {
+	got, revision, err := m.cache.Get(m.Ctx, pods, key, present)
+	m.Must(err)
+	want, _, err := m.store.Get(m.Ctx, key)
+	m.Must(err)
+	if revision != present || !suite.SameItem(got, want) {
 		m.Fatalf("got %+v at revision %d, want %+v at %d", got, revision, want, present)
 	}
 }
 
 func (s *session) checkWatch(request storage.WatchRequest, present int64) {
-	watcher, err := s.cache.Watch(s.ctx, pods, request)
-	got := s.until(present, watcher, err)
-	watcher, err = s.store.Watch(s.ctx, request)
-	if want := s.until(present, watcher, err); fmt.Sprint(got) != fmt.Sprint(want) {
+	got := s.until(present, s.watch(pods, request.Span, request.After))
+	watcher, err := s.store.Watch(s.Ctx, request)
+	s.Must(err)
+	if want := s.until(present, watcher); fmt.Sprint(got) != fmt.Sprint(want) {
 		s.Fatalf("%+v\n got %+v\nwant %+v", request, got, want)
 	}
 }

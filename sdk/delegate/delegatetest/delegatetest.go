@@ -9,15 +9,11 @@ import (
 	"net/http"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 	"github.com/bulkhead-project/bulkhead/sdk/hostside"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 )
-
-// timeout bounds each check. Only one that fails spends it.
-const timeout = time.Minute
 
 // Subject is a delegate that has started, and whose hooks run or have run.
 type Subject struct {
@@ -45,29 +41,20 @@ func Run(t *testing.T, start func(t *testing.T) Subject) {
 }
 
 type session struct {
-	*testing.T
+	suite.Case
 	Subject
-	ctx    context.Context
 	client *hostside.DelegateClient
 	// drain returns when the delegate's calls have all ended.
 	drain func() error
 }
 
 func open(t *testing.T, subject Subject) *session {
-	ctx, cancel := context.WithTimeout(t.Context(), timeout)
-	t.Cleanup(cancel)
-	s := &session{T: t, Subject: subject, ctx: delegate.WithUser(ctx, delegate.User{Name: "tester"})}
+	s := &session{Case: suite.Begin(t), Subject: subject}
+	s.Ctx = delegate.WithUser(s.Ctx, delegate.User{Name: "tester"})
 	var socket string
 	socket, s.drain = suite.Serve(t, delegate.ServeListener, subject.Delegate)
 	s.client = suite.Dial(t, hostside.DialDelegate, socket)
 	return s
-}
-
-func (s *session) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
 }
 
 // follow returns a function that gives the first push, of those not yet taken, that is as wanted.
@@ -75,10 +62,10 @@ func (s *session) follow() func(what string, wanted func([]delegate.Route) bool)
 	pushes := make(chan []delegate.Route)
 	go func() {
 		defer close(pushes)
-		_ = s.client.Routes(s.ctx, delegate.Host{}, func(routes []delegate.Route) { // The reader reports an early end.
+		_ = s.client.Routes(s.Ctx, delegate.Host{}, func(routes []delegate.Route) { // The reader reports an early end.
 			select {
 			case pushes <- routes:
-			case <-s.ctx.Done():
+			case <-s.Ctx.Done():
 			}
 		})
 	}()
@@ -107,10 +94,10 @@ func (s *session) root() string { return "/apis/" + s.API.Group + "/" + s.API.Ve
 func (s *session) get(ctx context.Context, path string, code int) io.Reader {
 	s.Helper()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://localhost"+path, nil)
-	s.must(err)
+	s.Must(err)
 	response, err := s.client.RoundTrip(request)
-	s.must(err)
-	s.Cleanup(func() { s.must(response.Body.Close()) })
+	s.Must(err)
+	s.Cleanup(func() { s.Must(response.Body.Close()) })
 	if response.StatusCode != code {
 		s.Fatalf("GET %s gave %s, want %d", path, response.Status, code)
 	}
@@ -138,7 +125,7 @@ func (s *session) routesAreWellFormed() {
 			s.Errorf("the resources of %s lack %s: %s", name, s.Resource, route.Resources)
 		}
 		if route.OpenAPIV3Hash != "" {
-			s.must(json.NewDecoder(s.get(s.ctx, "/openapi/v3"+s.root(), http.StatusOK)).Decode(&struct{}{}))
+			s.Must(json.NewDecoder(s.get(s.Ctx, "/openapi/v3"+s.root(), http.StatusOK)).Decode(&struct{}{}))
 		}
 	}
 }
@@ -153,18 +140,18 @@ func (s *session) eachFollowerGetsAll() {
 func (s *session) routeIsServed() {
 	s.awaitAPI()
 	var list struct{ GroupVersion string }
-	s.must(json.NewDecoder(s.get(s.ctx, s.root(), http.StatusOK)).Decode(&list))
+	s.Must(json.NewDecoder(s.get(s.Ctx, s.root(), http.StatusOK)).Decode(&list))
 	if want := s.API.Group + "/" + s.API.Version; list.GroupVersion != want {
 		s.Errorf("%s describes %q, want %q", s.root(), list.GroupVersion, want)
 	}
-	s.get(s.ctx, s.root()+"/"+s.Resource, http.StatusOK)
+	s.get(s.Ctx, s.root()+"/"+s.Resource, http.StatusOK)
 }
 
 func (s *session) othersAreNotFound() {
 	s.awaitAPI()
 	paths := []string{"/", "/apis/", "/api/v1/pods", "/apis/unowned.example.com/v1", s.root() + "0/" + s.Resource}
 	for _, path := range paths {
-		s.get(s.ctx, path, http.StatusNotFound)
+		s.get(s.Ctx, path, http.StatusNotFound)
 	}
 }
 
@@ -178,20 +165,20 @@ func (s *session) withdrawalIsPushed() {
 	next("the API is gone", func(routes []delegate.Route) bool {
 		return !slices.ContainsFunc(routes, func(route delegate.Route) bool { return route.API == s.API })
 	})
-	s.get(s.ctx, s.root()+"/"+s.Resource, http.StatusNotFound)
+	s.get(s.Ctx, s.root()+"/"+s.Resource, http.StatusNotFound)
 }
 
 func (s *session) drainEndsAll() {
 	s.awaitAPI()
 	// A watch has no deadline, and its answer must begin although it has no event.
-	unbounded, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
+	unbounded, cancel := context.WithCancel(context.WithoutCancel(s.Ctx))
 	defer cancel()
-	defer context.AfterFunc(s.ctx, cancel)()
+	defer context.AfterFunc(s.Ctx, cancel)()
 	events := s.get(unbounded, s.root()+"/"+s.Resource+"?watch=true", http.StatusOK)
 	if err := s.drain(); err != nil {
 		s.Errorf("the drain did not end: %v", err)
 	}
-	if _, err := io.Copy(io.Discard, events); s.ctx.Err() != nil {
+	if _, err := io.Copy(io.Discard, events); s.Ctx.Err() != nil {
 		s.Errorf("the watch did not end: %v", err)
 	}
 }

@@ -69,6 +69,9 @@ func TestTheStorageSuiteRejects(t *testing.T) {
 		flaw{"never expires", "contract/time to live", "has 0s to live"},
 		flaw{"has no history", "contract/historic reads", "a range at revision"},
 		flaw{"forgets previous values", "contract/watch events", "live: event 2"},
+		flaw{"never compares", "contract/agrees with a model", "want no commit"},
+		flaw{"ignores guards", "contract/agrees with a model", "GuardFailed true"},
+		flaw{"has no history", "contract/agrees with a model", "a range at revision"},
 		flaw{"hides deletions", "contract/agrees with a model", "event"},
 	)
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -51,7 +51,7 @@ func compareAndSwap(s *session) {
 		}
 	}
 	for _, key := range []string{"k", "absent"} {
-		if _, revision, err := s.store.Get(s.ctx, key); err != nil || revision != other.Revision {
+		if _, revision, err := s.store.Get(s.Ctx, key); err != nil || revision != other.Revision {
 			s.Fatalf("Get(%q) reports store revision %d and error %v, want %d", key, revision, err, other.Revision)
 		}
 	}
@@ -60,16 +60,15 @@ func compareAndSwap(s *session) {
 func guards(s *session) {
 	s.commit(storage.Write{Key: "k", Guard: storage.Guard{Key: "guard"}})
 	item, guard := s.get("k"), s.put("guard", "1")
-	holds, stale := storage.Guard{Key: "guard", Revision: guard.Revision}, storage.Guard{
-		Key: "guard", Revision: item.Revision,
+	holds := storage.Guard{Key: "guard", Revision: guard.Revision}
+	stale := storage.Guard{Key: "guard", Revision: item.Revision}
+	guarded := func(by storage.Guard, remove bool) storage.Write {
+		return storage.Write{Key: "k", IfRevision: item.Revision, Delete: remove, Guard: by}
 	}
 
-	s.wantRefused("guard must be absent",
-		storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "guard"}}, item, true)
-	s.wantRefused("guard must exist",
-		storage.Write{Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "none", Revision: 1}}, item, true)
-	s.wantRefused("stale guard on a delete",
-		storage.Write{Key: "k", IfRevision: item.Revision, Delete: true, Guard: stale}, item, true)
+	s.wantRefused("guard must be absent", guarded(storage.Guard{Key: "guard"}, false), item, true)
+	s.wantRefused("guard must exist", guarded(storage.Guard{Key: "none", Revision: 1}, false), item, true)
+	s.wantRefused("stale guard on a delete", guarded(stale, true), item, true)
 	s.wantRefused("both stale", storage.Write{Key: "k", Guard: stale}, item, true)
 	s.wantRefused("only the key stale", storage.Write{Key: "k", Guard: holds}, item, false)
 
@@ -86,16 +85,16 @@ func invalidRequests(s *session) {
 		"negative revision":       {Key: "k", IfRevision: -1},
 		"negative guard revision": {Key: "k", IfRevision: item.Revision, Guard: storage.Guard{Key: "g", Revision: -1}},
 	} {
-		_, err := s.store.Commit(s.ctx, write)
+		_, err := s.store.Commit(s.Ctx, write)
 		s.wantError(what, err, storage.ErrInvalid)
 	}
-	_, _, err := s.store.Get(s.ctx, "")
+	_, _, err := s.store.Get(s.Ctx, "")
 	s.wantError("Get of an empty key", err, storage.ErrInvalid)
-	_, err = s.store.TimeToLive(s.ctx, "")
+	_, err = s.store.TimeToLive(s.Ctx, "")
 	s.wantError("TimeToLive of an empty key", err, storage.ErrInvalid)
 	_, err = s.tryRead(storage.RangeRequest{Limit: -1})
 	s.wantError("negative limit", err, storage.ErrInvalid)
-	_, err = s.store.Watch(s.ctx, storage.WatchRequest{})
+	_, err = s.store.Watch(s.Ctx, storage.WatchRequest{})
 	s.wantError("watch after 0", err, storage.ErrInvalid)
 	s.wantItems("after invalid requests", s.read(storage.RangeRequest{}).Items, item)
 }
@@ -105,12 +104,12 @@ func largeValues(s *session) {
 	const required = 1 << 20
 	for _, size := range []int{required, 1600 << 10, 3 << 20, 17 << 20} {
 		key, value := strconv.Itoa(size), bytes.Repeat([]byte{0xff, 0, 'x', '\n'}, size/4)
-		outcome, err := s.store.Commit(s.ctx, storage.Write{Key: key, Value: value})
+		outcome, err := s.store.Commit(s.Ctx, storage.Write{Key: key, Value: value})
 		if size > required && errors.Is(err, storage.ErrTooLarge) {
 			s.wantStored(storage.Item{Key: key})
 			continue
 		}
-		s.must(err)
+		s.Must(err)
 		s.wantStored(storage.Item{Key: key, Value: value, Revision: outcome.Revision})
 	}
 }
@@ -119,7 +118,7 @@ func largeValues(s *session) {
 func endedContext(s *session) {
 	var undone []string
 	for i := range 60 {
-		ctx, cancel := context.WithTimeout(s.ctx, time.Duration(i*i)*time.Microsecond)
+		ctx, cancel := context.WithTimeout(s.Ctx, time.Duration(i*i)*time.Microsecond)
 		key := strconv.Itoa(i)
 		_, err := s.store.Commit(ctx, storage.Write{Key: key})
 		cancel()
@@ -140,17 +139,9 @@ func concurrentWriters(s *session) {
 	const writers, increments = 8, 15
 	start := s.put("counter", "0")
 	watcher := s.watch(everything, start.Revision)
-	failures := make([]error, writers)
-	var group sync.WaitGroup
-	for writer := range writers {
-		group.Go(func() {
-			for i := 0; i < increments && failures[writer] == nil; i++ {
-				failures[writer] = increment(s.ctx, s.store, "counter")
-			}
-		})
-	}
-	group.Wait()
-	s.must(errors.Join(failures...))
+	s.Must(suite.Concurrently(writers, writers*increments, func(int) error {
+		return increment(s.Ctx, s.store, "counter")
+	}))
 
 	previous := start
 	events := watcher.until(s.revision())
@@ -167,20 +158,19 @@ func concurrentWriters(s *session) {
 
 func increment(ctx context.Context, store storage.Store, key string) error {
 	item, _, err := store.Get(ctx, key)
-	for err == nil {
+	var outcome storage.Outcome
+	for err == nil && !outcome.Committed {
 		count, _ := strconv.Atoi(string(item.Value)) // a garbled count shows in the events
-		var outcome storage.Outcome
-		outcome, err = store.Commit(ctx, storage.Write{
-			Key: key, IfRevision: item.Revision, Value: []byte(strconv.Itoa(count + 1)),
-		})
+		next := []byte(strconv.Itoa(count + 1))
+		outcome, err = store.Commit(ctx, storage.Write{Key: key, IfRevision: item.Revision, Value: next})
 		item = outcome.Current
-		if outcome.Committed {
-			item, _, err = store.Get(ctx, key)
-			if err == nil && item.Revision < outcome.Revision {
-				err = fmt.Errorf("a read saw revision %d after %d was committed", item.Revision, outcome.Revision)
-			}
-			break
-		}
+	}
+	if err != nil {
+		return err
+	}
+	item, _, err = store.Get(ctx, key)
+	if err == nil && item.Revision < outcome.Revision {
+		return fmt.Errorf("a read saw revision %d after %d was committed", item.Revision, outcome.Revision)
 	}
 	return err
 }

@@ -5,15 +5,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // wantTimeToLive allows for a slow test below, and for a store that rounds up above.
 func (s *session) wantTimeToLive(key string, want time.Duration) {
 	s.Helper()
-	got, err := s.store.TimeToLive(s.ctx, key)
-	s.must(err)
-	if got < want-caseTimeout || got > want+want/5 {
+	got, err := s.store.TimeToLive(s.Ctx, key)
+	s.Must(err)
+	if got < want-suite.Timeout || got > want+want/5 {
 		s.Fatalf("%q has %s to live, want about %s", key, got, want)
 	}
 }
@@ -33,10 +34,10 @@ func timeToLive(s *session) {
 
 func expiry(s *session) {
 	const ttl = 1100 * time.Millisecond
-	s.commit(storage.Write{
-		Key: "extended", IfRevision: s.commit(storage.Write{Key: "extended", TTL: ttl}), TTL: time.Hour,
-	})
-	s.commit(storage.Write{Key: "kept", IfRevision: s.commit(storage.Write{Key: "kept", TTL: ttl})})
+	for key, later := range map[string]time.Duration{"extended": time.Hour, "kept": 0} {
+		first := s.commit(storage.Write{Key: key, TTL: ttl})
+		s.commit(storage.Write{Key: key, IfRevision: first, TTL: later})
+	}
 	survivors := s.read(storage.RangeRequest{}).Items
 
 	written := time.Now()

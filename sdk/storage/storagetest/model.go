@@ -1,116 +1,134 @@
 package storagetest
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 
-	"github.com/bulkhead-project/bulkhead/sdk/internal/naivestore"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// twins is a store and the model, given the same operations. A store's revisions may have gaps, so
-// the model's are translated.
-type twins struct {
-	tested, model *session
-	random        *rand.Rand
-	// revisions holds the store's revision for each of the model's, and 0 for 0.
+// model is the contract in its plainest form: a log of events, replayed for every read. It makes random
+// requests of the store, and takes nothing from it but the numbers of revisions, which may have gaps.
+type model struct {
+	*session
+	random *rand.Rand
+	log    []storage.Event
+	// revisions holds 0, and then each revision that the store has had. Those before oldest are compacted.
 	revisions []int64
-	compacted int64 // in the model's terms
+	oldest    int
 }
 
 func agreesWithModel(s *session) {
 	const steps, watchers = 600, 6
-	t := &twins{
-		tested: s, model: &session{T: s.T, ctx: s.ctx, store: naivestore.New(1)},
-		random: rand.New(rand.NewPCG(1, 2)), revisions: []int64{0, s.revision()}, compacted: 1,
-	}
+	m := &model{session: s, random: rand.New(rand.NewPCG(1, 2)), revisions: []int64{0, s.revision()}, oldest: 1}
 	for step := 1; step <= steps; step++ {
 		what := fmt.Sprint("step ", step)
 		switch {
 		case step%(steps/watchers) == 0:
-			t.watch(what)
+			m.checkWatch(what)
 		case step%170 == 0:
-			t.compacted = t.readable()
-			s.must(s.store.Compact(s.ctx, t.revisions[t.compacted]))
-		case t.random.IntN(3) == 0:
-			t.read(what)
+			m.oldest += m.random.IntN(len(m.revisions) - m.oldest)
+			s.Must(s.store.Compact(s.Ctx, m.revisions[m.oldest]))
+		case m.random.IntN(3) == 0:
+			m.checkRange(what)
 		default:
-			t.commit(what)
+			m.checkCommit(what)
 		}
 	}
 }
 
-func (t *twins) latest() int64 { return int64(len(t.revisions) - 1) }
+func pick[T any](m *model, choices ...T) T { return choices[m.random.IntN(len(choices))] }
 
-func (t *twins) readable() int64 { return t.compacted + t.random.Int64N(t.latest()-t.compacted+1) }
+func (m *model) latest() int64   { return m.revisions[len(m.revisions)-1] }
+func (m *model) readable() int64 { return pick(m, m.revisions[m.oldest:]...) }
+func (m *model) key() string     { return pick(m, awkwardKeys...) }
 
-func (t *twins) key() string { return awkwardKeys[t.random.IntN(len(awkwardKeys))] }
-
-func (t *twins) span() storage.Span {
-	a, b := t.key(), t.key()
-	spans := []storage.Span{everything, storage.Prefix(a), {Start: a}, {Start: min(a, b), End: max(a, b)}}
-	return spans[t.random.IntN(len(spans))]
+func (m *model) span() storage.Span {
+	a, b := m.key(), m.key()
+	between := storage.Span{Start: min(a, b), End: max(a, b)}
+	return pick(m, everything, storage.Prefix(a), storage.Span{Start: a}, between)
 }
+
+func (m *model) at(key string, revision int64) storage.Item {
+	item := storage.Item{Key: key}
+	for _, event := range m.log {
+		switch {
+		case event.Key != key || event.Revision > revision:
+		case event.Deleted:
+			item = storage.Item{Key: key}
+		default:
+			item = storage.Item{Key: key, Value: event.Value, Revision: event.Revision}
+		}
+	}
+	return item
+}
+
+func (m *model) current(key string) storage.Item { return m.at(key, m.latest()) }
 
 // expectation is usually the key's true revision.
-func (t *twins) expectation(key string) int64 {
-	if t.random.IntN(5) == 0 {
-		return t.random.Int64N(t.latest() + 1)
+func (m *model) expectation(key string) int64 {
+	if m.random.IntN(5) == 0 {
+		return pick(m, m.revisions...)
 	}
-	return t.model.get(key).Revision
+	return m.current(key).Revision
 }
 
-func (t *twins) translate(items ...storage.Item) []storage.Item {
-	for i := range items {
-		items[i].Revision = t.revisions[items[i].Revision]
-	}
-	return items
-}
-
-func (t *twins) commit(what string) {
-	write := storage.Write{Key: t.key()}
-	write.IfRevision = t.expectation(write.Key)
-	write.Delete = write.IfRevision > 0 && t.random.IntN(3) == 0
+func (m *model) checkCommit(what string) {
+	old := m.current(m.key())
+	write := storage.Write{Key: old.Key, IfRevision: m.expectation(old.Key)}
+	write.Delete = write.IfRevision > 0 && m.random.IntN(3) == 0
 	if !write.Delete {
 		write.Value = []byte(what)
 	}
-	if guard := t.key(); guard != write.Key && t.random.IntN(3) == 0 {
-		write.Guard = storage.Guard{Key: guard, Revision: t.expectation(guard)}
+	if guard := m.key(); guard != write.Key && m.random.IntN(3) == 0 {
+		write.Guard = storage.Guard{Key: guard, Revision: m.expectation(guard)}
 	}
-	want := t.model.try(write)
-	write.IfRevision, write.Guard.Revision = t.revisions[write.IfRevision], t.revisions[write.Guard.Revision]
-	got := t.tested.try(write)
-	if want.Committed {
-		t.revisions = append(t.revisions, max(got.Revision, t.revisions[t.latest()]+1))
+	guardFailed := m.current(write.Guard.Key).Revision != write.Guard.Revision
+	if guardFailed || old.Revision != write.IfRevision {
+		m.wantRefused(what, write, old, guardFailed)
+		if got := m.revision(); got != m.latest() {
+			m.Fatalf("%s: the store is at revision %d, want %d", what, got, m.latest())
+		}
+		return
 	}
-	if got.Committed != want.Committed || got.GuardFailed != want.GuardFailed ||
-		got.Revision != t.revisions[want.Revision] {
-		t.tested.Fatalf("%s: %+v gave %+v, and the model %+v", what, write, got, want)
+	got := m.try(write)
+	if !got.Committed || got.GuardFailed || got.Revision <= m.latest() {
+		m.Fatalf("%s: %+v gave %+v, want a commit after revision %d", what, write, got, m.latest())
 	}
-	t.tested.wantItems(what, []storage.Item{got.Current}, t.translate(want.Current)...)
-	t.tested.wantStored(t.translate(t.model.get(write.Key))[0])
+	m.wantItems(what, []storage.Item{got.Current}, storage.Item{})
+	event := deleted(old, got.Revision)
+	event.Deleted, event.Value = write.Delete, write.Value
+	m.log, m.revisions = append(m.log, event), append(m.revisions, got.Revision)
+	m.wantStored(m.current(write.Key))
 }
 
-func (t *twins) read(what string) {
-	request := storage.RangeRequest{
-		Span: t.span(), Revision: t.readable() * t.random.Int64N(2), Limit: t.random.Int64N(6),
+func (m *model) checkRange(what string) {
+	request := storage.RangeRequest{Span: m.span(), Revision: pick(m, 0, m.readable()), Limit: m.random.Int64N(6)}
+	want := storage.Page{Revision: cmp.Or(request.Revision, m.latest())}
+	for _, key := range awkwardKeys {
+		item := m.at(key, want.Revision)
+		switch {
+		case item.Revision == 0 || !request.Span.Contains(key):
+		case request.Limit > 0 && int64(len(want.Items)) == request.Limit:
+			want.Remaining++
+		default:
+			want.Items = append(want.Items, item)
+		}
 	}
-	want := t.model.read(request)
-	request.Revision = t.revisions[request.Revision]
-	got := t.tested.read(request)
-	t.tested.wantItems(what, got.Items, t.translate(want.Items...)...)
-	if got.Remaining != want.Remaining || got.Revision != t.revisions[want.Revision] {
-		t.tested.Fatalf("%s: %d remain at revision %d, want %d at %d",
-			what, got.Remaining, got.Revision, want.Remaining, t.revisions[want.Revision])
+	got := m.read(request)
+	m.wantItems(what, got.Items, want.Items...)
+	if got.Remaining != want.Remaining || got.Revision != want.Revision {
+		m.Fatalf("%s: %d remain at revision %d, want %d at %d",
+			what, got.Remaining, got.Revision, want.Remaining, want.Revision)
 	}
 }
 
-func (t *twins) watch(what string) {
-	span, after := t.span(), t.readable()
-	want := t.model.watch(span, after).until(t.latest())
-	for i := range want {
-		want[i].Revision = t.revisions[want[i].Revision]
-		want[i].PreviousRevision = t.revisions[want[i].PreviousRevision]
-	}
-	t.tested.wantEvents(what, t.tested.watch(span, t.revisions[after]).until(t.revisions[t.latest()]), want...)
+func (m *model) checkWatch(what string) {
+	span, after := m.span(), m.readable()
+	want := slices.DeleteFunc(slices.Clone(m.log), func(event storage.Event) bool {
+		return event.Revision <= after || !span.Contains(event.Key)
+	})
+	m.wantEvents(what, m.watch(span, after).until(m.latest()), want...)
 }

@@ -50,7 +50,7 @@ func paging(s *session) {
 	}
 
 	enough, pages := errors.New("enough"), 0
-	err := s.store.Range(s.ctx, storage.RangeRequest{Span: span}, func(page storage.Page) error {
+	err := s.store.Range(s.Ctx, storage.RangeRequest{Span: span}, func(page storage.Page) error {
 		pages++
 		if len(page.Items) == count {
 			s.Error("the whole range came as one page")
@@ -86,7 +86,7 @@ func historicReads(s *session) {
 func rangeIsASnapshot(s *session) {
 	want := s.fill(600, storage.Write{Key: "/k/", Value: make([]byte, 16<<10)})
 	var got []storage.Item
-	s.must(s.store.Range(s.ctx, storage.RangeRequest{}, func(page storage.Page) error {
+	s.Must(s.store.Range(s.Ctx, storage.RangeRequest{}, func(page storage.Page) error {
 		if got == nil {
 			s.remove(want[len(want)-1])
 			s.put(want[len(want)-2].Key, "changed")
@@ -102,21 +102,21 @@ func compaction(s *session) {
 	kept, old := s.put("kept", "1"), s.put("k", "1")
 	edge := s.put("k", "2")
 	last := s.put("k", "3")
-	s.wantError("compacting the future", s.store.Compact(s.ctx, last.Revision+1), storage.ErrFutureRevision)
+	s.wantError("compacting the future", s.store.Compact(s.Ctx, last.Revision+1), storage.ErrFutureRevision)
 	s.wantItems("after a refused compaction", s.read(storage.RangeRequest{Revision: old.Revision}).Items, old, kept)
 
 	for _, revision := range []int64{edge.Revision, edge.Revision, old.Revision} {
-		s.must(s.store.Compact(s.ctx, revision))
+		s.Must(s.store.Compact(s.Ctx, revision))
 	}
 	s.wantItems("at the compacted revision", s.read(storage.RangeRequest{Revision: edge.Revision}).Items, edge, kept)
 	// A store need not forget at once, but must not answer from part of the history.
 	if page, err := s.tryRead(storage.RangeRequest{Revision: old.Revision}); !errors.Is(err, storage.ErrCompacted) {
-		s.must(err)
+		s.Must(err)
 		s.wantItems("before the compacted revision", page.Items, old, kept)
 	}
 
 	removed := s.remove(last)
-	s.must(s.store.Compact(s.ctx, removed))
+	s.Must(s.store.Compact(s.Ctx, removed))
 	s.wantItems("compacted to the present", s.read(storage.RangeRequest{}).Items, kept)
 	if next := s.put("k", "4"); next.Revision <= removed {
 		s.Fatalf("a commit after compacting to %d got revision %d", removed, next.Revision)
@@ -129,15 +129,15 @@ func raiseRevision(s *session) {
 	expiring := s.get("ttl")
 	open := s.watch(everything, expiring.Revision)
 	target := expiring.Revision + 1<<33
-	err := s.store.RaiseRevision(s.ctx, target)
+	err := s.store.RaiseRevision(s.Ctx, target)
 	if errors.Is(err, storage.ErrUnsupported) {
 		if got := s.revision(); got != expiring.Revision {
 			s.Fatalf("a refused RaiseRevision moved the revision from %d to %d", expiring.Revision, got)
 		}
 		return
 	}
-	s.must(err)
-	s.must(s.store.RaiseRevision(s.ctx, item.Revision))
+	s.Must(err)
+	s.Must(s.store.RaiseRevision(s.Ctx, item.Revision))
 	raised := s.revision()
 	if raised < target {
 		s.Fatalf("the revision is %d, want at least %d", raised, target)

@@ -2,13 +2,11 @@ package storagetest
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"testing"
 
+	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -17,16 +15,8 @@ var everything = storage.Span{}
 
 // session is one case's store, with calls that fail the test on an error.
 type session struct {
-	*testing.T
-	ctx   context.Context
+	suite.Case
 	store storage.Store
-}
-
-func (s *session) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
 }
 
 func (s *session) wantError(what string, got, want error) {
@@ -38,22 +28,22 @@ func (s *session) wantError(what string, got, want error) {
 
 func (s *session) revision() int64 {
 	s.Helper()
-	revision, err := s.store.Revision(s.ctx)
-	s.must(err)
+	revision, err := s.store.Revision(s.Ctx)
+	s.Must(err)
 	return revision
 }
 
 func (s *session) get(key string) storage.Item {
 	s.Helper()
-	item, _, err := s.store.Get(s.ctx, key)
-	s.must(err)
+	item, _, err := s.store.Get(s.Ctx, key)
+	s.Must(err)
 	return item
 }
 
 func (s *session) try(write storage.Write) storage.Outcome {
 	s.Helper()
-	outcome, err := s.store.Commit(s.ctx, write)
-	s.must(err)
+	outcome, err := s.store.Commit(s.Ctx, write)
+	s.Must(err)
 	return outcome
 }
 
@@ -83,26 +73,17 @@ func (s *session) remove(item storage.Item) int64 {
 // fill creates count keys like the template, below its key, and returns them in key order.
 func (s *session) fill(count int, template storage.Write) []storage.Item {
 	s.Helper()
-	const writers = 32
-	items, failures := make([]storage.Item, count), make([]error, writers)
-	var group sync.WaitGroup
-	for writer := range writers {
-		group.Go(func() {
-			for i := writer; i < count && failures[writer] == nil; i += writers {
-				write := template
-				write.Key = fmt.Sprintf("%s%05d", template.Key, i)
-				outcome, err := s.store.Commit(s.ctx, write)
-				if err == nil && !outcome.Committed {
-					err = fmt.Errorf("%q was not created", write.Key)
-				}
-				items[i], failures[writer] = storage.Item{
-					Key: write.Key, Value: write.Value, Revision: outcome.Revision,
-				}, err
-			}
-		})
-	}
-	group.Wait()
-	s.must(errors.Join(failures...))
+	items := make([]storage.Item, count)
+	s.Must(suite.Concurrently(32, count, func(i int) error {
+		write := template
+		write.Key = fmt.Sprintf("%s%05d", template.Key, i)
+		outcome, err := s.store.Commit(s.Ctx, write)
+		if err == nil && !outcome.Committed {
+			return fmt.Errorf("%q was not created", write.Key)
+		}
+		items[i] = storage.Item{Key: write.Key, Value: write.Value, Revision: outcome.Revision}
+		return err
+	}))
 	return items
 }
 
@@ -111,7 +92,7 @@ func (s *session) tryRead(request storage.RangeRequest) (storage.Page, error) {
 	s.Helper()
 	var all storage.Page
 	pages := 0
-	err := s.store.Range(s.ctx, request, func(page storage.Page) error {
+	err := s.store.Range(s.Ctx, request, func(page storage.Page) error {
 		pages++
 		if pages > 1 && (page.Revision != all.Revision || all.Remaining != 0) {
 			s.Errorf("a page at revision %d follows one at %d with Remaining %d",
@@ -129,18 +110,14 @@ func (s *session) tryRead(request storage.RangeRequest) (storage.Page, error) {
 func (s *session) read(request storage.RangeRequest) storage.Page {
 	s.Helper()
 	page, err := s.tryRead(request)
-	s.must(err)
+	s.Must(err)
 	return page
-}
-
-func sameItem(a, b storage.Item) bool {
-	return a.Key == b.Key && a.Revision == b.Revision && bytes.Equal(a.Value, b.Value)
 }
 
 func (s *session) wantItems(what string, got []storage.Item, want ...storage.Item) {
 	s.Helper()
 	for i := range min(len(got), len(want)) {
-		if g, w := got[i], want[i]; !sameItem(g, w) {
+		if g, w := got[i], want[i]; !suite.SameItem(g, w) {
 			s.Fatalf("%s: item %d is %q=%.40q at %d, want %q=%.40q at %d",
 				what, i, g.Key, g.Value, g.Revision, w.Key, w.Value, w.Revision)
 		}
@@ -196,8 +173,8 @@ type follower struct {
 
 func (s *session) watch(span storage.Span, after int64) *follower {
 	s.Helper()
-	watcher, err := s.store.Watch(s.ctx, storage.WatchRequest{Span: span, After: after})
-	s.must(err)
+	watcher, err := s.store.Watch(s.Ctx, storage.WatchRequest{Span: span, After: after})
+	s.Must(err)
 	s.Cleanup(watcher.Close)
 	return &follower{Watcher: watcher, session: s, span: span, reached: after}
 }
@@ -230,7 +207,7 @@ func (f *follower) take(count int) []storage.Event {
 	var events []storage.Event
 	for len(events) < count {
 		batch, err := f.tryNext()
-		f.session.must(err)
+		f.session.Must(err)
 		events = append(events, batch.Events...)
 	}
 	return events
@@ -254,7 +231,7 @@ func (f *follower) tryUntil(revision int64) ([]storage.Event, error) {
 func (f *follower) until(revision int64) []storage.Event {
 	f.session.Helper()
 	events, err := f.tryUntil(revision)
-	f.session.must(err)
+	f.session.Must(err)
 	return events
 }
 

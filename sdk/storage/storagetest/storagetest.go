@@ -2,16 +2,11 @@
 package storagetest
 
 import (
-	"context"
 	"testing"
-	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/internal/suite"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
-
-// caseTimeout turns a hang into a failure that names the call.
-const caseTimeout = time.Minute
 
 var cases = []struct {
 	name string
@@ -50,9 +45,7 @@ func Run(t *testing.T, open func(t *testing.T) storage.Store) {
 			t.Run(c.name, func(t *testing.T) {
 				t.Parallel()
 				store := Connect(t, open(t))
-				ctx, cancel := context.WithTimeout(t.Context(), caseTimeout)
-				defer cancel()
-				c.run(&session{T: t, ctx: ctx, store: store})
+				c.run(&session{Case: suite.Begin(t), store: store})
 			})
 		}
 	})

@@ -55,7 +55,7 @@ func watchProgress(s *session) {
 
 	watcher.RequestProgress(start)
 	_, err := watcher.tryNext()
-	s.must(err)
+	s.Must(err)
 
 	// A request that will never be met must not hold up the others.
 	watcher.RequestProgress(start + 1000)
@@ -64,7 +64,7 @@ func watchProgress(s *session) {
 	latest := s.put("/busy", "2").Revision
 	for before := watcher.reached; watcher.reached == before; {
 		_, err := watcher.tryNext()
-		s.must(err)
+		s.Must(err)
 	}
 	if watcher.reached > latest {
 		s.Fatalf("a progress mark promised revision %d while the store was at %d", watcher.reached, latest)
@@ -76,11 +76,11 @@ func watchProgress(s *session) {
 }
 
 func watchEnds(s *session) {
-	ctx, cancel := context.WithCancel(s.ctx)
+	ctx, cancel := context.WithCancel(s.Ctx)
 	defer cancel()
 	request := storage.WatchRequest{After: s.revision()}
 	cancelled, err := s.store.Watch(ctx, request)
-	s.must(err)
+	s.Must(err)
 	closed := s.watch(everything, request.After)
 
 	for watcher, end := range map[storage.Watcher]func(){cancelled: cancel, closed: closed.Close} {
@@ -88,7 +88,7 @@ func watchEnds(s *session) {
 		for err = nil; err == nil; {
 			_, err = watcher.Next()
 		}
-		s.must(s.ctx.Err())
+		s.Must(s.Ctx.Err())
 		watcher.Close()
 		watcher.RequestProgress(request.After)
 		if _, err := watcher.Next(); err == nil {
@@ -115,7 +115,7 @@ func watchAndCompaction(s *session) {
 	first, doomed := s.put("k", "1"), s.put("doomed", "1")
 	second := s.put("k", "2")
 	edge := s.remove(doomed)
-	s.must(s.store.Compact(s.ctx, edge))
+	s.Must(s.store.Compact(s.Ctx, edge))
 	third := s.put("k", "3")
 	history := []storage.Event{
 		created(first), created(doomed), replaced(first, second), deleted(doomed, edge), replaced(second, third),
@@ -130,11 +130,11 @@ func watchAndCompaction(s *session) {
 		if errors.Is(err, storage.ErrCompacted) {
 			want, err = want[:min(len(events), len(want))], nil
 		}
-		s.must(err)
+		s.Must(err)
 		s.wantEvents(fmt.Sprint("from before the compaction, after ", after), events, want...)
 	}
 
-	s.must(s.store.Compact(s.ctx, third.Revision))
+	s.Must(s.store.Compact(s.Ctx, third.Revision))
 	fourth := s.put("k", "4")
 	s.wantEvents("a watcher that was up to date", current.take(1), replaced(third, fourth))
 }
