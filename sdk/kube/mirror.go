@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"net/url"
@@ -110,12 +111,11 @@ func (m *Mirror[T]) Version() string {
 func (m *Mirror[T]) Run(ctx context.Context) {
 	failures := streak{pauses: m.options.Backoff}
 	for ctx.Err() == nil {
-		began := time.Now()
-		err := m.follow(ctx)
-		if ctx.Err() != nil {
-			return
+		lasted, err := m.follow(ctx)
+		if ctx.Err() != nil || errors.Is(err, context.Canceled) {
+			continue // A watch that Refresh ended has not failed.
 		}
-		if time.Since(began) > m.options.Backoff.Max {
+		if lasted > m.options.Backoff.Max {
 			failures = streak{pauses: m.options.Backoff}
 		}
 		pause := failures.fail(m.options.Logger, "cannot watch", "collection", m.collection.Path, "error", err)
@@ -154,8 +154,8 @@ func (m *Mirror[T]) inTurn(ctx context.Context, do func() error) error {
 	return do()
 }
 
-// follow applies the events of one watch, and returns why that ended.
-func (m *Mirror[T]) follow(running context.Context) error {
+// follow applies the events of one watch, and returns how long that was open and why it ended.
+func (m *Mirror[T]) follow(running context.Context) (time.Duration, error) {
 	ctx, cancel := context.WithCancel(running)
 	defer cancel()
 	var changes *watch[T]
@@ -170,9 +170,10 @@ func (m *Mirror[T]) follow(running context.Context) error {
 		return m.noteFailure(err)
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer changes.close()
+	opened := time.Now()
 	for err == nil {
 		next, failure := changes.next()
 		err = m.inTurn(ctx, func() error {
@@ -182,7 +183,7 @@ func (m *Mirror[T]) follow(running context.Context) error {
 			return m.noteFailure(failure)
 		})
 	}
-	return err
+	return time.Since(opened), err
 }
 
 // noteFailure returns err, and has the next watch start over if the history is gone, or holds an
