@@ -19,6 +19,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/delegate"
 	"github.com/bulkhead-project/bulkhead/sdk/hostside"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 )
 
 // fixed is a delegate whose routes never change.
@@ -199,7 +200,7 @@ func TestAClientOutlastsItsProcesses(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
-	if _, err := s.RoundTrip(post(ctx, nil)); !errors.Is(err, hostside.ErrDelegateUnavailable) || served.Load() != 2 {
+	if _, err := s.RoundTrip(post(ctx, nil)); !errors.Is(err, link.ErrUnreachable) || served.Load() != 2 {
 		t.Errorf("with no process, got %v after %d requests", err, served.Load())
 	}
 }

@@ -20,7 +20,7 @@ import (
 // When it dies, the releases in flight fail, and so do allocations that name a value, since a second
 // try could find it taken by the first. All other calls are repeated.
 type AllocatorClient struct {
-	link  *link.Link
+	connection
 	calls *calls.Client[*pb.AllocatorCall, *pb.AllocatorAnswer]
 }
 
@@ -32,13 +32,7 @@ func DialAllocator(socketPath string) (*AllocatorClient, error) {
 		return nil, errors.New("the path of the allocator plugin's socket is empty")
 	}
 	l := link.New(socketPath)
-	return &AllocatorClient{link: l, calls: calls.NewClient(l, calls.Allocator)}, nil
-}
-
-// Close ends all calls, and fails later ones.
-func (c *AllocatorClient) Close() error {
-	c.link.Close()
-	return nil
+	return &AllocatorClient{connection: connection{l}, calls: calls.NewClient(l, calls.Allocator)}, nil
 }
 
 // Ranges implements allocator.Allocator.

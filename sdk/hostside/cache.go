@@ -21,7 +21,7 @@ import (
 // It does not wait for a plugin that is down: calls fail with cache.ErrUnavailable, a Range perhaps
 // after some pages. Only its context ends a call to a plugin that is frozen.
 type CacheClient struct {
-	link  *link.Link
+	connection
 	calls *calls.Client[*pb.CacheCall, *pb.CacheAnswer]
 }
 
@@ -33,13 +33,7 @@ func DialCache(socketPath string) (*CacheClient, error) {
 		return nil, errors.New("the path of the cache plugin's socket is empty")
 	}
 	l := link.NewFailFast(socketPath)
-	return &CacheClient{link: l, calls: calls.NewClient(l, calls.Cache)}, nil
-}
-
-// Close ends all calls and watches, and fails later ones.
-func (c *CacheClient) Close() error {
-	c.link.Close()
-	return nil
+	return &CacheClient{connection: connection{l}, calls: calls.NewClient(l, calls.Cache)}, nil
 }
 
 // Revision implements cache.Cache.
@@ -107,17 +101,12 @@ func receivePiece(stream grpc.ClientStream) (streams.Piece, error) {
 	return streams.Piece{Events: got.GetEvents(), Revision: got.GetRevision(), Err: cacheError(got.GetError())}, err
 }
 
-// declined is any error of the plugin's: whatever went wrong there, the caller must ask storage.
-type declined string
-
-func (d declined) Error() string { return string(d) }
-func (declined) Unwrap() error   { return cache.ErrNotHeld }
-
+// cacheError takes any error of the plugin's for ErrNotHeld: whatever went wrong there, the caller must ask storage.
 func cacheError(text string) error {
 	if text == "" {
 		return nil
 	}
-	return declined(text)
+	return &wire.Error{Text: text, Kind: cache.ErrNotHeld}
 }
 
 func cacheTransportError(err error) error {

@@ -18,24 +18,15 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-// ErrDelegateUnavailable is wrapped when the wait for the plugin was given up. The request was not sent.
-var ErrDelegateUnavailable = link.ErrUnreachable
-
 // DelegateClient reaches whichever process serves a delegate's stable socket.
-type DelegateClient struct{ link *link.Link }
+type DelegateClient struct{ connection }
 
 // DialDelegate returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
 func DialDelegate(socketPath string) (*DelegateClient, error) {
 	if socketPath == "" {
 		return nil, errors.New("the path of the delegate's socket is empty")
 	}
-	return &DelegateClient{link: link.New(socketPath)}, nil
-}
-
-// Close ends all calls, and fails later ones.
-func (c *DelegateClient) Close() error {
-	c.link.Close()
-	return nil
+	return &DelegateClient{connection{link.New(socketPath)}}, nil
 }
 
 // Routes calls push with what each process of the plugin pushes, through restarts and replacements.

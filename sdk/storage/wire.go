@@ -44,23 +44,14 @@ func errorToWire(err error) *pb.StorageError {
 	return encoded
 }
 
-// remoteError is an error of the plugin's, with its text and its kind.
-type remoteError struct {
-	text string
-	kind error
-}
-
-func (e *remoteError) Error() string { return e.text }
-func (e *remoteError) Unwrap() error { return e.kind }
-
 func errorFromWire(encoded *pb.StorageError) error {
 	if encoded == nil {
 		return nil
 	}
-	err := &remoteError{text: encoded.GetMessage()}
+	err := &wire.Error{Text: encoded.GetMessage()}
 	for _, known := range errorCodes {
 		if known.code == encoded.GetCode() {
-			err.kind = known.err
+			err.Kind = known.err
 		}
 	}
 	return err

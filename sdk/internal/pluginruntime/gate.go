@@ -122,15 +122,20 @@ func (g *Gate[Service]) admit() error {
 
 var lifecyclePrefix = "/" + pb.LifecycleService_ServiceDesc.ServiceName + "/"
 
-// ofContract tells a contract's methods from those of the lifecycle and of go-plugin itself.
-func ofContract(method string) bool {
+// gated reports whether a method needs a plugin that has started and is not draining. Those of a contract
+// do, and those of go-plugin itself do not.
+func gated(method string) bool {
+	switch strings.TrimPrefix(method, lifecyclePrefix) {
+	case "RunHook", "RunLoop", "RunTask", "Status", "Metrics":
+		return true
+	}
 	return strings.HasPrefix(method, "/bulkhead.") && !strings.HasPrefix(method, lifecyclePrefix)
 }
 
 func (g *Gate[Service]) admitUnary(
 	ctx context.Context, request any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler,
 ) (any, error) {
-	if ofContract(info.FullMethod) {
+	if gated(info.FullMethod) {
 		if err := g.admit(); err != nil {
 			return nil, err
 		}
@@ -142,7 +147,7 @@ func (g *Gate[Service]) admitUnary(
 func (g *Gate[Service]) admitStream(
 	server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler,
 ) error {
-	if ofContract(info.FullMethod) {
+	if gated(info.FullMethod) {
 		if err := g.admit(); err != nil {
 			return err
 		}

@@ -20,7 +20,8 @@ import (
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
-// lifecycle answers the lifecycle contract from a plugin's definition.
+// lifecycle answers the lifecycle contract from a plugin's definition. Its gated methods run only
+// between start and drain, so they always find running set.
 type lifecycle[Config, Service any] struct {
 	pb.UnimplementedLifecycleServiceServer
 
@@ -179,36 +180,20 @@ func (r *running[Service]) declare() (*pb.StartResponse, error) {
 }
 
 func (l *lifecycle[C, S]) RunHook(ctx context.Context, request *pb.RunHookRequest) (*pb.RunHookResponse, error) {
-	if err := l.gate.admit(); err != nil {
-		return nil, err
-	}
-	defer l.gate.inFlight.Done()
 	return &pb.RunHookResponse{}, l.running.Load().hooks.run(ctx, request.GetName())
 }
 
 func (l *lifecycle[C, S]) RunLoop(ctx context.Context, request *pb.RunLoopRequest) (*pb.RunLoopResponse, error) {
-	if err := l.gate.admit(); err != nil {
-		return nil, err
-	}
-	defer l.gate.inFlight.Done()
 	return &pb.RunLoopResponse{}, l.running.Load().loops.run(ctx, request.GetName())
 }
 
 func (l *lifecycle[C, S]) RunTask(ctx context.Context, request *pb.RunTaskRequest) (*pb.RunTaskResponse, error) {
-	if err := l.gate.admit(); err != nil {
-		return nil, err
-	}
-	defer l.gate.inFlight.Done()
 	ctx, cancel := l.gate.UntilDrain(ctx) // A drain waits for this call, which would not end by itself.
 	defer cancel()
 	return &pb.RunTaskResponse{}, l.running.Load().tasks.run(ctx, request.GetName())
 }
 
 func (l *lifecycle[C, S]) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
-	if err := l.gate.admit(); err != nil {
-		return nil, err
-	}
-	defer l.gate.inFlight.Done()
 	response := &pb.StatusResponse{}
 	if details := l.running.Load().Details; details != nil {
 		for _, detail := range details(ctx) {
@@ -221,10 +206,6 @@ func (l *lifecycle[C, S]) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.
 }
 
 func (l *lifecycle[C, S]) Metrics(context.Context, *pb.MetricsRequest) (*pb.MetricsResponse, error) {
-	if err := l.gate.admit(); err != nil {
-		return nil, err
-	}
-	defer l.gate.inFlight.Done()
 	families, err := l.metrics.Gather()
 	if err != nil {
 		l.logger.Warn("some metrics could not be collected", "error", err)

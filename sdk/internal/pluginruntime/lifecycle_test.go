@@ -241,3 +241,21 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestWorkIsRefusedBeforeStartAndAfterDrain(t *testing.T) {
+	connection := serveInstance(t, plugin.Instance[string]{})
+	call := func(method string) error {
+		return connection.Invoke(t.Context(), lifecyclePrefix+method, &pb.PingRequest{}, &pb.PingResponse{})
+	}
+	wantRefusals := func(when string) {
+		must(t, call("Ping"))
+		for _, method := range []string{"RunHook", "RunLoop", "RunTask", "Status", "Metrics"} {
+			if err := call(method); !Refused(err) {
+				t.Errorf("%s %s gave %v", method, when, err)
+			}
+		}
+	}
+	wantRefusals("before the start")
+	must(t, errors.Join(call("Start"), call("Status"), call("Metrics"), call("Drain")))
+	wantRefusals("after the drain")
+}

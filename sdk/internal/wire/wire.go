@@ -32,6 +32,15 @@ const (
 // send invalid UTF-8.
 func Text(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
+// Error is a plugin's error as a client sees it: the text that it sent, and the kind that errors.Is finds.
+type Error struct {
+	Text string
+	Kind error
+}
+
+func (e *Error) Error() string { return e.Text }
+func (e *Error) Unwrap() error { return e.Kind }
+
 // Each converts a list. An empty one gives nil.
 func Each[From, To any](values []From, convert func(From) To) []To {
 	if len(values) == 0 {

@@ -105,7 +105,8 @@ func (s *Store) page(request storage.RangeRequest) (page storage.Page, more bool
 	page.Revision = cmp.Or(request.Revision, s.revision)
 	if page.Revision > s.revision {
 		return page, false, storage.ErrFutureRevision
-	} else if page.Revision < s.compacted {
+	}
+	if page.Revision < s.compacted {
 		return page, false, storage.ErrCompacted
 	}
 	size := 0
@@ -193,7 +194,8 @@ func (s *Store) compact(revision int64) {
 		if event.Deleted {
 			forgotten++
 		}
-		if clear(events[:forgotten]); forgotten == len(events) {
+		clear(events[:forgotten])
+		if forgotten == len(events) {
 			s.keys.Delete(event.Key)
 		} else {
 			s.keys.Set(event.Key, events[forgotten:])
