@@ -18,8 +18,6 @@ import (
 	handler2 "k8s.io/kube-openapi/pkg/handler"
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
-	"k8s.io/kubernetes/pkg/api/legacyscheme"
-	generated "k8s.io/kubernetes/pkg/generated/openapi"
 )
 
 const (
@@ -36,13 +34,6 @@ type builder struct {
 	oneAtATime  sync.Mutex
 	definitions common.GetOpenAPIDefinitions
 	scheme      *runtime.Scheme
-}
-
-func newBuilder(options Options) *builder {
-	if options.Definitions == nil {
-		return &builder{definitions: generated.GetOpenAPIDefinitions, scheme: legacyscheme.Scheme}
-	}
-	return &builder{definitions: options.Definitions, scheme: options.Scheme}
 }
 
 func (b *builder) v2(sections []section) ([]byte, error) {

@@ -29,7 +29,7 @@ type Options struct {
 	// Definitions describes the built-in types, and Scheme says which kinds each stands for.
 	Definitions common.GetOpenAPIDefinitions
 	Scheme      *runtime.Scheme
-	// Logger hears of documents that could not be built. Nil discards.
+	// Logger hears of documents that could not be built.
 	Logger hclog.Logger
 }
 
@@ -41,10 +41,7 @@ type handler struct {
 
 // Handler serves /openapi/v2, /openapi/v3 and all below the latter, and passes other paths to next.
 func Handler(served *groupversions.View, options Options, next http.Handler) http.Handler {
-	if options.Logger == nil {
-		options.Logger = hclog.NewNullLogger()
-	}
-	builder := newBuilder(options)
+	builder := &builder{definitions: options.Definitions, scheme: options.Scheme}
 	return &handler{
 		library: groupversions.Derive(served, func(snapshot *groupversions.Snapshot, previous *library) *library {
 			return newLibrary(snapshot, previous, builder, options.Logger)

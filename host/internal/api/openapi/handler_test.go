@@ -14,6 +14,7 @@ import (
 
 	openapiv2 "github.com/google/gnostic-models/openapiv2"
 	openapiv3 "github.com/google/gnostic-models/openapiv3"
+	"github.com/hashicorp/go-hclog"
 	"google.golang.org/protobuf/proto"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -76,7 +77,7 @@ func testHandler(groups []catalog.Group) (http.Handler, *atomic.Int32) {
 		return generated.GetOpenAPIDefinitions(ref)
 	}
 	next := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(passedOn) })
-	options := Options{Definitions: counting, Scheme: legacyscheme.Scheme}
+	options := Options{Definitions: counting, Scheme: legacyscheme.Scheme, Logger: hclog.NewNullLogger()}
 	return Handler(groupversions.Of(catalog.New(groups)), options, next), builds
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -29,6 +30,11 @@ func CheckAccept(r *http.Request, available []string) error {
 	if accept == "" || namesAny(accept, available) || namesAny(accept, []string{"*/*"}) {
 		return nil
 	}
+	return NoRepresentation(available...)
+}
+
+// NoRepresentation is the router's 406.
+func NoRepresentation(available ...string) error {
 	return routerRefusal(http.StatusNotAcceptable,
 		"406: Not Acceptable\n\nAvailable representations: "+strings.Join(available, ", "))
 }
@@ -45,4 +51,16 @@ func namesAny(header string, wanted []string) bool {
 
 func routerRefusal(code int, message string) error {
 	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
+}
+
+// TooEarly takes the place of a 404 that may be false, on which a garbage collector would delete.
+func TooEarly() error {
+	return TryAgain("the request has been made before all known HTTP paths have been installed, please try again")
+}
+
+// TryAgain is a 503 that clients retry after a second.
+func TryAgain(message string) error {
+	err := apierrors.NewServiceUnavailable(message)
+	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
+	return err
 }

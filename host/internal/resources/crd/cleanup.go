@@ -13,6 +13,7 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/crd/custom"
@@ -45,7 +46,8 @@ func (s *Service) creating(allowed *definition) func(context.Context, string) (s
 			return store.Claim{}, apierrors.NewForbidden(d.resource(), name, errTerminating)
 		case d.Generation != allowed.Generation:
 			// The object was pruned and validated under a spec that no longer holds.
-			return store.Claim{}, tryAgain("the definition " + d.Name + " changed during the request, please try again")
+			message := "the definition " + d.Name + " changed during the request, please try again"
+			return store.Claim{}, respond.TryAgain(message)
 		}
 		return store.Claim{
 			Guard: storage.Guard{Key: s.collection.KeyPrefix() + d.Name, Revision: d.revision},

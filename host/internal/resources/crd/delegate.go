@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
@@ -41,7 +39,7 @@ func (s *Service) route(ctx context.Context, info *request.RequestInfo) (*verbs.
 		return nil, nil
 	}
 	if !s.isSynced() {
-		return nil, notYet()
+		return nil, respond.TooEarly()
 	}
 	if !info.IsResourceRequest {
 		return nil, s.incomplete(group)
@@ -80,20 +78,9 @@ func (s *Service) find(ctx context.Context, info *request.RequestInfo) (*definit
 		return served || s.settled(name)
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = notYet()
+		err = respond.TooEarly()
 	}
 	return d, err
-}
-
-// notYet takes the place of a 404 that may be false, on which a garbage collector would delete.
-func notYet() error {
-	return tryAgain("the request has been made before all known HTTP paths have been installed, please try again")
-}
-
-func tryAgain(message string) error {
-	err := apierrors.NewServiceUnavailable(message)
-	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-	return err
 }
 
 // Serves reports whether a custom resource is served. With no version, any will do.

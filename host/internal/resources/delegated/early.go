@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
@@ -22,7 +19,7 @@ func (p *Plugins) UnlessUnsynced(notFound http.Handler) http.Handler {
 			return
 		}
 		if !p.awaitSync(r.Context()) {
-			tooEarly(w, r)
+			respond.Error(w, r, respond.TooEarly())
 			return
 		}
 		// The routes may have come since the request passed the plugins.
@@ -42,7 +39,7 @@ func (p *Plugins) UnlessUnsynced(notFound http.Handler) http.Handler {
 func (p *Plugins) WholeGroupList(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.TrimRight(r.URL.Path, "/") == "/apis" && !p.awaitSync(r.Context()) && !p.neededToSync(r.Context()) {
-			tooEarly(w, r)
+			respond.Error(w, r, respond.TooEarly())
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -96,11 +93,4 @@ func (p *Plugins) neededToSync(ctx context.Context) bool {
 		}
 	}
 	return who.GetName() == identity.Host().GetName()
-}
-
-func tooEarly(w http.ResponseWriter, r *http.Request) {
-	early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been " +
-		"installed, please try again")
-	early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-	respond.Error(w, r, early)
 }

@@ -17,7 +17,7 @@ const BackupPath = chain.BackupPath
 
 func (p *Parts) serveBackup(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
-		respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
+		respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
 		return
 	}
 	header, err := backup.Begin(r.Context(), p.Keyspace, time.Now())

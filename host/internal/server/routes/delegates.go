@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/kubernetes/pkg/api/legacyscheme"
+	generated "k8s.io/kubernetes/pkg/generated/openapi"
+
 	"github.com/bulkhead-project/bulkhead/host/internal/api/discovery"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/openapi"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
@@ -44,7 +47,9 @@ func (rt router) delegates() http.Handler {
 	for _, name := range slices.Backward(rt.settings.Delegates) {
 		switch name {
 		case BuiltinDelegate:
-			next = openapi.Handler(view, openapi.Options{Logger: rt.Logger}, next)
+			next = openapi.Handler(view, openapi.Options{
+				Definitions: generated.GetOpenAPIDefinitions, Scheme: legacyscheme.Scheme, Logger: rt.Logger,
+			}, next)
 			next = discovery.Handler(view, discovery.Options{ServerAddress: rt.Port.External(rt.settings)}, next)
 			next = serve.Handler(rt.Catalog, next)
 		case crd.Delegate:

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
@@ -61,10 +59,7 @@ func (g *Gate) Before(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		early := apierrors.NewServiceUnavailable("the request has been made before all known HTTP paths have been " +
-			"installed, please try again")
-		early.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-		respond.Error(w, r, early)
+		respond.Error(w, r, respond.TooEarly())
 	})
 }
 

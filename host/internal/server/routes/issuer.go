@@ -21,7 +21,7 @@ func (rt router) routeIssuer(router *mux.Router, issuer *accounts.Issuer) []stri
 		paths = append(paths, document.Path)
 		router.Path(document.Path + "{slash:/?}").Handler(issuerDocument(document))
 		router.PathPrefix(document.Path + "/").HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			respond.Error(w, r, routingError(http.StatusNotFound, ""))
+			respond.Error(w, r, respond.NoRoute(http.StatusNotFound))
 		})
 	}
 	return paths

@@ -8,10 +8,8 @@ import (
 	"strings"
 	"sync"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	kubeversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
@@ -28,23 +26,17 @@ func writeJSON[Body any](w http.ResponseWriter, r *http.Request, body Body) {
 	respond.Bytes(w, r, http.StatusOK, runtime.ContentTypeJSON, encoded)
 }
 
-// routingError is the Status of a request that reached no handler.
-func routingError(code int, message string) error {
-	return apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", message, 0, false)
-}
-
 // document lets a GET that accepts the content type through to serve.
 func document(contentType string, serve http.HandlerFunc) http.Handler {
 	family, subtype, _ := strings.Cut(contentType, "/")
 	offered := []runtime.SerializerInfo{{MediaType: contentType, MediaTypeType: family, MediaTypeSubType: subtype}}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodGet {
-			respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
+			respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
 			return
 		}
 		if _, err := respond.Negotiate(r, offered, nil); err != nil {
-			message := "406: Not Acceptable\n\nAvailable representations: " + contentType
-			respond.Error(w, r, routingError(http.StatusNotAcceptable, message))
+			respond.Error(w, r, respond.NoRepresentation(contentType))
 			return
 		}
 		serve(w, r)
@@ -94,7 +86,7 @@ func notFoundHandler(served *catalog.Catalog) http.Handler {
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(r.URL.Path, root) }) {
-			respond.Error(w, r, routingError(http.StatusNotFound, ""))
+			respond.Error(w, r, respond.NoRoute(http.StatusNotFound))
 			return
 		}
 		http.NotFound(w, r)

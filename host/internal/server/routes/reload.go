@@ -119,7 +119,7 @@ func (l *Reloads) reload() (*Reloaded, error) {
 
 func (l *Reloads) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodPost {
-		respond.Error(w, r, routingError(http.StatusMethodNotAllowed, ""))
+		respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
 		return
 	}
 	var request ReloadRequest
