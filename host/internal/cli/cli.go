@@ -38,8 +38,12 @@ func Run(arguments []string, process Process) int {
 	root.SetArgs(arguments)
 	root.SetOut(process.Stdout)
 	root.SetErr(process.Stderr)
-	if err := root.Execute(); err != nil {
-		_, _ = fmt.Fprintln(process.Stderr, "bulkhead:", err)
+	return process.exitCode(root.Execute())
+}
+
+func (p Process) exitCode(err error) int {
+	if err != nil {
+		_, _ = fmt.Fprintln(p.Stderr, "bulkhead:", err)
 		return 1
 	}
 	return 0

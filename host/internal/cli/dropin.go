@@ -3,10 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/kubeflags"
@@ -20,11 +17,7 @@ func RunAs(program string, arguments []string, process Process) int {
 	if filepath.Base(program) != kubeflags.Name {
 		return Run(arguments, process)
 	}
-	if err := standIn(arguments, process); err != nil {
-		_, _ = fmt.Fprintln(process.Stderr, "bulkhead:", err)
-		return 1
-	}
-	return 0
+	return process.exitCode(standIn(arguments, process))
 }
 
 func standIn(arguments []string, process Process) error {
@@ -42,8 +35,7 @@ func standIn(arguments []string, process Process) error {
 
 	ctx, release := untilSignalled(process.Stderr)
 	defer release()
-	hangUps := make(chan os.Signal, 1)
-	signal.Notify(hangUps, syscall.SIGHUP)
+	reloads := hangUps()
 	scratch, remove, err := supervisor.OpenScratch()
 	if err != nil {
 		return fmt.Errorf("making a private folder: %w; set TMPDIR to a writable one", err)
@@ -62,6 +54,6 @@ func standIn(arguments []string, process Process) error {
 		logger.Warn(warning)
 	}
 	return server.Run(ctx, server.Options{
-		Settings: settings, Sources: sources, Reloads: hangUps, Logger: logger, Ready: func() {},
+		Settings: settings, Sources: sources, Reloads: reloads, Logger: logger, Ready: func() {},
 	})
 }

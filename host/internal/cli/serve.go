@@ -28,20 +28,24 @@ Settings come from the defaults, then --config, then BULKHEAD_* variables, then 
 	return withSources(command, process, func(sources config.Sources, settings *config.Settings) error {
 		ctx, release := untilSignalled(process.Stderr)
 		defer release()
-		// Never stopped: a SIGHUP in the last moment of a run would otherwise decide its exit status.
-		hangUps := make(chan os.Signal, 1)
-		signal.Notify(hangUps, syscall.SIGHUP)
 		return server.Run(ctx, server.Options{
 			Settings: settings,
 			Sources:  sources,
-			Reloads:  hangUps,
+			Reloads:  hangUps(),
 			Logger:   newLogger(settings.Log, process.Stderr),
 			Ready: func() {
-				_, _ = fmt.Fprintf(process.Stdout, "export KUBECONFIG=%s\n",
-					shellQuote(datadir.Kubeconfig(settings.DataDir)))
+				kubeconfig := datadir.Kubeconfig(settings.DataDir)
+				_, _ = fmt.Fprintf(process.Stdout, "export KUBECONFIG=%s\n", shellQuote(kubeconfig))
 			},
 		})
 	})
+}
+
+// hangUps is never stopped: a SIGHUP in the last moment of a run would otherwise decide its exit status.
+func hangUps() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP)
+	return signals
 }
 
 var shellSafe = regexp.MustCompile(`^[A-Za-z0-9_@%+=,./-]+$`)

@@ -12,9 +12,9 @@ log: {level: debug, format: json}
 authentication: {webhook: {cacheTTL: 1s}}
 kubelet: {addressTypes: [InternalIP]}
 `, Sources{})
-	expect(t, "the differences", Differences(old, next),
+	expect(t, "the differences", changedKeys(old, next),
 		[]string{"listen", "plugins", "log.level", "log.format", "authentication.webhook.cacheTTL",
 			"kubelet.addressTypes"})
-	expect(t, "what needs a restart", NeedRestart(old, next), []string{"listen", "log.format", "kubelet.addressTypes"})
-	expect(t, "what needs a restart with no change", NeedRestart(old, old), nil)
+	expect(t, "what needs a restart", needRestart(old, next), []string{"listen", "log.format", "kubelet.addressTypes"})
+	expect(t, "what needs a restart with no change", needRestart(old, old), nil)
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
@@ -12,6 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
@@ -45,40 +47,29 @@ func certificates(h *host) component {
 }
 
 func auditLog(h *host) component {
+	log := audit.NewLog(h.Logger)
 	return component{
 		Check: func(_, next *generation) (err error) {
-			if next.auditPolicy, err = audit.ReadPolicy(next.settings.Audit.PolicyFile); err != nil {
-				return err
-			}
-			return audit.Check(next.settings.Audit.Path)
+			next.audit.Policy, err = audit.Read(next.settings.Audit)
+			return err
 		},
-		Start: func(context.Context, *generation) error {
-			h.auditLog = audit.NewLog(h.Logger)
-			return nil
+		Prepare: func(_ context.Context, _, next *generation) (change, error) {
+			next.audit.Sink = log
+			return change{Commit: func() { log.Use(next.settings.Audit) }}, audit.Probe(next.settings.Audit)
 		},
-		Prepare: func(_ context.Context, _, next *generation) (_ change, err error) {
-			if next.auditPolicy != nil {
-				err = audit.Probe(next.settings.Audit.Path)
-			}
-			return change{Commit: func() { h.auditLog.Use(next.settings.Audit) }}, err
-		},
-		Stop: func() { h.auditLog.Close() },
+		Stop: log.Close,
 	}
 }
 
 func authenticationAndAuthorization(h *host) component {
 	return component{
 		Check: func(_, next *generation) (err error) {
-			if next.access, err = auth.Read(next.settings.Authentication, next.settings.Authorization); err != nil {
-				return err
-			}
-			return accounts.Check(next.settings.Authentication.ServiceAccounts)
+			next.access, err = auth.Read(next.settings.Authentication, next.settings.Authorization)
+			return err
 		},
 		Start: func(_ context.Context, first *generation) error {
-			h.Auth = auth.New(auth.Options{
-				Config: first.access, Client: h.loopback.Client.CoreV1(), Informers: h.loopback.Factory,
-				Logger: h.Logger,
-			})
+			core, factory := h.loopback.Client.CoreV1(), h.loopback.Factory
+			h.Auth = auth.New(auth.Options{Config: first.access, Client: core, Informers: factory, Logger: h.Logger})
 			return nil
 		},
 		Prepare: func(_ context.Context, _, next *generation) (change, error) {
@@ -100,11 +91,11 @@ func authenticationAndAuthorization(h *host) component {
 func admissionChain(h *host) component {
 	return component{
 		Check: func(old, next *generation) (err error) {
-			next.admission, err = admission.Load(admission.Selection(next.settings.Admission))
+			next.admission, err = admission.Load(next.settings.Admission)
 			// The plugins can't be built again: they never take their handlers off the informers that they share.
 			if err == nil && old != nil && !next.admission.Equal(old.admission) {
 				file := next.settings.Admission.ConfigFile
-				return needsRestart("admission.configFile " + file + ", or a file that it names,")
+				return fmt.Errorf("admission.configFile %s, or a file that it names, %w", file, config.ErrNeedsRestart)
 			}
 			return err
 		},
@@ -125,8 +116,7 @@ func admissionChain(h *host) component {
 func loopbackClient(h *host) component {
 	return component{
 		Start: func(context.Context, *generation) (err error) {
-			options := informers.Options{Socket: h.Plugins.APISocket(), Token: h.tokens.Issue(identity.Host())}
-			h.loopback, err = informers.New(options)
+			h.loopback, err = informers.New(h.Plugins.APISocket(), h.tokens.Issue(identity.Host()))
 			return err
 		},
 		Stop: func() { h.loopback.Close() },

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
@@ -29,12 +27,6 @@ const lockWait = 3 * time.Second
 
 func dataDirectory(h *host) component {
 	return component{
-		Check: func(old, next *generation) error {
-			if old == nil {
-				return nil
-			}
-			return storecheck.SameBackend(old.settings, next.settings)
-		},
 		Start: func(ctx context.Context, first *generation) (err error) {
 			path, use := first.settings.DataDir, first.settings.Plugins[roles.Storage.Key].Use
 			h.dir, err = datadir.Open(ctx, datadir.Options{Path: path, Backend: use, LockWait: lockWait})
@@ -46,23 +38,18 @@ func dataDirectory(h *host) component {
 
 func pluginProcesses(h *host) component {
 	var client *storage.Client
-	var options supervisor.Options
+	options := supervisor.Options{Logger: h.Logger}
 	return component{
 		Check: func(old, next *generation) (err error) {
 			if next.plugins, err = roles.Plugins(next.settings); err != nil || old != nil {
 				return err
 			}
-			options = supervisor.Options{PluginDir: next.settings.PluginDir, Logger: h.Logger}
+			options.PluginDir = next.settings.PluginDir
 			options.Resources, err = builtin.Stored()
 			return err
 		},
 		Rehearse: func(ctx context.Context, first *generation) error {
-			plugins, err := supervisor.Open(options)
-			if err != nil {
-				return err
-			}
-			defer plugins.Stop(ctx)
-			return plugins.CheckSet(ctx, first.plugins, func(described supervisor.Store) error {
+			return supervisor.CheckSet(ctx, options, first.plugins, func(described supervisor.Store) error {
 				return storecheck.Described(first.settings.DataDir, described.Backend)
 			})
 		},
@@ -76,13 +63,9 @@ func pluginProcesses(h *host) component {
 			}
 			client, _ = storage.Dial(h.Plugins.Handle(roles.Storage.Key).Socket) // It refuses only an empty path.
 			h.Keyspace = storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix}
-			var launch errgroup.Group
-			launch.Go(func() error {
-				return h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
-					return storecheck.Servable(ctx, h.Keyspace, reached.Backend, settings.DataDir, reached.Private)
-				})
+			h.launched = h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
+				return storecheck.Servable(ctx, h.Keyspace, reached.Backend, settings.DataDir, reached.Private)
 			})
-			h.launched = launch.Wait
 			return nil
 		},
 		Stop: func() {
@@ -128,7 +111,7 @@ func objectStore(h *host) component {
 	caching, stopCaching := context.WithCancel(context.Background())
 	return component{
 		Start: func(_ context.Context, first *generation) error {
-			h.Metrics = metrics.New(metrics.Options{Version: version.Info(), Logger: h.Logger})
+			h.Metrics = metrics.New(version.Info(), h.Logger)
 			h.objects = store.New(store.Options{
 				Backend: h.Metrics.Storage(h.Keyspace.Store), Prefix: first.settings.StoragePrefix, Logger: h.Logger,
 			})

@@ -2,7 +2,7 @@ package server
 
 import (
 	"context"
-	"strings"
+	"errors"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -17,7 +17,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeglobals"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubelet"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeservice"
-	"github.com/bulkhead-project/bulkhead/host/internal/server/metrics"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
@@ -31,11 +30,7 @@ func kubernetesRules(h *host) component {
 			if err := kubeglobals.Configure(next.settings, h.Logger); err != nil {
 				return err
 			}
-			apis := builtin.Selection(next.settings.RuntimeConfig)
-			if apis.AsksForAlpha() {
-				h.Logger.Warn("runtimeConfig asks for the alpha APIs, which are not served")
-			}
-			return apis.Check()
+			return builtin.Selection(next.settings.RuntimeConfig).Check(h.Logger)
 		},
 		Start: func(context.Context, *generation) error {
 			go fieldschema.Preload(legacyscheme.Scheme) // This is the longest step of a first start.
@@ -48,7 +43,7 @@ func kubernetesRules(h *host) component {
 // can always be deleted, and a reload can add the delegate.
 func resources(h *host) component {
 	return component{
-		Check: func(_, next *generation) error { return kubelet.Options(next.settings.Kubelet).Check() },
+		Check: func(_, next *generation) error { return kubelet.Check(next.settings.Kubelet) },
 		Start: func(_ context.Context, first *generation) (err error) {
 			settings, core := first.settings, h.loopback.Client.CoreV1()
 			h.Catalog, err = builtin.Build(builtin.Dependencies{
@@ -61,7 +56,7 @@ func resources(h *host) component {
 				APIs:           settings.RuntimeConfig,
 				EventTTL:       settings.EventTTL,
 				Addresses:      h.addresses,
-				Kubelets:       kubelet.New(core.Nodes(), kubelet.Options(settings.Kubelet)),
+				Kubelets:       kubelet.New(core.Nodes(), settings.Kubelet),
 				ProxyTransport: connect.NewTransport(nil),
 				DefinitionWritten: func(ctx context.Context, written *apiextensions.CustomResourceDefinition) {
 					h.Custom.Written(ctx, written)
@@ -76,9 +71,7 @@ func resources(h *host) component {
 				Services: admission.ServiceResolver(core), Logger: h.Logger.Named(crd.Delegate),
 			})
 			h.Metrics.SetCatalog(h.Catalog)
-			h.Metrics.SetCustomResources(metrics.CustomResources{
-				Serves: h.Custom.Serves, KeyPrefix: strings.TrimSuffix(settings.StoragePrefix, "/") + "/",
-			})
+			h.Metrics.SetCustomResources(h.Custom.Serves, settings.StoragePrefix)
 			return nil
 		},
 	}
@@ -87,9 +80,7 @@ func resources(h *host) component {
 // clusterDefaults declares the hooks and loops that keep what every cluster starts with.
 func clusterDefaults(h *host) component {
 	return component{Start: func(_ context.Context, first *generation) error {
-		defaults := bootstrap.New(bootstrap.Options{
-			Client: h.loopback.Client, Informers: h.loopback.Factory, RBAC: h.Auth.RBAC, Logger: h.Logger,
-		})
+		defaults := bootstrap.New(h.loopback.Client, h.loopback.Factory, h.Auth.RBAC, h.Logger)
 		h.keeper = kubeservice.New(kubeservice.Options{
 			Client:        h.loopback.Client,
 			Network:       h.addresses,
@@ -99,9 +90,10 @@ func clusterDefaults(h *host) component {
 			NoEndpoints:   !first.settings.PublishEndpoints,
 			Logger:        h.Logger,
 		})
-		declared := h.keeper.AddTasks(defaults.Tasks(), bootstrap.NamespacesHook)
 		synced := tasks.Hook{Name: "crd-informer-synced", GatesReadiness: true, Run: h.Custom.WaitSynced}
-		declared.Hooks = append(declared.Hooks, synced)
-		return h.Tasks.Set("host", declared)
+		return errors.Join(
+			h.Tasks.Set("host", h.keeper.AddTasks(defaults.Tasks(), bootstrap.NamespacesHook)),
+			h.Tasks.Set(crd.Delegate, tasks.Set{Hooks: []tasks.Hook{synced}}),
+		)
 	}}
 }

@@ -4,18 +4,14 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"fmt"
 	"net/http"
 	"os"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
-	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
@@ -55,10 +51,10 @@ type generation struct {
 	settings *config.Settings
 
 	// The checks fill these in.
-	access      *auth.Config
-	admission   *admission.Config
-	auditPolicy audit.Policy
-	plugins     supervisor.Set
+	access    *auth.Config
+	admission *admission.Config
+	audit     chain.Audit
+	plugins   supervisor.Set
 
 	// The preparations fill these in.
 	keys    *pki.Material
@@ -87,7 +83,6 @@ type host struct {
 	dir      *datadir.Dir
 	objects  *store.Store
 	loopback *informers.Loopback
-	auditLog *audit.Log
 	// launched returns when the plugins' first start has ended.
 	launched  func() error
 	addresses *service.Addresses
@@ -157,7 +152,7 @@ func Run(ctx context.Context, options Options) error {
 		Started: time.Now(),
 		Gate:    routes.NewGate(running.Done()),
 		Drain:   chain.NewDrain(),
-		Tasks:   tasks.New(tasks.Options{Logger: options.Logger}),
+		Tasks:   tasks.New(options.Logger),
 	}}
 	list, first := h.components(), &generation{settings: options.Settings}
 	if err := list.Check(nil, first); err != nil {
@@ -191,36 +186,19 @@ func Run(ctx context.Context, options Options) error {
 
 // reload builds a generation beside the current one, and swaps the two in one step.
 func (h *host) reload(ctx context.Context, list components, sources config.Sources) (*routes.Reloaded, error) {
-	// A pipe that has been read is empty, which would mean the defaults.
-	if info, err := os.Stat(sources.File); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("--config %s is not a regular file, so it can't be read again; "+
-			"restart the server with one that is", sources.File)
-	}
-	settings, err := config.Load(sources)
+	old := h.current.Load()
+	settings, changed, err := config.Reload(sources, old.settings)
 	if err != nil {
 		return nil, err
 	}
-	old, next := h.current.Load(), &generation{settings: settings}
-	if fixed := config.NeedRestart(old.settings, settings); len(fixed) > 0 {
-		return nil, needsRestart(strings.Join(fixed, " and "))
-	}
+	next := &generation{settings: settings}
 	if err := list.Check(old, next); err != nil {
 		return nil, err
 	}
 	unfinished, err := list.Apply(ctx, old, next, func() { h.current.Store(next) })
-	if err != nil {
-		return nil, err
-	}
-	changed := slices.DeleteFunc(config.Differences(old.settings, settings), func(key string) bool {
-		return key == "plugins"
-	})
 	reloaded := &routes.Reloaded{Settings: changed, Plugins: next.pluginChanges}
-	for _, err := range unfinished {
-		reloaded.Warnings = append(reloaded.Warnings, err.Error())
+	for _, warning := range unfinished {
+		reloaded.Warnings = append(reloaded.Warnings, warning.Error())
 	}
-	return reloaded, nil
-}
-
-func needsRestart(what string) error {
-	return fmt.Errorf("%s can't change at a reload; set it back, or restart the server", what)
+	return reloaded, err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/listener"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
@@ -37,8 +36,7 @@ func requestHandler(h *host) component {
 			return nil
 		},
 		Prepare: func(_ context.Context, _, next *generation) (_ change, err error) {
-			recording := chain.Audit{Policy: next.auditPolicy, Sink: h.auditLog}
-			next.handler, err = h.Handler(next.settings, next.checks, recording)
+			next.handler, err = h.Handler(next.settings, next.checks, next.audit)
 			return change{}, err
 		},
 	}
@@ -68,12 +66,8 @@ func outsideListener(h *host) component {
 	var endpoint *listener.Endpoint
 	return component{
 		Start: func(context.Context, *generation) error {
-			endpoint = listener.NewEndpoint(h.Gate.Before(h), &tls.Config{
-				MinVersion: tls.VersionTLS12,
-				GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-					return h.current.Load().tls, nil
-				},
-			}, h.Logger)
+			currentTLS := func() *tls.Config { return h.current.Load().tls }
+			endpoint = listener.NewEndpoint(h.Gate.Before(h), currentTLS, h.Logger)
 			go endpoint.Serve(h.Port, h.fail)
 			return nil
 		},

@@ -69,9 +69,6 @@ func (c *Chain) Start(ctx context.Context) error {
 	return nil
 }
 
-// Config returns what the plugins are built from.
-func (c *Chain) Config() *Config { return c.options.Config }
-
 // Check is the informer-sync health check.
 func (c *Chain) Check(context.Context) error {
 	select {

@@ -26,6 +26,7 @@ import (
 	_ "k8s.io/kubernetes/pkg/apis/core/install"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 func must(t *testing.T, err error) {
@@ -45,7 +46,7 @@ func (c fakeClient) Discovery() discovery.DiscoveryInterfaces {
 }
 func (fakeDiscovery) OpenAPIV3() openapi.Client { return openapitest.NewFakeClient() }
 
-func load(t *testing.T, selection Selection) *Config {
+func load(t *testing.T, selection config.Admission) *Config {
 	t.Helper()
 	config, err := Load(selection)
 	must(t, err)
@@ -86,13 +87,13 @@ func TestOrder(t *testing.T) {
 		"CertificateSubjectRestriction DefaultIngressClass PodTopologyLabels NodeDeclaredFeatureValidator " +
 		"PodResizeValidator MutatingAdmissionPolicy MutatingAdmissionWebhook ValidatingAdmissionPolicy " +
 		"ValidatingAdmissionWebhook ResourceQuota"
-	if got := strings.Join(load(t, Selection{}).names, " "); got != want {
+	if got := strings.Join(load(t, config.Admission{}).names, " "); got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 }
 
 func TestWritesWaitForTheCaches(t *testing.T) {
-	chain := newChain(load(t, Selection{}),
+	chain := newChain(load(t, config.Admission{}),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "open"}},
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 			Name: "strict", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},

@@ -15,15 +15,9 @@ import (
 	apiserverinstall "k8s.io/apiserver/pkg/apis/apiserver/install"
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
 	"sigs.k8s.io/yaml"
-)
 
-// Selection is the admission settings. Its zero value is kube-apiserver's default plugins.
-type Selection struct {
-	// Enable and Disable add to and take from the defaults. The order is fixed.
-	Enable, Disable []string
-	// ConfigFile is an AdmissionConfiguration, or empty.
-	ConfigFile string
-}
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
+)
 
 // Config is the plugins that run, with what the files said about each when they were read.
 type Config struct {
@@ -32,13 +26,13 @@ type Config struct {
 	texts map[string][]byte
 }
 
-// Load reads the selection's files, and reports all that would keep its plugins from starting.
-func Load(selection Selection) (*Config, error) {
-	names, err := selection.names()
+// Load reads the settings' files, and reports all that would keep the plugins from starting.
+func Load(settings config.Admission) (*Config, error) {
+	names, err := selected(settings)
 	if err != nil {
 		return nil, err
 	}
-	c := &Config{names: names, file: selection.ConfigFile}
+	c := &Config{names: names, file: settings.ConfigFile}
 	if c.file != "" {
 		c.texts, err = readConfigFile(c.file, names)
 		if err != nil {
@@ -47,7 +41,7 @@ func Load(selection Selection) (*Config, error) {
 	}
 	for _, name := range names {
 		_, configured := c.texts[name]
-		if !configured && !slices.Contains(selection.Enable, name) {
+		if !configured && !slices.Contains(settings.Enable, name) {
 			continue
 		}
 		err := c.try(name)
@@ -74,7 +68,8 @@ func (c *Config) ConfigFor(name string) (io.Reader, error) {
 	return nil, nil
 }
 
-func (s Selection) names() ([]string, error) {
+// selected adds to and takes from kube-apiserver's default plugins. The order is fixed.
+func selected(s config.Admission) ([]string, error) {
 	for _, name := range s.Enable {
 		if err := checkName(name); err != nil {
 			return nil, fmt.Errorf("admission.enable: %w", err)

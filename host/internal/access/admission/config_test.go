@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 const head = "apiVersion: apiserver.config.k8s.io/v1\nkind: AdmissionConfiguration\nplugins:\n"
@@ -22,7 +24,7 @@ func writeFile(t *testing.T, text string) string {
 }
 
 func TestSelectionKeepsTheFixedOrder(t *testing.T) {
-	names := load(t, Selection{
+	names := load(t, config.Admission{
 		Enable: []string{"AlwaysPullImages", "NodeRestriction", "LimitRanger"}, Disable: []string{"ServiceAccount"},
 	}).names
 	want := []string{
@@ -34,11 +36,11 @@ func TestSelectionKeepsTheFixedOrder(t *testing.T) {
 }
 
 func TestBadSelectionsAreNamed(t *testing.T) {
-	file := func(text string) Selection { return Selection{ConfigFile: writeFile(t, text)} }
+	file := func(text string) config.Admission { return config.Admission{ConfigFile: writeFile(t, text)} }
 	absentManifests := "- {name: ValidatingAdmissionPolicy, configuration: {apiVersion: apiserver.config.k8s.io/v1, " +
 		"kind: ValidatingAdmissionPolicyConfiguration, " +
 		"staticManifestsDir: " + filepath.Join(t.TempDir(), "absent-manifests") + "}}"
-	for want, selection := range map[string]Selection{
+	for want, selection := range map[string]config.Admission{
 		`admission.enable: unknown plugin "NodeRestrictions"`: {Enable: []string{"NodeRestrictions"}},
 		`admission.disable: unknown plugin "podsecurity"`:     {Disable: []string{"podsecurity"}},
 		"both name Priority":                        {Enable: []string{"Priority"}, Disable: []string{"Priority"}},
@@ -62,7 +64,7 @@ func TestBadSelectionsAreNamed(t *testing.T) {
 }
 
 func TestConfigsAreEqualByMeaning(t *testing.T) {
-	read := func(text string) *Config { return load(t, Selection{ConfigFile: writeFile(t, text)}) }
+	read := func(text string) *Config { return load(t, config.Admission{ConfigFile: writeFile(t, text)}) }
 	clean := head + enforcing("baseline")
 	if !read(clean).Equal(read("\ufeff# Saved on Windows.\r\n\r\n" + strings.ReplaceAll(clean, "\n", "\r\n"))) {
 		t.Error("a byte-order mark, a comment or the line endings made a difference")

@@ -21,6 +21,8 @@ import (
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
 	"k8s.io/kubernetes/plugin/pkg/admission/security/podsecurity"
 	securityapi "k8s.io/pod-security-admission/api"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 type warnings struct{ strings.Builder }
@@ -34,7 +36,7 @@ func startWithPods(t *testing.T, informed bool, listing func() error) *Chain {
 		meta := metav1.ObjectMeta{Namespace: "big", Name: name}
 		return &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{HostPID: true}}
 	}
-	chain := newChain(load(t, Selection{}), pod("one"), pod("two"), pod("three"))
+	chain := newChain(load(t, config.Admission{}), pod("one"), pod("two"), pod("three"))
 	if informed {
 		chain.options.Informers.Core().V1().Pods().Informer()
 	}
@@ -126,7 +128,7 @@ func TestNoPluginStartsThePodInformer(t *testing.T) {
 	all := slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), func(name string) bool {
 		return slices.Contains(needSettings, name)
 	})
-	chain := newChain(load(t, Selection{Enable: all}))
+	chain := newChain(load(t, config.Admission{Enable: all}))
 	must(t, chain.Start(t.Context()))
 	for _, action := range chain.options.Client.(fakeClient).Actions() {
 		if action.GetResource().Resource == "pods" {

@@ -39,38 +39,46 @@ func NewLog(logger hclog.Logger) *Log {
 	return &Log{logger: logger, encoder: audit.Codecs.LegacyCodec(auditv1.SchemeGroupVersion), out: io.Discard}
 }
 
-// Check refuses a path that is there and can't be a log. It writes nothing.
-func Check(path string) error {
-	if info, err := os.Stat(path); path != config.StandardOutput && err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf(`audit.path: %s is not a regular file; name one, or "-" for standard output`, path)
+// Probe makes sure that events, if the settings call for any, could be written. It leaves nothing behind.
+func Probe(settings config.Audit) error {
+	if settings.PolicyFile == "" || settings.Path == config.StandardOutput {
+		return nil
+	}
+	if err := probe(settings.Path); err != nil {
+		return fmt.Errorf("audit log %s: %w", settings.Path, err)
 	}
 	return nil
 }
 
-// Probe makes sure that events could be written to path, and leaves nothing behind.
-func Probe(path string) error {
-	if path == config.StandardOutput {
-		return nil
-	}
+func probe(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err == nil {
+		return file.Close()
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	// The nearest folder that exists must take a new entry.
-	for folder := path; errors.Is(err, fs.ErrNotExist) && folder != filepath.Dir(folder); {
+	folder := filepath.Dir(path)
+	for isMissing(folder) {
 		folder = filepath.Dir(folder)
-		if _, err = os.Lstat(folder); err != nil {
-			continue
+	}
+	// But create follows a link, and makes no folder for what that leads to.
+	for target, err := os.Readlink(path); err == nil; target, err = os.Readlink(path) {
+		if path = target; !filepath.IsAbs(target) {
+			path = folder + "/" + target // Join would be wrong about ".." after a linked folder.
 		}
-		if file, err = os.CreateTemp(folder, ".audit-probe-"); err == nil {
-			err = os.Remove(file.Name())
-		}
-		break
+		folder, _ = filepath.Split(path)
 	}
-	if file != nil {
-		_ = file.Close() // Nothing was written.
+	if file, err = os.CreateTemp(folder, ".audit-probe-"); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("audit log %s: %w", path, err)
-	}
-	return nil
+	return errors.Join(file.Close(), os.Remove(file.Name()))
+}
+
+func isMissing(path string) bool {
+	_, err := os.Lstat(path)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // create makes the file and its folders private, which lumberjack would not.

@@ -4,6 +4,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -11,22 +12,28 @@ import (
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/audit/policy"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // Policy gives each request its level.
 type Policy = audit.PolicyRuleEvaluator
 
-// ReadPolicy returns nil for an empty path.
-func ReadPolicy(path string) (Policy, error) {
-	if path == "" {
-		return nil, nil
+// Read returns the policy, or nil if there is none, and refuses a path that is there and can't be a
+// log. It writes nothing.
+func Read(settings config.Audit) (evaluator Policy, _ error) {
+	if path := settings.PolicyFile; path != "" {
+		rules, err := readRules(path)
+		if err != nil {
+			return nil, fmt.Errorf("audit policy %s: %w", path, err)
+		}
+		evaluator = policy.NewPolicyRuleEvaluator(rules)
 	}
-	rules, err := readRules(path)
-	if err != nil {
-		return nil, fmt.Errorf("audit policy %s: %w", path, err)
+	path := settings.Path
+	if info, err := os.Stat(path); path != config.StandardOutput && err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf(`audit.path: %s is not a regular file; name one, or "-" for standard output`, path)
 	}
-	return policy.NewPolicyRuleEvaluator(rules), nil
+	return evaluator, nil
 }
 
 func readRules(path string) (*auditapi.Policy, error) {

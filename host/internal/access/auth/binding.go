@@ -15,6 +15,9 @@ type checksKey struct{}
 // Bind has every question about a request answered by c, whatever a reload does meanwhile: the
 // chain's, and those of admission, of the kinds and of reviews. Otherwise a credential that only the
 // old settings accept could be given a right that only the new ones grant.
+//
+// The exception is the `authorizer` variable of CEL, whose imported library passes no context on. What
+// an admission policy or a match condition asks it is answered by the Checks last put to Use.
 func (c *Checks) Bind(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), checksKey{}, c)))

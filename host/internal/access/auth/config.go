@@ -17,6 +17,7 @@ import (
 	authenticationcel "k8s.io/apiserver/pkg/authentication/cel"
 	authorizationcel "k8s.io/apiserver/pkg/authorization/cel"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
@@ -56,7 +57,7 @@ func Read(authentication config.Authentication, authorization config.Authorizati
 			return nil, fmt.Errorf("token webhook kubeconfig %s: %w", path, err)
 		}
 	}
-	return c, nil
+	return c, accounts.Check(authentication.ServiceAccounts)
 }
 
 func (c *Config) uses(mode string) bool {

@@ -20,14 +20,6 @@ import (
 // those objects have one owner whichever server opens the storage.
 const userAgent = "kube-apiserver/bulkhead"
 
-// Options says how to reach the API.
-type Options struct {
-	// Socket is the path of the host's internal socket, which serves plain HTTP.
-	Socket string
-	// Token is the host's bearer token on that socket.
-	Token string
-}
-
 // Loopback is the host's view of its own API.
 type Loopback struct {
 	Client  kubernetes.Interface
@@ -38,11 +30,12 @@ type Loopback struct {
 	transport *http.Transport
 }
 
-// New builds the clients and the factory. Nothing connects until it is used.
-func New(options Options) (*Loopback, error) {
+// New builds the clients and the factory for the host's internal socket, which serves plain HTTP, and
+// its bearer token there. Nothing connects until it is used.
+func New(socket, token string) (*Loopback, error) {
 	transport := &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", options.Socket)
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
 		DisableCompression:  true,
 		MaxIdleConnsPerHost: 32,
@@ -50,7 +43,7 @@ func New(options Options) (*Loopback, error) {
 	}
 	config := &rest.Config{
 		Host:           "http://localhost",
-		BearerToken:    options.Token,
+		BearerToken:    token,
 		UserAgent:      userAgent,
 		Transport:      policyTransport{transport},
 		QPS:            -1,

@@ -49,7 +49,7 @@ func TestClientUsesTheSocket(t *testing.T) {
 	server.Start()
 	defer server.Close()
 
-	loopback, err := New(Options{Socket: socket, Token: "secret"})
+	loopback, err := New(socket, "secret")
 	must(t, err)
 	defer loopback.Close()
 	client := loopback.Client.CoreV1().RESTClient()

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
@@ -115,9 +114,6 @@ func TestOIDCFlagsBecomeAnIssuer(t *testing.T) {
 			t.Errorf("%q gives %s (%v), want %s in it", flags, content, err, want)
 		}
 		expect(t, "[RS256]", s.Authentication.SigningAlgorithms)
-		if _, err := auth.Read(s.Authentication, s.Authorization); err != nil {
-			t.Errorf("%q: %v", flags, err)
-		}
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -14,16 +13,6 @@ import (
 
 // encryptedMark starts each value that one of kube-apiserver's encryption providers has written.
 var encryptedMark = []byte("k8s:enc:")
-
-// SameBackend refuses a reload that would change the storage plugin.
-func SameBackend(old, next *config.Settings) error {
-	was, now := old.Plugins[config.StoragePlugin].Use, next.Plugins[config.StoragePlugin].Use
-	if was == now {
-		return nil
-	}
-	return fmt.Errorf("plugins.storage.use is %s, but %s holds the data: "+
-		"which store does can't change at a reload; set it back", now, was)
-}
 
 // Described refuses what Servable would, as far as can be told before the plugin has started.
 func Described(dataDir string, backend datadir.Backend) error {

@@ -84,14 +84,14 @@ func (s *step) keepsStore() error {
 	if s.slot.name != config.StoragePlugin || s.old == nil {
 		return nil
 	}
+	const elsewhere = "plugins.storage.config leads to %s, but the data is in %s: %s"
 	const advice = "which store holds the data can't change at a reload; set it back, or restart the server"
 	was, now := s.slot.acceptedFacts().store, s.process.facts.store
 	switch {
 	case was.Store != "" && now.Store != "" && was.Store != now.Store:
-		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s", now.Store, was.Store, advice)
+		return fmt.Errorf(elsewhere, now.Store, was.Store, advice)
 	case was.StoreID != "" && now.StoreID != "" && was.StoreID != now.StoreID:
-		return fmt.Errorf("plugins.storage.config leads to %s, but the data is in %s: %s",
-			now.StoreID, was.StoreID, advice)
+		return fmt.Errorf(elsewhere, now.StoreID, was.StoreID, advice)
 	case (was.Store == "" || now.Store == "") && !bytes.Equal(s.old.Config, s.next.Config):
 		return fmt.Errorf("plugins.storage.config has changed, and the plugin does not say which store it leads to: %s",
 			advice)

@@ -128,7 +128,7 @@ func startProbe(ctx context.Context, env plugin.Env, config probeConfig) (plugin
 
 // runHost starts the probe in the folder it is given, prints where, and waits to be killed.
 func runHost() {
-	s, err := Open(Options{PluginDir: os.Args[1]})
+	s, err := Open(Options{PluginDir: os.Args[1], Logger: hclog.NewNullLogger()})
 	if err == nil {
 		err = s.Start(context.Background(), probeSpec("probe", os.Args[1]))
 	}
@@ -157,7 +157,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{t: t, dir: t.TempDir(), log: &lockedBuffer{}, tasks: tasks.New(tasks.Options{})}
+	r := &rig{t: t, dir: t.TempDir(), log: &lockedBuffer{}, tasks: tasks.New(hclog.NewNullLogger())}
 	r.probe = filepath.Join(r.dir, "bulkhead-probe")
 	must(t, os.Symlink(testBinary(t), r.probe))
 	var err error

@@ -32,7 +32,7 @@ func openRelease(spec Spec, pluginDir, privateDir string) (*release, error) {
 		return nil, fmt.Errorf("plugins.%s.use must be a plugin's name, such as storage-etcd: "+
 			"to choose a folder, set pluginDir", spec.Name)
 	}
-	path, err := lookUp("bulkhead-"+spec.Use, pluginDir)
+	path, err := Locate(spec.Use, pluginDir)
 	if err != nil {
 		return nil, err
 	}
@@ -44,6 +44,9 @@ func openRelease(spec Spec, pluginDir, privateDir string) (*release, error) {
 }
 
 func (r *release) close() { r.executable.close() }
+
+// Locate returns the path of the executable that a plugin's `use` stands for.
+func Locate(use, pluginDir string) (string, error) { return lookUp("bulkhead-"+use, pluginDir) }
 
 // lookUp never searches PATH or the working directory, where others may be able to write. A file
 // that is there but unusable is an error, since passing over it would run another version unnoticed.

@@ -49,6 +49,15 @@ func openSocketDir() (*socketDir, error) {
 	return d, nil
 }
 
+// OpenScratch makes a private folder. If the process is killed before remove, the next host's start removes it.
+func OpenScratch() (path string, remove func(), err error) {
+	dir, err := openSocketDir()
+	if err != nil {
+		return "", nil, err
+	}
+	return dir.path, func() { _ = dir.close() }, nil
+}
+
 // lockDir takes the kind of lock that also tells systemd-tmpfiles to leave a directory alone.
 func lockDir(path string) (*os.File, error) {
 	dir, err := os.Open(path)

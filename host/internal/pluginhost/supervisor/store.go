@@ -41,8 +41,13 @@ func (s *Supervisor) Check(ctx context.Context, spec Spec) (store Store, err err
 	return store, err
 }
 
-// CheckSet is to Check what StartSet is to Start.
-func (s *Supervisor) CheckSet(ctx context.Context, set Set, vet func(Store) error) error {
+// CheckSet is to Check what StartSet is to Start, under a Supervisor of its own.
+func CheckSet(ctx context.Context, options Options, set Set, vet func(Store) error) error {
+	s, err := Open(options)
+	if err != nil {
+		return err
+	}
+	defer s.Stop(ctx)
 	for i, spec := range set.Specs {
 		store, err := s.Check(ctx, spec)
 		if err == nil && i == 0 {

@@ -111,11 +111,8 @@ type Supervisor struct {
 
 // Open makes the private directory that holds the sockets. Stop removes it.
 func Open(options Options) (*Supervisor, error) {
-	if options.Logger == nil {
-		options.Logger = hclog.NewNullLogger()
-	}
 	if options.Tasks == nil {
-		options.Tasks = tasks.New(tasks.Options{Logger: options.Logger})
+		options.Tasks = tasks.New(options.Logger)
 	}
 	sockets, err := openSocketDir()
 	if err != nil {
@@ -163,8 +160,15 @@ func (s *Supervisor) Start(ctx context.Context, spec Spec) error {
 }
 
 // StartSet starts storage, which the others may need in order to start, and then all of those at
-// once. In between, vet may refuse the store, before anything has written to it.
-func (s *Supervisor) StartSet(ctx context.Context, set Set, vet func(Store) error) error {
+// once. In between, vet may refuse the store, before anything has written to it. This goes on in the
+// background, and wait gives the outcome.
+func (s *Supervisor) StartSet(ctx context.Context, set Set, vet func(Store) error) (wait func() error) {
+	var background errgroup.Group
+	background.Go(func() error { return s.startSet(ctx, set, vet) })
+	return background.Wait
+}
+
+func (s *Supervisor) startSet(ctx context.Context, set Set, vet func(Store) error) error {
 	if err := s.Start(ctx, set.Specs[0]); err != nil {
 		return err
 	}

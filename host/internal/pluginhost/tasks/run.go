@@ -20,20 +20,20 @@ const (
 )
 
 func (r *Runner) runHook(g *group, hook *hookRun) {
-	if !g.await(hook.After) {
+	if !g.await(hook.work.After) {
 		return
 	}
 	began, timeout := time.Now(), firstTimeout
 	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
 	for {
 		r.update(func() {
-			hook.attempts++
-			if hook.state == Waiting {
-				hook.state = Running
+			hook.Attempts++
+			if hook.State == Waiting {
+				hook.State = Running
 			}
 		})
 		ctx, cancel := context.WithTimeout(g.ctx, timeout)
-		err := r.attempt(ctx, hook.Name, hook.Run)
+		err := r.attempt(ctx, hook.Name, hook.work.Run)
 		if err != nil && ctx.Err() != nil {
 			err = fmt.Errorf("it took more than %s: %w", timeout, err)
 			timeout *= 2
@@ -41,7 +41,7 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 		cancel()
 		if err == nil {
 			r.update(func() {
-				hook.state, hook.lastError = Succeeded, ""
+				hook.State, hook.LastError = Succeeded, ""
 				r.announce()
 			})
 			close(hook.succeeded)
@@ -51,7 +51,7 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 		if g.ctx.Err() != nil {
 			return
 		}
-		r.update(func() { hook.state, hook.lastError = Failing, err.Error() })
+		r.update(func() { hook.State, hook.LastError = Failing, err.Error() })
 		pause := backoff.Next()
 		r.logger.Warn("hook failed", "hook", hook.Name, "error", err, "retry_in", pause)
 		if !retry.Sleep(g.ctx, pause) {
@@ -61,27 +61,27 @@ func (r *Runner) runHook(g *group, hook *hookRun) {
 }
 
 func (r *Runner) runLoop(g *group, loop *loopRun) {
-	if !g.await(loop.After) {
+	if !g.await(loop.work.After) {
 		return
 	}
 	backoff := retry.Backoff{First: firstRetry, Max: loop.Interval}
 	for {
 		r.update(func() {
-			if loop.state != Failing {
-				loop.state = Running
+			if loop.State != Failing {
+				loop.State = Running
 			}
 		})
-		err := r.attempt(g.ctx, loop.Name, loop.Run)
+		err := r.attempt(g.ctx, loop.Name, loop.work.Run)
 		if g.ctx.Err() != nil {
-			r.update(func() { loop.state = Waiting })
+			r.update(func() { loop.State = Waiting })
 			return
 		}
 		r.update(func() {
-			loop.passes++
-			loop.state, loop.lastError, loop.lastPass = Succeeded, "", time.Now()
+			loop.Passes++
+			loop.State, loop.LastError, loop.LastPass = Succeeded, "", time.Now()
 			if err != nil {
-				loop.failures++
-				loop.state, loop.lastError = Failing, err.Error()
+				loop.Failures++
+				loop.State, loop.LastError = Failing, err.Error()
 			}
 		})
 		pause := loop.Interval
@@ -100,15 +100,15 @@ func (r *Runner) runLoop(g *group, loop *loopRun) {
 var errReturned = errors.New("it returned before it was told to end")
 
 func (r *Runner) runTask(g *group, task *taskRun) {
-	if !g.await(task.After) {
+	if !g.await(task.work.After) {
 		return
 	}
-	defer r.update(func() { task.state = Waiting })
+	defer r.update(func() { task.State = Waiting })
 	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
 	for {
-		r.update(func() { task.state = Running })
+		r.update(func() { task.State = Running })
 		began := time.Now()
-		err := cmp.Or(r.attempt(g.ctx, task.Name, task.Run), errReturned)
+		err := cmp.Or(r.attempt(g.ctx, task.Name, task.work.Run), errReturned)
 		if g.ctx.Err() != nil {
 			return
 		}
@@ -116,13 +116,13 @@ func (r *Runner) runTask(g *group, task *taskRun) {
 		if time.Since(began) > lastRetry {
 			backoff.Reset()
 		}
-		r.update(func() { task.state, task.lastError = Failing, err.Error() })
+		r.update(func() { task.State, task.LastError = Failing, err.Error() })
 		pause := backoff.Next()
 		r.logger.Warn("task failed", "task", task.Name, "error", err, "retry_in", pause)
 		if !retry.Sleep(g.ctx, pause) {
 			return
 		}
-		r.update(func() { task.restarts++ })
+		r.update(func() { task.Restarts++ })
 	}
 }
 

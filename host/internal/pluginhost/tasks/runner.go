@@ -55,11 +55,6 @@ type Set struct {
 	Tasks []Task
 }
 
-// Options configure a Runner.
-type Options struct {
-	Logger hclog.Logger
-}
-
 // Runner schedules work. It is safe for concurrent use.
 type Runner struct {
 	logger hclog.Logger
@@ -74,10 +69,12 @@ type Runner struct {
 
 // group is one owner's work, from one call of Set to the next.
 type group struct {
-	owner  string
-	hooks  []*hookRun
-	loops  []*loopRun
-	tasks  []*taskRun
+	owner string
+	hooks []*hookRun
+	loops []*loopRun
+	tasks []*taskRun
+	// labels has the kind and name of each of those, as errors give them.
+	labels []string
 	ctx    context.Context
 	cancel context.CancelFunc
 	// previous closes when the group that this one replaced has ended, and ended when this one has.
@@ -86,11 +83,8 @@ type group struct {
 }
 
 // New returns a Runner that runs nothing until Start.
-func New(options Options) *Runner {
-	if options.Logger == nil {
-		options.Logger = hclog.NewNullLogger()
-	}
-	return &Runner{logger: options.Logger, changed: make(chan struct{})}
+func New(logger hclog.Logger) *Runner {
+	return &Runner{logger: logger, changed: make(chan struct{})}
 }
 
 // Set gives an owner its work, before or after Start. Work that the owner had is cancelled, and
@@ -104,8 +98,10 @@ func (r *Runner) Set(owner string, work Set) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, other := range r.groups {
-		if name := next.sharedName(other); other.owner != owner && name != "" {
-			return fmt.Errorf("%s is declared by both %s and %s", name, other.owner, owner)
+		for _, label := range next.labels {
+			if other.owner != owner && slices.Contains(other.labels, label) {
+				return fmt.Errorf("%s is declared by both %s and %s", label, other.owner, owner)
+			}
 		}
 	}
 	next.ctx, next.cancel = context.WithCancel(context.Background())

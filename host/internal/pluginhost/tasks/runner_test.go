@@ -12,12 +12,14 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
+
+	"github.com/hashicorp/go-hclog"
 )
 
 // inBubble runs a test on a fake clock. It also fails if a goroutine outlives Stop.
 func inBubble(t *testing.T, test func(*testing.T, *Runner)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := New(Options{})
+		r := New(hclog.NewNullLogger())
 		defer r.Stop()
 		test(t, r)
 	})
@@ -198,7 +200,7 @@ func TestRerunHoldsReadinessOnlyAfterItsGrace(t *testing.T) {
 }
 
 func TestSetRefusesBadTasks(t *testing.T) {
-	r := New(Options{})
+	r := New(hclog.NewNullLogger())
 	set(t, r, Set{Hooks: []Hook{{Name: "taken"}}})
 	for want, tasks := range map[string]Set{
 		"declared twice":             {Hooks: []Hook{{Name: "a"}, {Name: "a"}}},

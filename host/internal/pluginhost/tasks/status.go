@@ -64,23 +64,14 @@ func (r *Runner) Status() Status {
 	status := Status{Hooks: []HookStatus{}, Loops: []LoopStatus{}, Tasks: []TaskStatus{}}
 	for _, group := range r.groups {
 		for _, hook := range group.hooks {
-			status.Hooks = append(status.Hooks, HookStatus{
-				Name: hook.Name, Owner: group.owner, State: hook.state,
-				GatesReadiness: hook.GatesReadiness, HoldsReadiness: hook.holdsReadiness(),
-				Attempts: hook.attempts, LastError: hook.lastError,
-			})
+			hook.HoldsReadiness = hook.holdsReadiness()
+			status.Hooks = append(status.Hooks, hook.HookStatus)
 		}
 		for _, loop := range group.loops {
-			status.Loops = append(status.Loops, LoopStatus{
-				Name: loop.Name, Owner: group.owner, State: loop.state, Interval: loop.Interval,
-				Passes: loop.passes, Failures: loop.failures, LastPass: loop.lastPass, LastError: loop.lastError,
-			})
+			status.Loops = append(status.Loops, loop.LoopStatus)
 		}
 		for _, task := range group.tasks {
-			status.Tasks = append(status.Tasks, TaskStatus{
-				Name: task.Name, Owner: group.owner, State: task.state,
-				Restarts: task.restarts, LastError: task.lastError,
-			})
+			status.Tasks = append(status.Tasks, task.TaskStatus)
 		}
 	}
 	return status

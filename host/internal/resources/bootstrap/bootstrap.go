@@ -30,16 +30,6 @@ const (
 	namespaceInterval = time.Minute
 )
 
-// Options holds the host's client and caches.
-type Options struct {
-	Client kubernetes.Interface
-	// Informers must be the factory that the authorizer reads. Call New before starting it.
-	Informers informers.SharedInformerFactory
-	// RBAC is whether that authorization mode is on. Without it the policy is not created.
-	RBAC   bool
-	Logger hclog.Logger
-}
-
 // Bootstrap holds the hooks.
 type Bootstrap struct {
 	client          kubernetes.Interface
@@ -50,16 +40,18 @@ type Bootstrap struct {
 	rbac *rbacViews
 }
 
-// New asks the factory for the informers that the hooks read.
-func New(options Options) *Bootstrap {
-	factory := options.Informers
+// New asks for the informers that the hooks read. factory must be the authorizer's, and not have
+// started. rbac is whether that authorization mode is on: without it the policy is not created.
+func New(
+	client kubernetes.Interface, factory informers.SharedInformerFactory, rbac bool, logger hclog.Logger,
+) *Bootstrap {
 	b := &Bootstrap{
-		client:          options.Client,
-		logger:          options.Logger,
+		client:          client,
+		logger:          logger,
 		namespaces:      view{factory.Core().V1().Namespaces().Informer()},
 		priorityClasses: view{factory.Scheduling().V1().PriorityClasses().Informer()},
 	}
-	if options.RBAC {
+	if rbac {
 		kinds := factory.Rbac().V1()
 		b.rbac = &rbacViews{
 			clusterRoles:        view{kinds.ClusterRoles().Informer()},
@@ -78,18 +70,12 @@ func (b *Bootstrap) Tasks() tasks.Set {
 	if b.rbac != nil {
 		hooks = append(hooks, tasks.Hook{Name: "rbac/bootstrap-roles", GatesReadiness: true, Run: b.ensurePolicy})
 	}
-	hooks = append(hooks, tasks.Hook{
-		Name: "scheduling/bootstrap-system-priority-classes", GatesReadiness: true, Run: b.ensurePriorityClasses,
-	})
+	const priorityHook = "scheduling/bootstrap-system-priority-classes"
+	hooks = append(hooks, tasks.Hook{Name: priorityHook, GatesReadiness: true, Run: b.ensurePriorityClasses})
+	after := []string{NamespacesHook}
 	return tasks.Set{Hooks: hooks, Loops: []tasks.Loop{
-		{
-			Name: "system-namespaces", Interval: namespaceInterval, After: []string{NamespacesHook},
-			Run: b.keepNamespaces,
-		},
-		{
-			Name: "legacy-token-tracking", Interval: trackingInterval, After: []string{NamespacesHook},
-			Run: b.keepTrackingDate,
-		},
+		{Name: "system-namespaces", Interval: namespaceInterval, After: after, Run: b.keepNamespaces},
+		{Name: "legacy-token-tracking", Interval: trackingInterval, After: after, Run: b.keepTrackingDate},
 	}}
 }
 

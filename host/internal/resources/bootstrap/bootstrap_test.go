@@ -51,7 +51,7 @@ func newAPI() *fake.Clientset {
 func startHost(t *testing.T, client *fake.Clientset) *Bootstrap {
 	t.Helper()
 	factory := informers.NewFactory(client)
-	b := New(Options{Client: client, Informers: factory, RBAC: true, Logger: hclog.NewNullLogger()})
+	b := New(client, factory, true, hclog.NewNullLogger())
 	t.Cleanup(factory.Shutdown)
 	must(t, informers.Sync(t.Context(), factory))
 	return b
@@ -77,7 +77,7 @@ func TestHookNames(t *testing.T) {
 		false: {"start-system-namespaces-controller", "scheduling/bootstrap-system-priority-classes"},
 	} {
 		var got []string
-		for _, hook := range New(Options{Informers: informers.NewFactory(nil), RBAC: rbac}).Tasks().Hooks {
+		for _, hook := range New(nil, informers.NewFactory(nil), rbac, nil).Tasks().Hooks {
 			got = append(got, hook.Name)
 		}
 		if !slices.Equal(got, want) {

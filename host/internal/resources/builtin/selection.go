@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/go-hclog"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/kubernetes/pkg/api/legacyscheme"
@@ -21,8 +22,11 @@ var dispensable = []string{"apps", "autoscaling", "batch", "events.k8s.io", "sto
 
 var wildcards = []string{"api/all", "api/ga", "api/beta", "api/alpha"}
 
-// Check refuses keys that name no API, or one that can't be served.
-func (s Selection) Check() error {
+// Check refuses keys that name no API, or one that can't be served. It warns of a wildcard that covers such.
+func (s Selection) Check(logger hclog.Logger) error {
+	if s.decide(false, "api/alpha", "api/all") {
+		logger.Warn("runtimeConfig asks for the alpha APIs, which are not served")
+	}
 	for _, key := range slices.Sorted(maps.Keys(s)) {
 		if slices.Contains(wildcards, key) || key == "api/legacy" {
 			continue
@@ -48,9 +52,6 @@ func (s Selection) Check() error {
 	}
 	return nil
 }
-
-// AsksForAlpha reports whether a wildcard covers the alpha APIs, which are not served.
-func (s Selection) AsksForAlpha() bool { return s.decide(false, "api/alpha", "api/all") }
 
 func (s Selection) decide(otherwise bool, keys ...string) bool {
 	for _, key := range keys {

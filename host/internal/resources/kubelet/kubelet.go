@@ -13,24 +13,16 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/kubernetes/pkg/kubelet/client"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 // defaultPort serves for a node whose status names none.
 const defaultPort = 10250
 
-// Options holds the kubelet settings. The files are read again when they are rotated.
-type Options struct {
-	// ClientCertFile and ClientKeyFile are what the server presents, if they are set.
-	ClientCertFile, ClientKeyFile string
-	// CAFile verifies the kubelets. Without it, any certificate is accepted.
-	CAFile string
-	// AddressTypes lists the kinds of node address to use, the preferred one first.
-	AddressTypes []string
-}
-
-// Check reports what is wrong with the options and their files.
-func (o Options) Check() error {
-	for _, name := range o.AddressTypes {
+// Check reports what is wrong with the settings and their files.
+func Check(settings config.Kubelet) error {
+	for _, name := range settings.AddressTypes {
 		switch corev1.NodeAddressType(name) {
 		case corev1.NodeHostName, corev1.NodeInternalDNS, corev1.NodeInternalIP,
 			corev1.NodeExternalDNS, corev1.NodeExternalIP:
@@ -39,14 +31,14 @@ func (o Options) Check() error {
 				"Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP", name)
 		}
 	}
-	if o.ClientCertFile != "" {
-		if _, err := tls.LoadX509KeyPair(o.ClientCertFile, o.ClientKeyFile); err != nil {
+	if settings.ClientCertFile != "" {
+		if _, err := tls.LoadX509KeyPair(settings.ClientCertFile, settings.ClientKeyFile); err != nil {
 			return fmt.Errorf("kubelet.clientCertFile %s and kubelet.clientKeyFile %s: %w",
-				o.ClientCertFile, o.ClientKeyFile, err)
+				settings.ClientCertFile, settings.ClientKeyFile, err)
 		}
 	}
-	if o.CAFile != "" {
-		if _, err := cert.NewPool(o.CAFile); err != nil {
+	if settings.CAFile != "" {
+		if _, err := cert.NewPool(settings.CAFile); err != nil {
 			return fmt.Errorf("kubelet.caFile: %w", err)
 		}
 	}
@@ -62,13 +54,13 @@ type Kubelets struct {
 	finder client.ConnectionInfoGetter
 }
 
-// New returns the kubelets of the given nodes.
-func New(nodes client.NodeGetter, options Options) *Kubelets {
+// New returns the kubelets of the given nodes. The settings' files are read again when they are rotated.
+func New(nodes client.NodeGetter, settings config.Kubelet) *Kubelets {
 	return &Kubelets{nodes: nodes, config: client.KubeletClientConfig{
 		Port:                  defaultPort,
-		PreferredAddressTypes: options.AddressTypes,
+		PreferredAddressTypes: settings.AddressTypes,
 		TLSClientConfig: client.KubeletTLSConfig{
-			CertFile: options.ClientCertFile, KeyFile: options.ClientKeyFile, CAFile: options.CAFile,
+			CertFile: settings.ClientCertFile, KeyFile: settings.ClientKeyFile, CAFile: settings.CAFile,
 		},
 	}}
 }

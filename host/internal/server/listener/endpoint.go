@@ -44,12 +44,11 @@ type Endpoint struct {
 	quiet chan struct{}
 }
 
-// NewEndpoint serves plain HTTP if tlsConfig is nil.
-func NewEndpoint(handler http.Handler, tlsConfig *tls.Config, logger hclog.Logger) *Endpoint {
+// NewEndpoint serves plain HTTP if tlsConfig is nil. Otherwise each handshake calls that.
+func NewEndpoint(handler http.Handler, tlsConfig func() *tls.Config, logger hclog.Logger) *Endpoint {
 	e := &Endpoint{busy: map[net.Conn]struct{}{}, quiet: make(chan struct{}, 1)}
 	e.server = &http.Server{
 		Handler:           growStack(handler),
-		TLSConfig:         tlsConfig,
 		Protocols:         new(http.Protocols),
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: readHeaderTimeout,
@@ -65,6 +64,10 @@ func NewEndpoint(handler http.Handler, tlsConfig *tls.Config, logger hclog.Logge
 		ConnContext: auth.ConnContext,
 		ConnState:   e.track,
 		ErrorLog:    newConnectionLog(logger),
+	}
+	if tlsConfig != nil {
+		forClient := func(*tls.ClientHelloInfo) (*tls.Config, error) { return tlsConfig(), nil }
+		e.server.TLSConfig = &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: forClient}
 	}
 	e.server.Protocols.SetHTTP1(true)
 	e.server.Protocols.SetHTTP2(tlsConfig != nil)

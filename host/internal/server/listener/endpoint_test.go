@@ -67,7 +67,9 @@ func TestAStalledClientLosesItsConnection(t *testing.T) {
 					if c.deaf {
 						<-r.Context().Done()
 					}
-				}), &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}, SessionTicketsDisabled: true}, hclog.NewNullLogger())
+				}), func() *tls.Config {
+					return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}, SessionTicketsDisabled: true, NextProtos: []string{"h2", "http/1.1"}}
+				}, hclog.NewNullLogger())
 				closed := make(chan struct{})
 				e.server.ConnState = func(_ net.Conn, state http.ConnState) {
 					if state == http.StateClosed {

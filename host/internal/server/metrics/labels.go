@@ -17,26 +17,19 @@ type served struct {
 	catalog *catalog.Catalog
 	// byKeyPrefix maps the start of a storage key, up to and including a slash, to its resource.
 	byKeyPrefix map[string]schema.GroupResource
-	custom      CustomResources
+	// isCustom is asked with no version about a resource that a storage key names.
+	isCustom servesFunc
+	// customPrefix is what precedes GROUP/PLURAL/ in the keys of custom resources.
+	customPrefix string
 }
 
-// CustomResources is the resources that come and go.
-type CustomResources struct {
-	// Serves is asked with no version about a resource that a storage key names.
-	Serves func(resource schema.GroupVersionResource, subresource string) bool
-	// KeyPrefix is what precedes GROUP/PLURAL/ in their keys.
-	KeyPrefix string
-}
+type servesFunc = func(resource schema.GroupVersionResource, subresource string) bool
 
-// SetCustomResources gives them series too. Call it after SetCatalog.
-func (m *Metrics) SetCustomResources(custom CustomResources) {
+// SetCustomResources gives series to the resources that come and go. Call it after SetCatalog.
+func (m *Metrics) SetCustomResources(serves servesFunc, storagePrefix string) {
 	extended := *m.served.Load()
-	extended.custom = custom
+	extended.isCustom, extended.customPrefix = serves, strings.TrimSuffix(storagePrefix, "/")+"/"
 	m.served.Store(&extended)
-}
-
-func (s *served) isCustom(resource schema.GroupVersionResource, subresource string) bool {
-	return s.custom.Serves != nil && s.custom.Serves(resource, subresource)
 }
 
 // SetCatalog says which resources have series. A request for any other is not counted, and its
@@ -57,7 +50,8 @@ func (m *Metrics) SetCatalog(resources *catalog.Catalog) {
 			}
 		}
 	}
-	m.served.Store(&served{catalog: resources, byKeyPrefix: byKeyPrefix})
+	none := func(schema.GroupVersionResource, string) bool { return false }
+	m.served.Store(&served{catalog: resources, byKeyPrefix: byKeyPrefix, isCustom: none})
 }
 
 func (s *served) resourceOfKey(key string) schema.GroupResource {
@@ -68,7 +62,7 @@ func (s *served) resourceOfKey(key string) schema.GroupResource {
 			}
 		}
 	}
-	group, below, _ := strings.Cut(strings.TrimPrefix(key, s.custom.KeyPrefix), "/")
+	group, below, _ := strings.Cut(strings.TrimPrefix(key, s.customPrefix), "/")
 	plural, _, _ := strings.Cut(below, "/")
 	if resource := (schema.GroupResource{Group: group, Resource: plural}); s.isCustom(resource.WithVersion(""), "") {
 		return resource

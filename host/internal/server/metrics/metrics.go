@@ -25,13 +25,6 @@ var latencyBuckets = []float64{
 	0.005, 0.025, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 45, 60,
 }
 
-// Options holds what the metrics report about the build.
-type Options struct {
-	// Version is what /version answers.
-	Version version.Info
-	Logger  hclog.Logger
-}
-
 // Metrics is the host's registry, and the instruments that the front of the server shares.
 type Metrics struct {
 	// Registry takes other packages' collectors.
@@ -46,11 +39,10 @@ type Metrics struct {
 	authorization  attempts
 }
 
-// New returns a registry with the host's own metrics in it.
-func New(options Options) *Metrics {
+// New returns a registry with the host's own metrics in it. build is what /version answers.
+func New(build version.Info, logger hclog.Logger) *Metrics {
 	registry := prometheus.NewRegistry()
 	factory := promauto.With(registry)
-	build := options.Version
 	factory.NewGauge(prometheus.GaugeOpts{
 		Name: "kubernetes_build_info",
 		Help: "Always 1. The labels give the Kubernetes version that is served, and how the host was built.",
@@ -62,7 +54,7 @@ func New(options Options) *Metrics {
 	}).Set(1)
 	m := &Metrics{
 		Registry:       registry,
-		logger:         options.Logger,
+		logger:         logger,
 		requests:       newRequestMetrics(factory),
 		storage:        newStorageMetrics(factory),
 		watchEvents:    newWatchEvents(factory),

@@ -31,7 +31,7 @@ const deployments = "/apis/apps/v1/namespaces/default/deployments"
 
 func newMetrics() *Metrics {
 	logger := hclog.NewNullLogger()
-	m := New(Options{Version: version.Info{GitVersion: "v1.37.2"}, Logger: logger})
+	m := New(version.Info{GitVersion: "v1.37.2"}, logger)
 	apps := schema.GroupVersion{Group: "apps", Version: "v1"}
 	collection := store.New(store.Options{Prefix: "/registry", Logger: logger}).Collection(store.Kind{Prefix: "deployments"})
 	m.SetCatalog(catalog.New([]catalog.Group{{Versions: []catalog.Version{{Resources: []*catalog.Resource{
