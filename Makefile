@@ -23,8 +23,8 @@ GO_TEST := go test -vet=off -timeout 15m
 # A test is slow if its name ends in _Slow or its package is listed here. `make test-all` runs the
 # slow tests and `make test` all others, so each runs in exactly one of them.
 SLOW_NAMES := _Slow$$
-SLOW_PACKAGES := $(addprefix ./test/,backends bench controlplane dropin faults sdk sdk/%) \
-	./host/internal/cli ./plugins/storage-postgres/%
+SLOW_PACKAGES := $(addprefix ./test/,backends bench controlplane dropin faults sdk%) \
+	./host/internal/cli ./plugins/storage-postgres%
 
 # The packages that have a test file with the text $(1). test/dropin runs the example operator's suite.
 packages_with = $(sort $(shell grep -rl --include='*_test.go' --exclude-dir=testdata '$(1)' \
