@@ -8,10 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -24,10 +25,9 @@ import (
 // The old settings know the token and grant it nothing. The new ones grant all, and don't know it.
 func TestARequestIsAuthorizedByTheSettingsThatAuthenticatedIt(t *testing.T) {
 	t.Parallel()
-	asked, reloaded := make(chan struct{}), make(chan struct{})
-	announce := sync.OnceFunc(func() { close(asked) })
+	asked, reloaded := make(chan struct{}, 10), make(chan struct{})
 	webhook := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		announce()
+		asked <- struct{}{}
 		select {
 		case <-reloaded:
 		case <-t.Context().Done():
@@ -43,27 +43,65 @@ func TestARequestIsAuthorizedByTheSettingsThatAuthenticatedIt(t *testing.T) {
 		"contexts: [{name: c, context: {cluster: c}}], current-context: c}")
 	r.reload("authentication: {webhook: {kubeconfig: hook}}")
 
-	leaver := rest.CopyConfig(r.Config(harness.Anonymous))
-	leaver.BearerToken = "known-to-the-webhook"
-	secrets := kubernetes.NewForConfigOrDie(leaver).CoreV1().Secrets("default")
-	answered := make(chan error, 1)
-	go func() {
-		_, err := secrets.List(bounded(t), metav1.ListOptions{})
-		answered <- err
-	}()
-	select {
-	case <-asked:
-	case err := <-answered:
-		t.Fatalf("the webhook was not asked: %v", err)
+	// A policy lets ConfigMaps be created only by those who may read Secrets.
+	admin := r.Client(harness.Admin)
+	_, err := admin.RbacV1().ClusterRoles().Create(bounded(t), &rbacv1.ClusterRole{
+		ObjectMeta: named("writer"),
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"create"}}},
+	}, metav1.CreateOptions{})
+	check(t, err)
+	_, err = admin.RbacV1().ClusterRoleBindings().Create(bounded(t), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: named("writer"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "writer"},
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: "leaver"}},
+	}, metav1.CreateOptions{})
+	check(t, err)
+	for resource, object := range map[string]string{
+		"validatingadmissionpolicies": `{"metadata": {"name": "readers"}, "spec": {
+			"matchConstraints": {"resourceRules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]},
+			"validations": [{"expression": "authorizer.group('').resource('secrets').check('list').allowed()"}]}}`,
+		"validatingadmissionpolicybindings": `{"metadata": {"name": "readers"}, "spec": {"policyName": "readers", "validationActions": ["Deny"]}}`,
+	} {
+		check(t, admin.AdmissionregistrationV1().RESTClient().Post().Resource(resource).
+			SetHeader("Content-Type", "application/json").Body([]byte(object)).Do(bounded(t)).Error())
 	}
+	write := func(config *rest.Config) error {
+		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps("default").Create(bounded(t),
+			&corev1.ConfigMap{ObjectMeta: named("a")}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		return err
+	}
+	impersonated := rest.CopyConfig(r.Config(harness.Admin))
+	impersonated.Impersonate.UserName = "leaver"
+	eventually(t, "the policy is in force", func() bool { return apierrors.IsInvalid(write(impersonated)) })
+
+	read := func(config *rest.Config) error {
+		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Secrets("default").List(bounded(t), metav1.ListOptions{})
+		return err
+	}
+	// begin returns once the webhook holds the request. Each has a token of its own, or they would share a review.
+	begin := func(token string, request func(*rest.Config) error) <-chan error {
+		config, answered := rest.CopyConfig(r.Config(harness.Anonymous)), make(chan error, 1)
+		config.BearerToken = token
+		go func() { answered <- request(config) }()
+		select {
+		case <-asked:
+		case err := <-answered:
+			answered <- err
+		}
+		return answered
+	}
+	reading, writing := begin("first", read), begin("second", write)
 	r.reload("authorization: {modes: [RBAC, AlwaysAllow]}")
 	close(reloaded)
-	if err := <-answered; !apierrors.IsForbidden(err) {
-		t.Errorf("the request in flight got %v, want the old settings' 403", err)
+	if err := <-reading; !apierrors.IsForbidden(err) {
+		t.Errorf("the read in flight got %v, want the old settings' 403", err)
 	}
-	if _, err := secrets.List(bounded(t), metav1.ListOptions{}); !apierrors.IsUnauthorized(err) {
+	if err := <-writing; !apierrors.IsInvalid(err) {
+		t.Errorf("the write in flight got %v, want the policy's refusal under the old settings", err)
+	}
+	if err := <-begin("first", read); !apierrors.IsUnauthorized(err) {
 		t.Errorf("the next request got %v, want the new settings' 401", err)
 	}
+	check(t, write(impersonated))
 }
 
 func TestARejectedReloadLeavesNoFileBehind(t *testing.T) {

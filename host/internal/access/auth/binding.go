@@ -8,6 +8,8 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 )
 
 type checksKey struct{}
@@ -15,9 +17,6 @@ type checksKey struct{}
 // Bind has every question about a request answered by c, whatever a reload does meanwhile: the
 // chain's, and those of admission, of the kinds and of reviews. Otherwise a credential that only the
 // old settings accept could be given a right that only the new ones grant.
-//
-// The exception is the `authorizer` variable of CEL, whose imported library passes no context on. What
-// an admission policy or a match condition asks it is answered by the Checks last put to Use.
 func (c *Checks) Bind(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), checksKey{}, c)))
@@ -34,18 +33,26 @@ func (c *current) of(ctx context.Context) *Checks {
 	return c.Load()
 }
 
+// about also finds the request behind a question from CEL, whose imported library passes no context on.
+func (c *current) about(ctx context.Context, asked authorizer.Attributes) *Checks {
+	if who, ok := asked.GetUser().(identity.Requester); ok {
+		ctx = who.Request
+	}
+	return c.of(ctx)
+}
+
 func (c *current) AuthenticateRequest(r *http.Request) (*authenticator.Response, bool, error) {
 	return c.of(r.Context()).authenticator.AuthenticateRequest(r)
 }
 
 func (c *current) Authorize(ctx context.Context, asked authorizer.Attributes) (authorizer.Decision, string, error) {
-	return c.of(ctx).authorizer.Authorize(ctx, asked)
+	return c.about(ctx, asked).authorizer.Authorize(ctx, asked)
 }
 
 func (c *current) ConditionsAwareAuthorize(
 	ctx context.Context, asked authorizer.Attributes,
 ) authorizer.ConditionsAwareDecision {
-	return c.of(ctx).authorizer.ConditionsAwareAuthorize(ctx, asked)
+	return c.about(ctx, asked).authorizer.ConditionsAwareAuthorize(ctx, asked)
 }
 
 func (c *current) EvaluateConditions(

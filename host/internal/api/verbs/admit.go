@@ -15,6 +15,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/warning"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
 
@@ -26,7 +27,10 @@ type operation struct {
 }
 
 func (c *call) attributes(op operation, object, old runtime.Object) admission.Attributes {
-	user, _ := request.UserFrom(c.ctx)
+	user, known := request.UserFrom(c.ctx)
+	if known {
+		user = identity.Requester{Info: user, Request: c.ctx}
+	}
 	return admission.NewAttributesRecord(object, old, c.Kind, c.namespace, c.name, c.GroupVersionResource(),
 		c.Subresource, op.kind, op.options, len(op.dryRun) > 0, user)
 }

@@ -51,6 +51,12 @@ func From(ctx context.Context) (user.Info, bool) {
 	return who, ok
 }
 
+// Requester is the user of a request, for imported code that passes the user on but not the context.
+type Requester struct {
+	user.Info
+	Request context.Context
+}
+
 // Reserved reports whether a user name, or one of the groups, is for internal identities only.
 func Reserved(name string, groups []string) bool {
 	return hasPrefix(name) || slices.ContainsFunc(groups, hasPrefix)
