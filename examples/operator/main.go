@@ -36,8 +36,10 @@ func newManager(config *rest.Config, serving webhook.Options) (ctrl.Manager, err
 	if err != nil {
 		return nil, err
 	}
-	if err := ctrl.NewControllerManagedBy(manager).For(&Website{}).Owns(&corev1.ConfigMap{}).Complete(reconciler{manager.GetClient()}); err != nil {
+	controller := ctrl.NewControllerManagedBy(manager).For(&Website{}).Owns(&corev1.ConfigMap{})
+	if err := controller.Complete(reconciler{manager.GetClient()}); err != nil {
 		return nil, err
 	}
-	return manager, ctrl.NewWebhookManagedBy(manager, &Website{}).WithDefaulter(webhooks{}).WithValidator(webhooks{}).Complete()
+	admission := ctrl.NewWebhookManagedBy(manager, &Website{}).WithDefaulter(webhooks{}).WithValidator(webhooks{})
+	return manager, admission.Complete()
 }

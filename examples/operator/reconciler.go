@@ -37,9 +37,13 @@ func (r reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.R
 }
 
 func (r reconciler) render(ctx context.Context, site *Website, page string) error {
-	rendered := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: site.Namespace, Name: site.Name + "." + page}}
+	rendered := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: site.Namespace, Name: site.Name + "." + page},
+	}
 	_, err := ctrl.CreateOrUpdate(ctx, r.Client, rendered, func() error {
-		rendered.Data = map[string]string{"index.html": fmt.Sprintf("<h1>%s: %s</h1>", html.EscapeString(site.Spec.Title), page)}
+		rendered.Data = map[string]string{
+			"index.html": fmt.Sprintf("<h1>%s: %s</h1>", html.EscapeString(site.Spec.Title), page),
+		}
 		if rendered.ResourceVersion != "" {
 			return nil // Adopting it again would undo an orphaning that this cache has yet to see.
 		}

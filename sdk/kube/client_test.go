@@ -88,7 +88,9 @@ func TestAFailedWriteIsNotSentAgain(t *testing.T) {
 	for name, fail := range map[string]http.HandlerFunc{
 		"the connection breaks": func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) },
 		"the server times out":  func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(504) },
-		"it redirects":          func(w http.ResponseWriter, r *http.Request) { http.Redirect(w, r, "/next", 307) },
+		"it redirects": func(w http.ResponseWriter, r *http.Request) {
+			http.Redirect(w, r, "/next", http.StatusTemporaryRedirect)
+		},
 		"it asks for a retry": func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "0")
 			w.WriteHeader(http.StatusServiceUnavailable)

@@ -19,7 +19,8 @@ const (
 	// MetadataField is every object's and every list's field for its metadata.
 	MetadataField = 1
 	// LabelsField and AnnotationsField are the maps in an object's metadata.
-	LabelsField, AnnotationsField = 11, 12
+	LabelsField      = 11
+	AnnotationsField = 12
 
 	typeField                  = 1
 	apiVersionField, kindField = 1, 2

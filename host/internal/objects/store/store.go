@@ -40,7 +40,10 @@ type Store struct {
 
 // New returns a store. It does no I/O.
 func New(options Options) *Store {
-	return &Store{backend: cachefallback.New(options.Backend), prefix: strings.TrimSuffix(options.Prefix, "/") + "/", logger: options.Logger}
+	return &Store{
+		backend: cachefallback.New(options.Backend), prefix: strings.TrimSuffix(options.Prefix, "/") + "/",
+		logger: options.Logger,
+	}
 }
 
 // Reads returns the layer that chooses between storage and a cache, so that it can be given one.
@@ -114,7 +117,8 @@ func (c *Collection) key(namespace, name string) (string, error) {
 		return "", apierrors.NewBadRequest("Namespace parameter required.")
 	}
 	if c.kind.Namespaced && strings.Contains(namespace, "/") {
-		return "", apierrors.NewBadRequest(fmt.Sprintf("Namespace parameter invalid: %q: may not contain '/'", namespace))
+		return "", apierrors.NewBadRequest(fmt.Sprintf("Namespace parameter invalid: %q: may not contain '/'",
+			namespace))
 	}
 	if name == "" {
 		return "", apierrors.NewBadRequest("Name parameter required.")
