@@ -22,6 +22,11 @@ import (
 
 const progressInterval = time.Second
 
+// storageCommands are those that move, copy or rebind a data directory's store.
+func storageCommands(process Process) []*cobra.Command {
+	return []*cobra.Command{migrateCommand(process), backupCommand(process), restoreCommand(process)}
+}
+
 func migrateCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "migrate --to FILE",

@@ -107,24 +107,31 @@ func (s *store) close() {
 	s.plugins.Stop(context.Background())
 }
 
-// Backup writes a backup of the data directory's store to output.
-func Backup(ctx context.Context, options Options, output io.Writer) error {
+// WithStore runs work on the store of a stopped server, once that has been found to be the data directory's.
+func WithStore(ctx context.Context, options Options, work func(storecopy.Keyspace, datadir.Backend) error) error {
 	dir, err := lock(ctx, options.Settings.DataDir)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	source, err := describe(ctx, options.Settings, options.Logger)
+	current, err := describe(ctx, options.Settings, options.Logger)
 	if err != nil {
 		return err
 	}
-	defer source.close()
-	if err := source.startCurrent(ctx, options.Settings.DataDir); err != nil {
+	defer current.close()
+	if err := current.startCurrent(ctx, options.Settings.DataDir); err != nil {
 		return err
 	}
-	header, err := backup.Begin(ctx, source.Keyspace, time.Now())
-	if err != nil {
-		return fmt.Errorf("%s: %w", source.Backend, err)
-	}
-	return backup.Write(ctx, output, header, source.At(header.Revision))
+	return work(current.Keyspace, current.Backend)
+}
+
+// Backup writes a backup of the data directory's store to output.
+func Backup(ctx context.Context, options Options, output io.Writer) error {
+	return WithStore(ctx, options, func(source storecopy.Keyspace, backend datadir.Backend) error {
+		header, err := backup.Begin(ctx, source, time.Now())
+		if err != nil {
+			return fmt.Errorf("%s: %w", backend, err)
+		}
+		return backup.Write(ctx, output, header, source.At(header.Revision))
+	})
 }
