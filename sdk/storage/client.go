@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/bulkhead-project/bulkhead/sdk/internal/calls"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/link"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/pluginruntime"
@@ -27,7 +30,10 @@ type Client struct {
 	calls *calls.Client[*pb.StorageCall, *pb.StorageAnswer]
 }
 
-var _ Store = (*Client)(nil)
+var (
+	_ Store = (*Client)(nil)
+	_ Space = (*Client)(nil)
+)
 
 // Dial returns a client for the Unix socket at socketPath, which need not exist yet. It does not block.
 func Dial(socketPath string) (*Client, error) {
@@ -115,4 +121,37 @@ func (c *Client) RaiseRevision(ctx context.Context, revision int64) error {
 		}
 		return errorFromWire(response.GetError())
 	}))
+}
+
+// Usage implements Space. It fails with ErrUnsupported if the plugin's store does not.
+func (c *Client) Usage(ctx context.Context) (Usage, error) {
+	var usage Usage
+	err := c.link.Do(ctx, func(conn *link.Conn) error {
+		response, err := pb.NewStorageServiceClient(conn).Usage(ctx, &pb.UsageRequest{})
+		if err != nil {
+			return optional(err)
+		}
+		usage = Usage{Size: response.GetSizeBytes(), Used: response.GetUsedBytes(), Quota: response.GetQuotaBytes()}
+		return errorFromWire(response.GetError())
+	})
+	return usage, transportError(err)
+}
+
+// Shrink implements Space. It fails with ErrUnsupported if the plugin's store does not.
+func (c *Client) Shrink(ctx context.Context) error {
+	return transportError(c.link.Do(ctx, func(conn *link.Conn) error {
+		response, err := pb.NewStorageServiceClient(conn).Shrink(ctx, &pb.ShrinkRequest{})
+		if err != nil {
+			return optional(err)
+		}
+		return errorFromWire(response.GetError())
+	}))
+}
+
+// optional explains the failure of a call that a plugin need not have.
+func optional(err error) error {
+	if status.Code(err) == codes.Unimplemented {
+		return errNoSpace
+	}
+	return err
 }

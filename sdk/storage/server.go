@@ -101,3 +101,14 @@ func (s *server) RaiseRevision(
 ) (*pb.RaiseRevisionResponse, error) {
 	return &pb.RaiseRevisionResponse{Error: errorToWire(s.store().RaiseRevision(ctx, request.GetRevision()))}, nil
 }
+
+func (s *server) Usage(ctx context.Context, _ *pb.UsageRequest) (*pb.UsageResponse, error) {
+	usage, err := UsageOf(ctx, s.gate.Service())
+	return &pb.UsageResponse{
+		Error: errorToWire(err), SizeBytes: usage.Size, UsedBytes: usage.Used, QuotaBytes: usage.Quota,
+	}, nil
+}
+
+func (s *server) Shrink(ctx context.Context, _ *pb.ShrinkRequest) (*pb.ShrinkResponse, error) {
+	return &pb.ShrinkResponse{Error: errorToWire(Shrink(ctx, s.gate.Service()))}, nil
+}

@@ -38,7 +38,7 @@ type Store interface {
 
 	// Compact lets the store forget what only reads before revision, and watches that start
 	// before it, would need. Compacting to an already compacted revision succeeds; one not yet
-	// reached fails with ErrFutureRevision.
+	// reached fails with ErrFutureRevision. A full store takes puts again as soon as this has freed room.
 	Compact(ctx context.Context, revision int64) error
 
 	// RaiseRevision makes the current revision at least revision, changing no item, and compacts
@@ -165,6 +165,9 @@ type Write struct {
 	TTL time.Duration
 	// Guard, if it has a Key, is compared as well.
 	Guard Guard
+	// UseReserve marks a put that leads to room being made. A store that is full to other puts takes
+	// it from a bounded reserve, and fails with ErrFull once that is spent too.
+	UseReserve bool
 }
 
 // Guard is a second key that a Write depends on but does not change.

@@ -71,7 +71,7 @@ func transportError(err error) error {
 func writeToWire(w Write) *pb.StorageWrite {
 	return &pb.StorageWrite{
 		Key: []byte(w.Key), IfRevision: w.IfRevision, Delete: w.Delete, Value: w.Value, TtlNanos: int64(w.TTL),
-		GuardKey: []byte(w.Guard.Key), GuardRevision: w.Guard.Revision,
+		GuardKey: []byte(w.Guard.Key), GuardRevision: w.Guard.Revision, UseReserve: w.UseReserve,
 	}
 }
 
@@ -79,6 +79,7 @@ func writeFromWire(w *pb.StorageWrite) Write {
 	return Write{
 		Key: string(w.GetKey()), IfRevision: w.GetIfRevision(), Delete: w.GetDelete(), Value: w.GetValue(),
 		TTL: time.Duration(w.GetTtlNanos()), Guard: Guard{Key: string(w.GetGuardKey()), Revision: w.GetGuardRevision()},
+		UseReserve: w.GetUseReserve(),
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 const (
 	// maxValueBytes is etcd's default, so that what fits here fits there.
-	maxValueBytes = 3 << 19
+	maxValueBytes = storage.MaxValueBytes
 	// pageBytes bounds a page, and a batch of more than one revision.
 	pageBytes = 1 << 20
 	// itemOverhead bounds the number of tiny items in one of them.

@@ -25,7 +25,7 @@ func TestReserve(t *testing.T) {
 		"a small disk":                     {disk{64 * mib, 17 * mib}, 0, false},
 		"a small disk at its reserve":      {disk{64 * mib, 16 * mib}, 0, true},
 	} {
-		if err := c.admit(Usage{Reusable: c.reusable}, mib); errors.Is(err, storage.ErrFull) != c.full {
+		if err := c.admit(Usage{Reusable: c.reusable}, mib, false); errors.Is(err, storage.ErrFull) != c.full {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -42,5 +42,41 @@ func TestLimit(t *testing.T) {
 	limit.Bytes = 0
 	if err := limit.Admit(Usage{}, math.MaxInt/2); !errors.Is(err, storage.ErrFull) {
 		t.Errorf("past the real disk: %v", err)
+	}
+}
+
+func TestReserveIsBounded(t *testing.T) {
+	limit := Limit{Bytes: 64 * mib}
+	for name, c := range map[string]struct {
+		used  int64
+		write storage.Write
+		full  bool
+	}{
+		"a put":                {64 * mib, storage.Write{Key: "k"}, true},
+		"a put from reserve":   {72*mib - 1, storage.Write{Key: "k", UseReserve: true}, false},
+		"the reserve is spent": {72 * mib, storage.Write{Key: "k", UseReserve: true}, true},
+		"a delete":             {1 << 40, storage.Write{Key: "k", Delete: true}, false},
+	} {
+		if err := limit.AdmitWrite(Usage{Used: c.used}, c.write); errors.Is(err, storage.ErrFull) != c.full {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+	for free, full := range map[int64]bool{65 * mib: false, 64 * mib: true} {
+		if err := (disk{1 << 40, free}).admit(Usage{}, mib, true); errors.Is(err, storage.ErrFull) != full {
+			t.Errorf("with %d bytes of disk: got %v", free, err)
+		}
+	}
+}
+
+func TestReport(t *testing.T) {
+	usage := Usage{Used: mib, Reusable: 2 * mib}
+	want := storage.Usage{Size: 3 * mib, Used: mib, Quota: 4 * mib}
+	if got := (Limit{Bytes: 4 * mib, Dir: t.TempDir()}).Report(usage); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	for _, bytes := range []int64{0, math.MaxInt64} {
+		if got := (Limit{Bytes: bytes, Dir: t.TempDir()}).Report(usage).Quota; got <= mib || got == bytes {
+			t.Errorf("with quotaBytes %d the quota is %d, want what the disk allows", bytes, got)
+		}
 	}
 }

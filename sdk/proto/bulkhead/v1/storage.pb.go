@@ -537,6 +537,8 @@ type StorageWrite struct {
 	// If set, a second key whose item must have guard_revision, or be absent if that is 0.
 	GuardKey      []byte `protobuf:"bytes,6,opt,name=guard_key,json=guardKey,proto3" json:"guard_key,omitempty"`
 	GuardRevision int64  `protobuf:"varint,7,opt,name=guard_revision,json=guardRevision,proto3" json:"guard_revision,omitempty"`
+	// The put leads to room being made, so a full store takes it from a bounded reserve.
+	UseReserve    bool `protobuf:"varint,8,opt,name=use_reserve,json=useReserve,proto3" json:"use_reserve,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -618,6 +620,13 @@ func (x *StorageWrite) GetGuardRevision() int64 {
 		return x.GuardRevision
 	}
 	return 0
+}
+
+func (x *StorageWrite) GetUseReserve() bool {
+	if x != nil {
+		return x.UseReserve
+	}
+	return false
 }
 
 // StorageAnswer is the result of the call with the same id.
@@ -1264,6 +1273,197 @@ func (x *RaiseRevisionResponse) GetError() *StorageError {
 	return nil
 }
 
+// UsageRequest is empty.
+type UsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRequest) Reset() {
+	*x = UsageRequest{}
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRequest) ProtoMessage() {}
+
+func (x *UsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
+func (*UsageRequest) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_storage_proto_rawDescGZIP(), []int{17}
+}
+
+// UsageResponse is the space that the store takes.
+type UsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Error *StorageError          `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// What the store's files take.
+	SizeBytes int64 `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// The part that items and their history take.
+	UsedBytes int64 `protobuf:"varint,3,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
+	// The value of used_bytes at which puts are refused, or 0 if the store knows of no bound.
+	QuotaBytes    int64 `protobuf:"varint,4,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageResponse) Reset() {
+	*x = UsageResponse{}
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageResponse) ProtoMessage() {}
+
+func (x *UsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageResponse.ProtoReflect.Descriptor instead.
+func (*UsageResponse) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_storage_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *UsageResponse) GetError() *StorageError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
+func (x *UsageResponse) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *UsageResponse) GetUsedBytes() int64 {
+	if x != nil {
+		return x.UsedBytes
+	}
+	return 0
+}
+
+func (x *UsageResponse) GetQuotaBytes() int64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
+// ShrinkRequest is empty.
+type ShrinkRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShrinkRequest) Reset() {
+	*x = ShrinkRequest{}
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShrinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShrinkRequest) ProtoMessage() {}
+
+func (x *ShrinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShrinkRequest.ProtoReflect.Descriptor instead.
+func (*ShrinkRequest) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_storage_proto_rawDescGZIP(), []int{19}
+}
+
+// ShrinkResponse is empty on success.
+type ShrinkResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Error         *StorageError          `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShrinkResponse) Reset() {
+	*x = ShrinkResponse{}
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShrinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShrinkResponse) ProtoMessage() {}
+
+func (x *ShrinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_bulkhead_v1_storage_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShrinkResponse.ProtoReflect.Descriptor instead.
+func (*ShrinkResponse) Descriptor() ([]byte, []int) {
+	return file_bulkhead_v1_storage_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ShrinkResponse) GetError() *StorageError {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 var File_bulkhead_v1_storage_proto protoreflect.FileDescriptor
 
 const file_bulkhead_v1_storage_proto_rawDesc = "" +
@@ -1306,7 +1506,7 @@ const file_bulkhead_v1_storage_proto_rawDesc = "" +
 	"\brevision\x18\x05 \x01(\bH\x00R\brevision\x12\"\n" +
 	"\ftime_to_live\x18\x06 \x01(\fH\x00R\n" +
 	"timeToLiveB\b\n" +
-	"\x06method\"\xd0\x01\n" +
+	"\x06method\"\xf1\x01\n" +
 	"\fStorageWrite\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x1f\n" +
 	"\vif_revision\x18\x02 \x01(\x03R\n" +
@@ -1315,7 +1515,9 @@ const file_bulkhead_v1_storage_proto_rawDesc = "" +
 	"\x05value\x18\x04 \x01(\fR\x05value\x12\x1b\n" +
 	"\tttl_nanos\x18\x05 \x01(\x03R\bttlNanos\x12\x1b\n" +
 	"\tguard_key\x18\x06 \x01(\fR\bguardKey\x12%\n" +
-	"\x0eguard_revision\x18\a \x01(\x03R\rguardRevision\"\x87\x02\n" +
+	"\x0eguard_revision\x18\a \x01(\x03R\rguardRevision\x12\x1f\n" +
+	"\vuse_reserve\x18\b \x01(\bR\n" +
+	"useReserve\"\x87\x02\n" +
 	"\rStorageAnswer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12/\n" +
 	"\x05error\x18\x02 \x01(\v2\x19.bulkhead.v1.StorageErrorR\x05error\x12\x1a\n" +
@@ -1357,13 +1559,27 @@ const file_bulkhead_v1_storage_proto_rawDesc = "" +
 	"\x14RaiseRevisionRequest\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\"H\n" +
 	"\x15RaiseRevisionResponse\x12/\n" +
-	"\x05error\x18\x01 \x01(\v2\x19.bulkhead.v1.StorageErrorR\x05error2\x81\x03\n" +
+	"\x05error\x18\x01 \x01(\v2\x19.bulkhead.v1.StorageErrorR\x05error\"\x0e\n" +
+	"\fUsageRequest\"\x9f\x01\n" +
+	"\rUsageResponse\x12/\n" +
+	"\x05error\x18\x01 \x01(\v2\x19.bulkhead.v1.StorageErrorR\x05error\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\x03R\tsizeBytes\x12\x1d\n" +
+	"\n" +
+	"used_bytes\x18\x03 \x01(\x03R\tusedBytes\x12\x1f\n" +
+	"\vquota_bytes\x18\x04 \x01(\x03R\n" +
+	"quotaBytes\"\x0f\n" +
+	"\rShrinkRequest\"A\n" +
+	"\x0eShrinkResponse\x12/\n" +
+	"\x05error\x18\x01 \x01(\v2\x19.bulkhead.v1.StorageErrorR\x05error2\x84\x04\n" +
 	"\x0eStorageService\x12K\n" +
 	"\bExchange\x12\x1c.bulkhead.v1.ExchangeRequest\x1a\x1d.bulkhead.v1.ExchangeResponse(\x010\x01\x12@\n" +
 	"\x05Range\x12\x19.bulkhead.v1.RangeRequest\x1a\x1a.bulkhead.v1.RangeResponse0\x01\x12B\n" +
 	"\x05Watch\x12\x19.bulkhead.v1.WatchRequest\x1a\x1a.bulkhead.v1.WatchResponse(\x010\x01\x12D\n" +
 	"\aCompact\x12\x1b.bulkhead.v1.CompactRequest\x1a\x1c.bulkhead.v1.CompactResponse\x12V\n" +
-	"\rRaiseRevision\x12!.bulkhead.v1.RaiseRevisionRequest\x1a\".bulkhead.v1.RaiseRevisionResponseBGZEgithub.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1;bulkheadv1b\x06proto3"
+	"\rRaiseRevision\x12!.bulkhead.v1.RaiseRevisionRequest\x1a\".bulkhead.v1.RaiseRevisionResponse\x12>\n" +
+	"\x05Usage\x12\x19.bulkhead.v1.UsageRequest\x1a\x1a.bulkhead.v1.UsageResponse\x12A\n" +
+	"\x06Shrink\x12\x1a.bulkhead.v1.ShrinkRequest\x1a\x1b.bulkhead.v1.ShrinkResponseBGZEgithub.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1;bulkheadv1b\x06proto3"
 
 var (
 	file_bulkhead_v1_storage_proto_rawDescOnce sync.Once
@@ -1378,7 +1594,7 @@ func file_bulkhead_v1_storage_proto_rawDescGZIP() []byte {
 }
 
 var file_bulkhead_v1_storage_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_bulkhead_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_bulkhead_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_bulkhead_v1_storage_proto_goTypes = []any{
 	(StorageError_Code)(0),        // 0: bulkhead.v1.StorageError.Code
 	(*StorageError)(nil),          // 1: bulkhead.v1.StorageError
@@ -1398,6 +1614,10 @@ var file_bulkhead_v1_storage_proto_goTypes = []any{
 	(*CompactResponse)(nil),       // 15: bulkhead.v1.CompactResponse
 	(*RaiseRevisionRequest)(nil),  // 16: bulkhead.v1.RaiseRevisionRequest
 	(*RaiseRevisionResponse)(nil), // 17: bulkhead.v1.RaiseRevisionResponse
+	(*UsageRequest)(nil),          // 18: bulkhead.v1.UsageRequest
+	(*UsageResponse)(nil),         // 19: bulkhead.v1.UsageResponse
+	(*ShrinkRequest)(nil),         // 20: bulkhead.v1.ShrinkRequest
+	(*ShrinkResponse)(nil),        // 21: bulkhead.v1.ShrinkResponse
 }
 var file_bulkhead_v1_storage_proto_depIdxs = []int32{
 	0,  // 0: bulkhead.v1.StorageError.code:type_name -> bulkhead.v1.StorageError.Code
@@ -1413,21 +1633,27 @@ var file_bulkhead_v1_storage_proto_depIdxs = []int32{
 	13, // 10: bulkhead.v1.WatchResponse.events:type_name -> bulkhead.v1.StorageEvent
 	1,  // 11: bulkhead.v1.CompactResponse.error:type_name -> bulkhead.v1.StorageError
 	1,  // 12: bulkhead.v1.RaiseRevisionResponse.error:type_name -> bulkhead.v1.StorageError
-	4,  // 13: bulkhead.v1.StorageService.Exchange:input_type -> bulkhead.v1.ExchangeRequest
-	9,  // 14: bulkhead.v1.StorageService.Range:input_type -> bulkhead.v1.RangeRequest
-	11, // 15: bulkhead.v1.StorageService.Watch:input_type -> bulkhead.v1.WatchRequest
-	14, // 16: bulkhead.v1.StorageService.Compact:input_type -> bulkhead.v1.CompactRequest
-	16, // 17: bulkhead.v1.StorageService.RaiseRevision:input_type -> bulkhead.v1.RaiseRevisionRequest
-	5,  // 18: bulkhead.v1.StorageService.Exchange:output_type -> bulkhead.v1.ExchangeResponse
-	10, // 19: bulkhead.v1.StorageService.Range:output_type -> bulkhead.v1.RangeResponse
-	12, // 20: bulkhead.v1.StorageService.Watch:output_type -> bulkhead.v1.WatchResponse
-	15, // 21: bulkhead.v1.StorageService.Compact:output_type -> bulkhead.v1.CompactResponse
-	17, // 22: bulkhead.v1.StorageService.RaiseRevision:output_type -> bulkhead.v1.RaiseRevisionResponse
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	1,  // 13: bulkhead.v1.UsageResponse.error:type_name -> bulkhead.v1.StorageError
+	1,  // 14: bulkhead.v1.ShrinkResponse.error:type_name -> bulkhead.v1.StorageError
+	4,  // 15: bulkhead.v1.StorageService.Exchange:input_type -> bulkhead.v1.ExchangeRequest
+	9,  // 16: bulkhead.v1.StorageService.Range:input_type -> bulkhead.v1.RangeRequest
+	11, // 17: bulkhead.v1.StorageService.Watch:input_type -> bulkhead.v1.WatchRequest
+	14, // 18: bulkhead.v1.StorageService.Compact:input_type -> bulkhead.v1.CompactRequest
+	16, // 19: bulkhead.v1.StorageService.RaiseRevision:input_type -> bulkhead.v1.RaiseRevisionRequest
+	18, // 20: bulkhead.v1.StorageService.Usage:input_type -> bulkhead.v1.UsageRequest
+	20, // 21: bulkhead.v1.StorageService.Shrink:input_type -> bulkhead.v1.ShrinkRequest
+	5,  // 22: bulkhead.v1.StorageService.Exchange:output_type -> bulkhead.v1.ExchangeResponse
+	10, // 23: bulkhead.v1.StorageService.Range:output_type -> bulkhead.v1.RangeResponse
+	12, // 24: bulkhead.v1.StorageService.Watch:output_type -> bulkhead.v1.WatchResponse
+	15, // 25: bulkhead.v1.StorageService.Compact:output_type -> bulkhead.v1.CompactResponse
+	17, // 26: bulkhead.v1.StorageService.RaiseRevision:output_type -> bulkhead.v1.RaiseRevisionResponse
+	19, // 27: bulkhead.v1.StorageService.Usage:output_type -> bulkhead.v1.UsageResponse
+	21, // 28: bulkhead.v1.StorageService.Shrink:output_type -> bulkhead.v1.ShrinkResponse
+	22, // [22:29] is the sub-list for method output_type
+	15, // [15:22] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_bulkhead_v1_storage_proto_init() }
@@ -1447,7 +1673,7 @@ func file_bulkhead_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_bulkhead_v1_storage_proto_rawDesc), len(file_bulkhead_v1_storage_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

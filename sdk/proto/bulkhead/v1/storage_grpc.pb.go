@@ -24,6 +24,8 @@ const (
 	StorageService_Watch_FullMethodName         = "/bulkhead.v1.StorageService/Watch"
 	StorageService_Compact_FullMethodName       = "/bulkhead.v1.StorageService/Compact"
 	StorageService_RaiseRevision_FullMethodName = "/bulkhead.v1.StorageService/RaiseRevision"
+	StorageService_Usage_FullMethodName         = "/bulkhead.v1.StorageService/Usage"
+	StorageService_Shrink_FullMethodName        = "/bulkhead.v1.StorageService/Shrink"
 )
 
 // StorageServiceClient is the client API for StorageService service.
@@ -57,6 +59,12 @@ type StorageServiceClient interface {
 	// RaiseRevision makes the current revision at least the given one, changing no item, and
 	// compacts the history before it. It is safe to repeat. Open watches may fail.
 	RaiseRevision(ctx context.Context, in *RaiseRevisionRequest, opts ...grpc.CallOption) (*RaiseRevisionResponse, error)
+	// Usage tells the space that the store takes, at a cost that does not grow with the store. It is
+	// optional: a plugin may answer UNSUPPORTED, or not implement it.
+	Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageResponse, error)
+	// Shrink gives the space that compaction has freed back to the file system. It changes no item,
+	// forgets no history, and is safe to repeat. It is optional, as Usage is.
+	Shrink(ctx context.Context, in *ShrinkRequest, opts ...grpc.CallOption) (*ShrinkResponse, error)
 }
 
 type storageServiceClient struct {
@@ -132,6 +140,26 @@ func (c *storageServiceClient) RaiseRevision(ctx context.Context, in *RaiseRevis
 	return out, nil
 }
 
+func (c *storageServiceClient) Usage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UsageResponse)
+	err := c.cc.Invoke(ctx, StorageService_Usage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *storageServiceClient) Shrink(ctx context.Context, in *ShrinkRequest, opts ...grpc.CallOption) (*ShrinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShrinkResponse)
+	err := c.cc.Invoke(ctx, StorageService_Shrink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // StorageServiceServer is the server API for StorageService service.
 // All implementations must embed UnimplementedStorageServiceServer
 // for forward compatibility.
@@ -163,6 +191,12 @@ type StorageServiceServer interface {
 	// RaiseRevision makes the current revision at least the given one, changing no item, and
 	// compacts the history before it. It is safe to repeat. Open watches may fail.
 	RaiseRevision(context.Context, *RaiseRevisionRequest) (*RaiseRevisionResponse, error)
+	// Usage tells the space that the store takes, at a cost that does not grow with the store. It is
+	// optional: a plugin may answer UNSUPPORTED, or not implement it.
+	Usage(context.Context, *UsageRequest) (*UsageResponse, error)
+	// Shrink gives the space that compaction has freed back to the file system. It changes no item,
+	// forgets no history, and is safe to repeat. It is optional, as Usage is.
+	Shrink(context.Context, *ShrinkRequest) (*ShrinkResponse, error)
 	mustEmbedUnimplementedStorageServiceServer()
 }
 
@@ -187,6 +221,12 @@ func (UnimplementedStorageServiceServer) Compact(context.Context, *CompactReques
 }
 func (UnimplementedStorageServiceServer) RaiseRevision(context.Context, *RaiseRevisionRequest) (*RaiseRevisionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RaiseRevision not implemented")
+}
+func (UnimplementedStorageServiceServer) Usage(context.Context, *UsageRequest) (*UsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Usage not implemented")
+}
+func (UnimplementedStorageServiceServer) Shrink(context.Context, *ShrinkRequest) (*ShrinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Shrink not implemented")
 }
 func (UnimplementedStorageServiceServer) mustEmbedUnimplementedStorageServiceServer() {}
 func (UnimplementedStorageServiceServer) testEmbeddedByValue()                        {}
@@ -270,6 +310,42 @@ func _StorageService_RaiseRevision_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _StorageService_Usage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StorageServiceServer).Usage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StorageService_Usage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StorageServiceServer).Usage(ctx, req.(*UsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StorageService_Shrink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShrinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StorageServiceServer).Shrink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StorageService_Shrink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StorageServiceServer).Shrink(ctx, req.(*ShrinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // StorageService_ServiceDesc is the grpc.ServiceDesc for StorageService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -284,6 +360,14 @@ var StorageService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "RaiseRevision",
 			Handler:    _StorageService_RaiseRevision_Handler,
+		},
+		{
+			MethodName: "Usage",
+			Handler:    _StorageService_Usage_Handler,
+		},
+		{
+			MethodName: "Shrink",
+			Handler:    _StorageService_Shrink_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
