@@ -146,7 +146,10 @@ func (s *step) start(ctx context.Context) error {
 	if err := s.process.start(ctx, s.slot.supervisor.startRequest(s.next.Spec)); err != nil {
 		return err
 	}
-	return s.keepsStore()
+	if err := s.keepsStore(); err != nil {
+		return err
+	}
+	return s.slot.vet(ctx, s.process, true)
 }
 
 func (s *step) takeOver(ctx context.Context) error {

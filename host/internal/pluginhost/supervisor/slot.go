@@ -78,6 +78,9 @@ func (s *slot) fill(ctx context.Context) error {
 	if err = process.start(ctx, s.supervisor.startRequest(s.release.Spec)); err == nil {
 		err = s.findsItsData(process)
 	}
+	if err == nil && s.status.State != Starting {
+		err = s.vet(ctx, process, false)
+	}
 	if err == nil {
 		err = s.takeOver(process)
 	}

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -49,6 +50,14 @@ func (s Status) Down() bool {
 		return time.Since(s.Since) >= restartGrace
 	}
 	return s.State != Running
+}
+
+// String gives the slot's state, and the reason while it is restarting.
+func (s Status) String() string {
+	if s.State == Restarting && s.LastError != "" {
+		return fmt.Sprintf("plugin %s is %s: %s", s.Name, s.State, s.LastError)
+	}
+	return fmt.Sprintf("plugin %s is %s", s.Name, s.State)
 }
 
 // Detail is a fact that a plugin reports about itself.

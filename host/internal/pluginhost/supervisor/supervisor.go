@@ -67,11 +67,14 @@ type Options struct {
 	Identify func(plugin string) (user, token string)
 	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
 	DataGone func(error)
+	// VetStore, if set, may refuse a storage process that has been restarted, or that a reload brings.
+	// The reload then fails. A restart is tried again, unless the error is an ErrDataGone.
+	VetStore func(context.Context, Candidate) error
 }
 
 // timing holds the supervisor's timeouts.
 type timing struct {
-	launch, start, drain, stop, exit time.Duration
+	launch, start, vet, drain, stop, exit time.Duration
 	// handOver bounds the drain of a process that is replaced, and the start of its successor.
 	// Requests may be waiting for both, so twice this is well within their usual deadline.
 	handOver time.Duration
@@ -87,7 +90,7 @@ type timing struct {
 
 var defaultTiming = timing{
 	launch: 15 * time.Second, start: time.Minute, drain: 5 * time.Second, stop: 10 * time.Second, exit: time.Second,
-	handOver: 20 * time.Second, query: 2 * time.Second,
+	vet: time.Minute, handOver: 20 * time.Second, query: 2 * time.Second,
 	beat: time.Second, frozenBeats: 7,
 	firstBackoff: 50 * time.Millisecond, lastBackoff: 5 * time.Second, stable: 5 * time.Second,
 }

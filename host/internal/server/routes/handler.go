@@ -4,7 +4,7 @@ package routes
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -141,7 +141,7 @@ func (rt router) health() health.Options {
 func (rt router) checkPlugins(context.Context) error {
 	for _, plugin := range rt.Plugins.States() {
 		if plugin.Down() && !slices.Contains(rt.settings.Chain, plugin.Name) {
-			return fmt.Errorf("plugin %s is %s", plugin.Name, plugin.State)
+			return errors.New(plugin.String())
 		}
 	}
 	return nil
