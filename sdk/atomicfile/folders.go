@@ -23,16 +23,20 @@ func MkdirAll(path string, mode fs.FileMode) error {
 	if path, err = filepath.EvalSymlinks(path); err != nil {
 		return err
 	}
-	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
-		// Nothing has been made by this user in a folder that it can't write to, or above that.
-		if syscall.Access(filepath.Dir(path), readAndWrite) != nil {
-			break
-		}
+	for ; couldBeOurs(path); path = filepath.Dir(path) {
 		if err := SyncDir(filepath.Dir(path)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// couldBeOurs is false for the root of a file system, and for a folder in one that this user can't write to.
+func couldBeOurs(path string) bool {
+	var own, above syscall.Stat_t
+	parent := filepath.Dir(path)
+	return parent != path && syscall.Stat(path, &own) == nil && syscall.Stat(parent, &above) == nil &&
+		own.Dev == above.Dev && syscall.Access(parent, readAndWrite) == nil
 }
 
 // readAndWrite is R_OK|W_OK, which package syscall does not name.

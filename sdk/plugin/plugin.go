@@ -43,7 +43,8 @@ type Definition[Config, Service any] struct {
 	Files func(Config) []string
 
 	// Start is called once in a process, with a valid config, and returns when the plugin can
-	// serve. ctx bounds the start alone: it ends when Start returns.
+	// serve. ctx bounds the start alone: it ends when Start returns. The host waits for as long as the
+	// process reads or writes data, or is Working, and gives up after a minute of neither.
 	Start func(ctx context.Context, env Env, config Config) (Instance[Service], error)
 }
 

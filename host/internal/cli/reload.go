@@ -9,16 +9,12 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
-
-// reloadTimeout is for a server that has frozen. One that runs bounds each step of a reload itself.
-const reloadTimeout = 5 * time.Minute
 
 func reloadCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
@@ -60,8 +56,8 @@ func requestReload(ctx context.Context, dataDir string, sources config.Sources) 
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
-	defer cancel()
+	// There is no deadline, since a large store can take any time to open. The server gives up on a plugin
+	// that is stuck, and the client's HTTP/2 pings on a server that has frozen.
 	return askServer[routes.Reloaded](ctx, dataDir, http.MethodPost, routes.ReloadPath, body)
 }
 

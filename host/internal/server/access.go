@@ -16,7 +16,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
-	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 func certificates(h *host) component {
@@ -129,9 +128,7 @@ func informerCaches(h *host) component {
 	return component{
 		Start: func(ctx context.Context, _ *generation) error {
 			defer context.AfterFunc(ctx, stopInforming)()
-			defer time.AfterFunc(routes.StartTimeout, func() {
-				h.Logger.Warn("still waiting for the caches of authorization and admission to fill")
-			}).Stop()
+			go h.LogSlowStart(informing)
 			go h.Custom.Run(informing)
 			err := h.Admission.Start(informing)
 			if err == nil {

@@ -56,7 +56,7 @@ func pluginProcesses(h *host) component {
 		Start: func(ctx context.Context, first *generation) (err error) {
 			settings := first.settings
 			options.Tasks, options.Identify, options.DataGone = h.Tasks, h.tokens.ForPlugin, h.fail
-			options.HostID, options.HostAddress = h.id, h.Port.Address
+			options.HostID, options.HostAddress, options.Unsafe = h.id, h.Port.Address, h.fail
 			options.HostCAFile, options.StoragePrefix = datadir.ServingCA(settings.DataDir), settings.StoragePrefix
 			if h.Plugins, err = supervisor.Open(options); err != nil {
 				return err

@@ -50,12 +50,10 @@ func internalListener(h *host) component {
 	var endpoint *listener.Endpoint
 	return component{
 		Start: func(context.Context, *generation) error {
-			socket, err := net.Listen("unix", h.Plugins.APISocket())
-			if err != nil {
+			endpoint = listener.NewEndpoint(h.tokens.Identify(h), nil, h.Logger)
+			if err := h.Plugins.ListenAPI(func(socket net.Listener) { go endpoint.Serve(socket, h.fail) }); err != nil {
 				return fmt.Errorf("opening the internal API socket: %w", err)
 			}
-			endpoint = listener.NewEndpoint(h.tokens.Identify(h), nil, h.Logger)
-			go endpoint.Serve(socket, h.fail)
 			return nil
 		},
 		Stop: func() { endpoint.Stop(h.cutOff) },

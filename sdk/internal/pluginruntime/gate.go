@@ -126,7 +126,7 @@ var lifecyclePrefix = "/" + pb.LifecycleService_ServiceDesc.ServiceName + "/"
 // do, and those of go-plugin itself do not.
 func gated(method string) bool {
 	switch strings.TrimPrefix(method, lifecyclePrefix) {
-	case "RunHook", "RunLoop", "RunTask", "Status", "Metrics":
+	case "RunHook", "RunLoop", "RunTask", "Metrics":
 		return true
 	}
 	return strings.HasPrefix(method, "/bulkhead.") && !strings.HasPrefix(method, lifecyclePrefix)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 	"github.com/bulkhead-project/bulkhead/sdk/internal/wire"
+	"github.com/bulkhead-project/bulkhead/sdk/internal/working"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	pb "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
@@ -31,6 +32,7 @@ type lifecycle[Config, Service any] struct {
 	metrics    *prometheus.Registry
 	gate       *Gate[Service]
 
+	working                 working.List
 	startCalled, stopCalled atomic.Bool
 	running                 atomic.Pointer[running[Service]]
 }
@@ -108,7 +110,7 @@ func (l *lifecycle[C, S]) Start(ctx context.Context, request *pb.StartRequest) (
 	if l.startCalled.Swap(true) {
 		return nil, status.Error(codes.FailedPrecondition, "the plugin was already started")
 	}
-	instance, err := l.definition.Start(ctx, plugin.Env{
+	instance, err := l.definition.Start(working.Into(ctx, &l.working), plugin.Env{
 		Name:          request.GetName(),
 		Logger:        l.logger,
 		Metrics:       l.metrics,
@@ -193,7 +195,15 @@ func (l *lifecycle[C, S]) RunTask(ctx context.Context, request *pb.RunTaskReques
 	return &pb.RunTaskResponse{}, l.running.Load().tasks.run(ctx, request.GetName())
 }
 
+// Status is gated, except that a start which has declared some work tells of that.
 func (l *lifecycle[C, S]) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
+	if doing := l.working.String(); doing != "" && l.running.Load() == nil {
+		return &pb.StatusResponse{Details: []*pb.Detail{{Name: pb.StartDetail, Value: wire.Text(doing)}}}, nil
+	}
+	if err := l.gate.admit(); err != nil {
+		return nil, err
+	}
+	defer l.gate.inFlight.Done()
 	response := &pb.StatusResponse{}
 	if details := l.running.Load().Details; details != nil {
 		for _, detail := range details(ctx) {

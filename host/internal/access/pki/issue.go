@@ -20,6 +20,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 const (
@@ -86,6 +88,10 @@ func (m *Material) loadLeaf(name string, template *x509.Certificate) (*keyPair, 
 	now := m.options.Now()
 	if pair.key == nil {
 		if err := os.Remove(certPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		// A power cut must not keep the new key and the old certificate.
+		if err := atomicfile.SyncDir(m.options.Dir); err != nil {
 			return nil, err
 		}
 		if pair.key, err = createKey(keyPath); err != nil {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // Options says where the files live and which names the serving certificate must cover.
@@ -91,7 +91,7 @@ func Load(options Options) (*Material, error) {
 	if err := m.loadUserFiles(); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
+	if err := atomicfile.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, fmt.Errorf("creating the certificate directory: %w", err)
 	}
 	var err error

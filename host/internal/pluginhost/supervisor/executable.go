@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -23,32 +24,29 @@ type executable struct {
 	opened fs.FileInfo
 	// launchPath is private, leads to file, and ends in the plugin's own name for ps to show.
 	launchPath string
+	dir        *socketDir
 	sheltered  bool
 }
 
-func openExecutable(path, checksum, privateDir string) (*executable, error) {
+func openExecutable(path, checksum string, dir *socketDir) (*executable, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	e := &executable{path: path, sha256: strings.TrimSpace(checksum), file: file}
-	if err := e.hold(privateDir); err != nil {
+	e := &executable{path: path, sha256: strings.TrimSpace(checksum), file: file, dir: dir}
+	if err := e.hold(); err != nil {
 		e.close()
 		return nil, fmt.Errorf("cannot keep hold of %s: %w", path, err)
 	}
 	return e, nil
 }
 
-func (e *executable) hold(privateDir string) (err error) {
+func (e *executable) hold() (err error) {
 	if e.opened, err = e.file.Stat(); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(privateDir, "executable")
-	if err != nil {
-		return err
-	}
-	e.launchPath = filepath.Join(dir, filepath.Base(e.path))
-	return e.link()
+	e.launchPath = filepath.Join(e.dir.path, "executable"+rand.Text(), filepath.Base(e.path))
+	return e.dir.add(e.launchPath, e.link)
 }
 
 // verify comes before every launch, and reads the very file that will run.
@@ -98,8 +96,9 @@ func (e *executable) copyTo(destination io.Writer) error {
 }
 
 func (e *executable) close() {
-	closeAll(e.file)
 	if e.launchPath != "" {
+		e.dir.remove(e.launchPath)
 		_ = os.RemoveAll(filepath.Dir(e.launchPath))
 	}
+	closeAll(e.file)
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,8 @@ func TestMain(m *testing.M) {
 	switch filepath.Base(os.Args[0]) {
 	case "bulkhead-probe":
 		serveProbe()
+	case "bulkhead-store":
+		serveStore()
 	case "host":
 		runHost()
 	}
@@ -89,6 +92,22 @@ func startProbe(ctx context.Context, env plugin.Env, config probeConfig) (plugin
 	}
 	if err := step("start")(ctx); err != nil {
 		return plugin.Instance[worker.None]{}, err
+	}
+
+	for faulty("spin") {
+		runtime.Gosched()
+	}
+	for faulty("load") {
+		_, _ = os.ReadFile(filepath.Join(filepath.Dir(config.Journal), "bulkhead-probe"))
+		time.Sleep(20 * time.Millisecond)
+	}
+	done := plugin.Working(ctx, "upgrading its tables")
+	for faulty("upgrade") {
+		time.Sleep(time.Millisecond)
+	}
+	done()
+	for faulty("stall") {
+		time.Sleep(time.Millisecond)
 	}
 
 	details := []plugin.Detail{

@@ -3,6 +3,7 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -23,7 +24,9 @@ func (e *executable) link() error {
 			return nil
 		}
 	}
-	return e.shelter()
+	private, err := e.privateCopy()
+	closeAll(private)
+	return err
 }
 
 func (e *executable) privateCopy() (*os.File, error) {
@@ -33,3 +36,11 @@ func (e *executable) privateCopy() (*os.File, error) {
 	}
 	return os.Open(e.launchPath)
 }
+
+// pinSocket has nothing to hold: here a socket is lost with its name.
+func pinSocket(string) (*os.File, error) { return nil, nil }
+
+func relinkSocket(*os.File, string) error { return errors.ErrUnsupported }
+
+// dataMoved is not known here, so only work that a plugin declares prolongs its start.
+func dataMoved(int) uint64 { return 0 }

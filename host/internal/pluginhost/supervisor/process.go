@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -34,6 +34,10 @@ type process struct {
 	declared    *bulkheadv1.StartResponse // nil until it has started
 	facts       facts
 
+	forgetSocket func()
+	// progressed is set when a start has got on, which the watchdog takes for an answer.
+	progressed atomic.Bool
+
 	watchdog sync.WaitGroup
 	release  sync.Once
 }
@@ -42,10 +46,13 @@ type process struct {
 // holds nothing yet, so it can exist beside the one in charge.
 func (s *Supervisor) launch(ctx context.Context, release *release) (*process, error) {
 	logger := s.options.Logger.Named(release.Name)
+	if err := s.sockets.repair(); err != nil {
+		return nil, err
+	}
 	if err := release.executable.verify(logger); err != nil {
 		return nil, err
 	}
-	p := &process{logger: logger, timing: s.timing, child: newChild(release.executable, logger)}
+	p := &process{logger: logger, timing: s.timing, child: newChild(release.executable, logger), forgetSocket: func() {}}
 	p.client = goplugin.NewClient(&goplugin.ClientConfig{
 		HandshakeConfig: goplugin.HandshakeConfig{
 			ProtocolVersion:  bulkheadv1.ProtocolVersion,
@@ -72,6 +79,9 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 		fmt.Errorf("it did not answer within %s of its launch", s.timing.launch))
 	defer cancel()
 	err := p.connect(ctx)
+	if err == nil {
+		err = p.keepSocket(s.sockets)
+	}
 	if err == nil {
 		err = p.examine(ctx, release.Spec, s.options.Resources)
 	}
@@ -158,23 +168,6 @@ func (s *Supervisor) startRequest(spec Spec) *bulkheadv1.StartRequest {
 	return request
 }
 
-func (p *process) start(ctx context.Context, request *bulkheadv1.StartRequest) (err error) {
-	if request.GetDataDir() != "" {
-		if err := os.MkdirAll(request.GetDataDir(), 0o700); err != nil {
-			return fmt.Errorf("cannot make its data folder: %w", err)
-		}
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, p.timing.start, fmt.Errorf("it took more than %s", p.timing.start))
-	defer cancel()
-	began := time.Now()
-	if p.declared, err = p.lifecycle.Start(ctx, request); err != nil {
-		return fmt.Errorf("failed to start: %w", p.explain(ctx, err))
-	}
-	p.facts.store.StoreID, p.facts.store.Private = p.declared.GetStoreId(), p.declared.GetPrivate()
-	p.facts.startTook = time.Since(began)
-	return nil
-}
-
 // retire drains and stops the process, each for a bounded time, and returns when it is gone.
 func (p *process) retire(ctx context.Context) { p.retireWithin(ctx, p.timing.drain) }
 
@@ -213,6 +206,7 @@ func (p *process) kill() {
 
 func (p *process) cleanUp() {
 	p.release.Do(func() {
+		p.forgetSocket()
 		p.client.Kill()
 		p.child.cleanUp()
 		p.watchdog.Wait()

@@ -23,7 +23,7 @@ const maxNameBytes = 32
 // plainName admits no path separator, so that `use` can't lead out of the searched folders.
 var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func openRelease(spec Spec, pluginDir, privateDir string) (*release, error) {
+func openRelease(spec Spec, pluginDir string, dir *socketDir) (*release, error) {
 	if !plainName.MatchString(spec.Name) || len(spec.Name) > maxNameBytes {
 		return nil, fmt.Errorf("its key under plugins must be at most %d letters, digits, '.', '_' and '-'",
 			maxNameBytes)
@@ -36,7 +36,7 @@ func openRelease(spec Spec, pluginDir, privateDir string) (*release, error) {
 	if err != nil {
 		return nil, err
 	}
-	executable, err := openExecutable(path, spec.SHA256, privateDir)
+	executable, err := openExecutable(path, spec.SHA256, dir)
 	if err != nil {
 		return nil, err
 	}

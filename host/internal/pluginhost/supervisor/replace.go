@@ -3,7 +3,6 @@ package supervisor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -79,7 +78,7 @@ func (s *Supervisor) Prepare(ctx context.Context, set Set) (*Replacement, error)
 func (s *Supervisor) plan(set Set) (steps []*step, err error) {
 	slots := s.allSlots()
 	for _, spec := range set.Specs {
-		next, err := openRelease(spec, set.PluginDir, s.sockets.path)
+		next, err := openRelease(spec, set.PluginDir, s.sockets)
 		if err != nil {
 			return steps, spec.blame(err)
 		}
@@ -139,11 +138,7 @@ func (s *step) launch(ctx context.Context) (err error) {
 }
 
 func (s *step) start(ctx context.Context) error {
-	// A plugin that is known to start slowly, as one with a large database does, gets longer.
-	limit := s.process.timing.handOver + 2*s.slot.acceptedFacts().startTook
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it took more than %.0fs", limit.Seconds()))
-	defer cancel()
-	if err := s.process.start(ctx, s.slot.supervisor.startRequest(s.next.Spec)); err != nil {
+	if err := s.slot.startSuccessor(ctx, s.process, s.next.Spec); err != nil {
 		return err
 	}
 	if err := s.keepsStore(); err != nil {

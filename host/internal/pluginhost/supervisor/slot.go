@@ -72,10 +72,12 @@ func (s *slot) pause() {
 // fill puts a new process in charge of an empty slot.
 func (s *slot) fill(ctx context.Context) error {
 	process, err := s.supervisor.launch(ctx, s.release)
+	s.record(func(status *Status) { status.spoiled = err != nil && s.release.executable.overwritten() })
 	if err != nil {
 		return err
 	}
-	if err = process.start(ctx, s.supervisor.startRequest(s.release.Spec)); err == nil {
+	request := s.supervisor.startRequest(s.release.Spec)
+	if err = process.start(ctx, request, process.timing.start, s.reportStart); err == nil {
 		err = s.findsItsData(process)
 	}
 	if err == nil && s.status.State != Starting {
@@ -99,7 +101,7 @@ func (s *slot) takeOver(process *process) error {
 		return err
 	}
 	s.record(func(status *Status) {
-		status.Use = s.release.Use
+		status.Use, status.spoiled = s.release.Use, false
 		s.accepted = process.facts
 	})
 	s.enter(Running, process)

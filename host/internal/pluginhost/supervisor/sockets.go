@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/google/renameio/v2"
+	"github.com/hashicorp/go-hclog"
 )
 
 const (
@@ -24,38 +26,40 @@ const (
 // socketDir is one host's private directory. Its mode of 0700 is what keeps other users away from
 // the plugins. It is not under the data directory, whose path may be of any length.
 type socketDir struct {
-	path     string
-	lock     *os.File
-	sweeping sync.WaitGroup
+	path   string
+	parent fs.FileInfo
+	logger hclog.Logger
+
+	background  sync.WaitGroup
+	stopRepairs func()
+
+	mu   sync.Mutex
+	lock *os.File
+	// entries holds, for each path that should exist, what makes it.
+	entries map[string]func() error
 }
 
-func openSocketDir() (*socketDir, error) {
+func openSocketDir(logger hclog.Logger) (_ *socketDir, err error) {
 	parent := os.TempDir()
 	if len(parent) > maxTempDirBytes || !filepath.IsAbs(parent) {
 		parent = "/tmp"
 	}
-	path, err := os.MkdirTemp(parent, socketDirPrefix)
-	if err != nil {
+	d := &socketDir{logger: logger, stopRepairs: func() {}, entries: map[string]func() error{}}
+	if d.parent, err = os.Stat(parent); err != nil {
 		return nil, err
 	}
-	d := &socketDir{path: path}
-	if d.lock, err = lockDir(path); err == nil {
-		err = os.WriteFile(filepath.Join(path, socketDirMarker), nil, 0o600)
+	if d.path, err = os.MkdirTemp(parent, socketDirPrefix); err != nil {
+		return nil, err
 	}
-	if err != nil {
+	if d.lock, err = lockDir(d.path); err != nil {
+		return nil, errors.Join(err, os.Remove(d.path))
+	}
+	marker := filepath.Join(d.path, socketDirMarker)
+	if err := d.add(marker, func() error { return os.WriteFile(marker, nil, 0o600) }); err != nil {
 		return nil, errors.Join(err, d.close())
 	}
-	d.sweeping.Go(func() { sweep(parent) })
+	d.background.Go(func() { sweep(parent) })
 	return d, nil
-}
-
-// OpenScratch makes a private folder. If the process is killed before remove, the next host's start removes it.
-func OpenScratch() (path string, remove func(), err error) {
-	dir, err := openSocketDir()
-	if err != nil {
-		return "", nil, err
-	}
-	return dir.path, func() { _ = dir.close() }, nil
 }
 
 // lockDir takes the kind of lock that also tells systemd-tmpfiles to leave a directory alone.
@@ -79,7 +83,7 @@ func sweep(parent string) {
 			continue
 		}
 		info, err := entry.Info()
-		if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+		if err != nil || ownerOf(info) != os.Geteuid() {
 			continue
 		}
 		path := filepath.Join(parent, entry.Name())
@@ -99,13 +103,18 @@ func (d *socketDir) apiSocket() string { return filepath.Join(d.path, "api") }
 
 // point switches a slot's socket in one step: a dial finds the old process or the new.
 func (d *socketDir) point(name, target string) error {
-	return renameio.Symlink(target, d.pluginSocket(name))
+	link := d.pluginSocket(name)
+	return d.add(link, func() error { return renameio.Symlink(target, link) })
 }
 
-func (d *socketDir) unlink(name string) { _ = os.Remove(d.pluginSocket(name)) }
+func (d *socketDir) unlink(name string) { d.remove(d.pluginSocket(name)) }
 
 func (d *socketDir) close() error {
-	d.sweeping.Wait()
+	d.stopRepairs()
+	d.background.Wait()
 	defer closeAll(d.lock)
+	if found, err := os.Lstat(d.path); err != nil || ownerOf(found) != os.Geteuid() {
+		return nil //nolint:nilerr // Nothing of this host's is there.
+	}
 	return os.RemoveAll(d.path)
 }

@@ -36,8 +36,13 @@ type Status struct {
 	// Restarts counts attempts, failed ones included.
 	Restarts int `json:"restarts"`
 	// LastError is why the latest process ended or failed to start. Recovery does not clear it.
-	LastError string   `json:"lastError,omitempty"`
-	Details   []Detail `json:"details,omitempty"`
+	LastError string `json:"lastError,omitempty"`
+	// Doing is what a process that has yet to take charge is busy with, once that has taken a while.
+	Doing   string   `json:"doing,omitempty"`
+	Details []Detail `json:"details,omitempty"`
+
+	// spoiled says that the accepted executable has been overwritten, and no longer launches.
+	spoiled bool
 }
 
 // restartGrace is how long requests can wait for a restart without much harm.
@@ -52,12 +57,27 @@ func (s Status) Down() bool {
 	return s.State != Running
 }
 
-// String gives the slot's state, and the reason while it is restarting.
+// String gives the slot's state, and what keeps it from running.
 func (s Status) String() string {
-	if s.State == Restarting && s.LastError != "" {
+	switch {
+	case s.Doing != "" && s.Doing != string(Starting):
+		return fmt.Sprintf("plugin %s is %s", s.Name, s.Doing)
+	case s.State == Restarting && s.LastError != "":
 		return fmt.Sprintf("plugin %s is %s: %s", s.Name, s.State, s.LastError)
 	}
 	return fmt.Sprintf("plugin %s is %s", s.Name, s.State)
+}
+
+// CheckExecutables fails while a plugin is down for want of its executable. Only a reload, or a
+// restart of the host, looks for another.
+func (s *Supervisor) CheckExecutables(context.Context) error {
+	for _, status := range s.States() {
+		if status.spoiled && status.Down() {
+			return fmt.Errorf("the executable of plugin %s was overwritten, and does not run: %s; "+
+				"install a good one, and reload or restart the server", status.Name, status.LastError)
+		}
+	}
+	return nil
 }
 
 // Detail is a fact that a plugin reports about itself.

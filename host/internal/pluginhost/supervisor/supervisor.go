@@ -67,6 +67,8 @@ type Options struct {
 	Identify func(plugin string) (user, token string)
 	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
 	DataGone func(error)
+	// Unsafe, if set, is told when someone else may have put sockets in the plugins' place. It must not block.
+	Unsafe func(error)
 	// VetStore, if set, may refuse a storage process that has been restarted, or that a reload brings.
 	// The reload then fails. A restart is tried again, unless the error is an ErrDataGone.
 	VetStore func(context.Context, Candidate) error
@@ -74,8 +76,10 @@ type Options struct {
 
 // timing holds the supervisor's timeouts.
 type timing struct {
-	launch, start, vet, drain, stop, exit time.Duration
-	// handOver bounds the drain of a process that is replaced, and the start of its successor.
+	launch, vet, drain, stop, exit time.Duration
+	// start bounds the time for which a start makes no progress. One that has lasted for slow is logged.
+	start, slow time.Duration
+	// handOver bounds the drain of a process that is replaced, and a stall in its successor's start.
 	// Requests may be waiting for both, so twice this is well within their usual deadline.
 	handOver time.Duration
 	// query bounds a call for details or metrics.
@@ -90,7 +94,7 @@ type timing struct {
 
 var defaultTiming = timing{
 	launch: 15 * time.Second, start: time.Minute, drain: 5 * time.Second, stop: 10 * time.Second, exit: time.Second,
-	vet: time.Minute, handOver: 20 * time.Second, query: 2 * time.Second,
+	slow: 10 * time.Second, vet: time.Minute, handOver: 20 * time.Second, query: 2 * time.Second,
 	beat: time.Second, frozenBeats: 7,
 	firstBackoff: 50 * time.Millisecond, lastBackoff: 5 * time.Second, stable: 5 * time.Second,
 }
@@ -110,6 +114,9 @@ type Supervisor struct {
 	mu      sync.Mutex
 	slots   []*slot // in the order of the calls to Start
 	handles map[string]*pluginhost.Handle
+	// repairFailed is of the latest repair of the sockets. disrepair is set once two in a row have.
+	repairFailed bool
+	disrepair    error
 }
 
 // Open makes the private directory that holds the sockets. Stop removes it.
@@ -117,7 +124,7 @@ func Open(options Options) (*Supervisor, error) {
 	if options.Tasks == nil {
 		options.Tasks = tasks.New(options.Logger)
 	}
-	sockets, err := openSocketDir()
+	sockets, err := openSocketDir(options.Logger)
 	if err != nil {
 		const advice = "set TMPDIR to a writable one"
 		return nil, fmt.Errorf("cannot make a directory for the plugins' sockets (%s): %w", advice, err)
@@ -126,6 +133,7 @@ func Open(options Options) (*Supervisor, error) {
 		options: options, timing: defaultTiming, sockets: sockets, handles: map[string]*pluginhost.Handle{},
 	}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
+	sockets.keepInRepair(s.noteRepair)
 	return s, nil
 }
 
@@ -175,7 +183,7 @@ func (s *Supervisor) startSet(ctx context.Context, set Set, vet func(Store) erro
 	if err := s.Start(ctx, set.Specs[0]); err != nil {
 		return err
 	}
-	if err := vet(s.Store()); err != nil {
+	if err := s.checkStore(set.Specs[0].Name, func() error { return vet(s.Store()) }); err != nil {
 		return err
 	}
 	others, ctx := errgroup.WithContext(ctx)
@@ -193,7 +201,7 @@ func (s *Supervisor) whileOpen(ctx context.Context, spec Spec, work func(context
 		return spec.blame(err)
 	}
 	defer done()
-	release, err := openRelease(spec, s.options.PluginDir, s.sockets.path)
+	release, err := openRelease(spec, s.options.PluginDir, s.sockets)
 	if err != nil {
 		return spec.blame(err)
 	}

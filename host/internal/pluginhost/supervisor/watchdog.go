@@ -31,6 +31,9 @@ func (p *process) watch() {
 				silentBeats = 0
 			}
 		case <-beats.C:
+			if p.progressed.Swap(false) {
+				silentBeats = 0
+			}
 			if silentBeats == p.timing.frozenBeats {
 				p.child.kill(fmt.Errorf("it was killed after %s without an answer",
 					time.Duration(silentBeats)*p.timing.beat))

@@ -2,6 +2,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,10 @@ const storageTimeout = 2 * time.Second
 type Check struct {
 	Name string
 	Run  func(ctx context.Context) error
+	// Meaning, if set, is what a report says of a failure. Anyone may read it.
+	Meaning string
+	// unlisted checks answer at their own paths, and count in no report.
+	unlisted bool
 }
 
 // Options holds what the checks ask.
@@ -38,6 +43,8 @@ type Options struct {
 	Tasks interface {
 		Status() tasks.Status
 	}
+	// Liveness holds the checks that fail only when the host can't recover by itself. Every report has them.
+	Liveness []Check
 	// Readiness holds further checks for /readyz alone.
 	Readiness []Check
 	// Degraded, if set, names the flow-control plugins that are not answering. /readyz?verbose warns of them.
@@ -86,19 +93,26 @@ func (o Options) Paths() []string {
 	return paths
 }
 
+// checks leaves storage and the hooks out of /livez, unlike kube-apiserver. Both are tried for as long
+// as it takes, so a restart would cure nothing, and would begin a slow start over.
 func (o Options) checks(report string) []Check {
-	checks := []Check{{"ping", func(context.Context) error { return nil }}, {"etcd", o.CheckStorage}}
+	checks := []Check{
+		{Name: "ping", Run: func(context.Context) error { return nil }},
+		{Name: "etcd", Run: o.CheckStorage, unlisted: report == "livez"},
+	}
 	if report == "readyz" {
-		checks = append(checks, Check{"informer-sync", o.Informers})
+		checks = append(checks, Check{Name: "informer-sync", Run: o.Informers})
 	}
 	for _, hook := range o.Tasks.Status().Hooks {
 		checks = append(checks, Check{
-			"poststarthook/" + hook.Name, func(context.Context) error { return checkHook(hook) },
+			Name: "poststarthook/" + hook.Name, unlisted: report == "livez",
+			Run: func(context.Context) error { return checkHook(hook) },
 		})
 	}
+	checks = append(checks, o.Liveness...)
 	if report == "readyz" {
 		checks = append(checks, o.Readiness...)
-		checks = append(checks, Check{"shutdown", o.checkShutdown})
+		checks = append(checks, Check{Name: "shutdown", Run: o.checkShutdown})
 	}
 	return checks
 }
@@ -141,10 +155,12 @@ func (o Options) serveReport(w http.ResponseWriter, r *http.Request, report stri
 		if slices.Contains(excluded, check.Name) {
 			excluded = slices.DeleteFunc(excluded, func(name string) bool { return name == check.Name })
 			fmt.Fprintf(&lines, "[+]%s excluded: ok\n", check.Name)
+		} else if check.unlisted {
+			continue
 		} else if err := check.Run(r.Context()); err != nil {
 			healthy = false
 			o.Logger.Debug("a health check failed", "report", report, "check", check.Name, "error", err)
-			fmt.Fprintf(&lines, "[-]%s failed: reason withheld\n", check.Name)
+			fmt.Fprintf(&lines, "[-]%s failed: %s\n", check.Name, cmp.Or(check.Meaning, "reason withheld"))
 		} else {
 			fmt.Fprintf(&lines, "[+]%s ok\n", check.Name)
 		}

@@ -15,6 +15,7 @@ import (
 
 type state struct {
 	storage, informers error
+	sockets            error
 	hookPending        bool
 	draining           bool
 }
@@ -31,23 +32,26 @@ func (s state) Status() tasks.Status {
 }
 
 func TestReports(t *testing.T) {
-	const hookOK = "[+]poststarthook/rbac/bootstrap-roles ok\n"
+	const restOK = "[+]poststarthook/rbac/bootstrap-roles ok\n[+]sockets ok\n"
 	down := errors.New("connection refused")
 	for _, c := range []struct {
 		state        state
 		target, want string
 	}{
 		{state{}, "/readyz", "200 ok"},
-		{state{}, "/readyz?verbose", "200 [+]ping ok\n[+]etcd ok\n[+]informer-sync ok\n" + hookOK + "[+]shutdown ok\nreadyz check passed\n"},
-		{state{}, "/healthz?verbose=1", "200 [+]ping ok\n[+]etcd ok\n" + hookOK + "healthz check passed\n"},
-		{state{storage: down}, "/livez", "500 [+]ping ok\n[-]etcd failed: reason withheld\n" + hookOK + "livez check failed\n"},
-		{state{storage: down}, "/livez?verbose&exclude=etcd&exclude=b&exclude=a&exclude=b", "200 [+]ping ok\n[+]etcd excluded: ok\n" + hookOK +
+		{state{}, "/readyz?verbose", "200 [+]ping ok\n[+]etcd ok\n[+]informer-sync ok\n" + restOK + "[+]shutdown ok\nreadyz check passed\n"},
+		{state{}, "/healthz?verbose=1", "200 [+]ping ok\n[+]etcd ok\n" + restOK + "healthz check passed\n"},
+		{state{storage: down}, "/healthz", "500 [+]ping ok\n[-]etcd failed: reason withheld\n" + restOK + "healthz check failed\n"},
+		{state{storage: down, hookPending: true}, "/livez", "200 ok"},
+		{state{storage: down}, "/livez?verbose&exclude=etcd&exclude=b&exclude=a&exclude=b", "200 [+]ping ok\n[+]etcd excluded: ok\n[+]sockets ok\n" +
 			"warn: some health checks cannot be excluded: no matches for \"a\",\"b\"\nlivez check passed\n"},
+		{state{sockets: down}, "/livez", "500 [+]ping ok\n[-]sockets failed: they are gone\nlivez check failed\n"},
+		{state{sockets: down}, "/livez/sockets", "500 internal server error: connection refused\n"},
 		{state{storage: down}, "/livez/etcd", "500 internal server error: connection refused\n"},
 		{state{storage: down}, "/livez/ping", "200 ok"},
 		{state{hookPending: true}, "/readyz/poststarthook/rbac/bootstrap-roles", "500 internal server error: not finished\n"},
 		{state{informers: down, draining: true}, "/livez", "200 ok"},
-		{state{informers: down, draining: true}, "/readyz", "500 [+]ping ok\n[+]etcd ok\n[-]informer-sync failed: reason withheld\n" + hookOK +
+		{state{informers: down, draining: true}, "/readyz", "500 [+]ping ok\n[+]etcd ok\n[-]informer-sync failed: reason withheld\n" + restOK +
 			"[-]shutdown failed: reason withheld\nreadyz check failed\n"},
 		{state{}, "/livez/shutdown", "404 404 page not found\n"},
 		{state{}, "/readyzz", "404 404 page not found\n"},
@@ -59,6 +63,7 @@ func TestReports(t *testing.T) {
 		w := httptest.NewRecorder()
 		Handler(Options{
 			Storage: c.state, Tasks: c.state, Draining: draining, Logger: hclog.NewNullLogger(),
+			Liveness:  []Check{{Name: "sockets", Meaning: "they are gone", Run: func(context.Context) error { return c.state.sockets }}},
 			Informers: func(context.Context) error { return c.state.informers },
 		}, http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest("GET", c.target, nil))
 		if got := fmt.Sprint(w.Code, " ", w.Body); got != c.want {

@@ -75,7 +75,8 @@ func NewEndpoint(handler http.Handler, tlsConfig func() *tls.Config, logger hclo
 	return e
 }
 
-// Serve returns when the endpoint has been stopped, or after telling fail why it can't go on.
+// Serve returns when the endpoint has been stopped or the listener closed, or after telling fail why it
+// can't go on.
 func (e *Endpoint) Serve(listener net.Listener, fail context.CancelCauseFunc) {
 	var err error
 	if e.server.Protocols.HTTP2() {
@@ -83,7 +84,7 @@ func (e *Endpoint) Serve(listener net.Listener, fail context.CancelCauseFunc) {
 	} else {
 		err = e.server.Serve(listener)
 	}
-	if !errors.Is(err, http.ErrServerClosed) {
+	if !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 		fail(fmt.Errorf("serving on %s: %w", listener.Addr(), err))
 	}
 }

@@ -130,11 +130,22 @@ func (rt router) health() health.Options {
 		Storage:   rt.Keyspace.Store,
 		Informers: rt.Admission.Check,
 		Tasks:     rt.Tasks,
+		Liveness:  rt.liveness(),
 		Readiness: []health.Check{{Name: "plugins", Run: rt.checkPlugins}},
 		Degraded:  rt.Flow.Degraded,
 		Draining:  rt.Drain.Draining(),
 		Logger:    rt.Logger,
 	}
+}
+
+func (rt router) liveness() []health.Check {
+	return []health.Check{{
+		Name: "plugin-sockets", Run: rt.Plugins.CheckSockets,
+		Meaning: "they were removed from TMPDIR, and can't be made again",
+	}, {
+		Name: "plugin-executables", Run: rt.Plugins.CheckExecutables,
+		Meaning: "one was overwritten, and does not run",
+	}}
 }
 
 // checkPlugins passes over flow control, since requests are served without it.

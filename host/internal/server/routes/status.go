@@ -25,6 +25,8 @@ type Status struct {
 	State   string              `json:"state"`
 	Started time.Time           `json:"started"`
 	Plugins []supervisor.Status `json:"plugins"`
+	// WaitingFor is what a start, of the server or of a plugin, has yet to finish.
+	WaitingFor string `json:"waitingFor,omitempty"`
 	// LastReload is nil until there has been one.
 	LastReload *LastReload `json:"lastReload,omitempty"`
 	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
@@ -43,6 +45,7 @@ func (rt router) status(ctx context.Context) Status {
 		Plugins:    rt.Plugins.Status(ctx),
 		Degraded:   rt.Flow.Degraded(),
 		Status:     rt.Tasks.Status(),
+		WaitingFor: rt.waitingFor(ctx),
 		LastReload: rt.Reloads.last.Load(),
 	}
 	// Storage is first. The others started at once, so their order is chance.
@@ -54,7 +57,8 @@ func (rt router) status(ctx context.Context) Status {
 		status.State = "stopping"
 	case !rt.Gate.IsOpen():
 		status.State = "starting"
-	case !rt.Tasks.Ready() || rt.checkPlugins(ctx) != nil || rt.health().CheckStorage(ctx) != nil:
+	case !rt.Tasks.Ready() || rt.Plugins.CheckSockets(ctx) != nil ||
+		rt.checkPlugins(ctx) != nil || rt.health().CheckStorage(ctx) != nil:
 		status.State = "unready"
 	case len(status.Degraded) > 0:
 		status.State = "degraded"

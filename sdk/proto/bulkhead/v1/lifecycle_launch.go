@@ -17,5 +17,9 @@ const (
 	LifelineDescriptor = 3
 )
 
+// StartDetail names the one detail that Status may give while Start is under way. Its value is work
+// that the start is waiting for, and the host waits too for as long as it is given.
+const StartDetail = "start"
+
 // Release is the version of Bulkhead that this SDK is part of.
 const Release = "0.1.0"
