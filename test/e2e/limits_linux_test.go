@@ -52,8 +52,8 @@ func TestLimitsUnderAMemoryCap_Slow(t *testing.T) {
 		padded += strings.Repeat(" ", 3<<20-len(padded))
 		s.want(t, "POST", blobs, asJSON, padded, 201, "")
 		s.want(t, "POST", blobs, asJSON, padded+" ", 413, "limit is 3145728")
-		s.want(t, "POST", blobs, asJSON, blob("large", text(3<<19-1024)), 201, "")
-		s.want(t, "POST", blobs, asJSON, blob("larger", text(3<<19)), 500, "request is too large")
+		s.want(t, "POST", blobs, asJSON, blob("large", text(3<<19-5<<10)), 201, "")
+		s.want(t, "POST", blobs, asJSON, blob("larger", text(3<<19-4<<10)), 500, "request is too large")
 		s.want(t, "DELETE", blobs+"/large", asJSON, "", 200, "")
 	})
 

@@ -93,7 +93,7 @@ func (o *Objects) creation(ctx context.Context, object runtime.Object, metadata 
 	if err == nil && validate != nil {
 		err = validate(ctx, object.DeepCopyObject())
 	}
-	return store.Change{Object: object, Claim: claim}, err
+	return store.Change{Object: object, Purpose: o.purposeOfKind(ctx, object, nil), Claim: claim}, err
 }
 
 func (o *Objects) alreadyExists(ctx context.Context, name string, object, current runtime.Object) error {

@@ -26,7 +26,7 @@ func (o *Objects) Delete(ctx context.Context, name string, validate rest.Validat
 	d := deletion{Objects: o, validate: validate, options: options, asked: options.DeepCopy()}
 	d.target = target(ctx, name, options.DryRun)
 	result, err := o.collection.Write(ctx, d.target, d.compute)
-	if d.graceOver && errors.Is(err, storage.ErrFull) {
+	if d.graceOver && (errors.Is(err, storage.ErrFull) || errors.Is(err, store.ErrTooLarge)) {
 		d.skipMark = true
 		result, err = o.collection.Write(ctx, d.target, d.compute)
 	}
@@ -62,7 +62,7 @@ type deletion struct {
 	// graceOver is set when the object was marked with no time left. Its watchers see the mark
 	// first, and then the removal.
 	graceOver bool
-	// skipMark removes such an object in one step. A full store takes the removal, but not the mark.
+	// skipMark removes such an object in one step. A store with no room for the mark takes the removal.
 	skipMark bool
 }
 
@@ -99,7 +99,7 @@ func (d *deletion) compute(ctx context.Context, current runtime.Object) (store.C
 	default:
 		return d.removal(ctx, current, d.target.DryRun)
 	}
-	return store.Change{Object: marked}, nil
+	return store.Change{Object: marked, Purpose: store.Deletion}, nil
 }
 
 // finish removes an object that was just marked. Someone else may have been quicker, and may even

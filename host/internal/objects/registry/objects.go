@@ -30,6 +30,8 @@ type Rules struct {
 	// Claim, if set, takes part in every create, update and removal. An update through a subresource
 	// makes no claim, since its strategy throws away the fields that a claim is about.
 	Claim ClaimFunc
+	// Purpose, if set, is asked about every create and update.
+	Purpose PurposeFunc
 }
 
 // ClaimFunc takes what an object needs from outside storage, before the strategy sees it, and may

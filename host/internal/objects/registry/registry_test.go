@@ -43,8 +43,9 @@ type rig struct {
 	createsOnUpdate, needsVersion, isGraceful bool
 	garbage                                   rest.GarbageCollectionPolicy
 
-	// full refuses all commits but deletions. beforeCommit runs once, before the next commit.
-	full         bool
+	// full refuses all commits but deletions and, with hasReserve, those that use it.
+	full, hasReserve bool
+	// beforeCommit runs once, before the next commit.
 	beforeCommit func()
 	// commits has "put" or "delete" for each that succeeded.
 	commits []string
@@ -71,7 +72,7 @@ func (r *rig) Commit(ctx context.Context, write storage.Write) (storage.Outcome,
 		r.beforeCommit = nil
 		interfere()
 	}
-	if r.full && !write.Delete {
+	if r.full && !write.Delete && (!r.hasReserve || !write.UseReserve) {
 		return storage.Outcome{}, storage.ErrFull
 	}
 	outcome, err := r.Store.Commit(ctx, write)

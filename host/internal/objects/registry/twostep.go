@@ -51,7 +51,7 @@ func (t TwoStep) Delete(ctx context.Context, name string, validate rest.Validate
 		}
 		metadata.SetDeletionTimestamp(new(metav1.Now()))
 		t.Mark(current, options)
-		return store.Change{Object: current}, nil
+		return store.Change{Object: current, Purpose: store.Deletion}, nil
 	}
 	result, err := t.collection.Write(ctx, target, mark)
 	if err != nil {

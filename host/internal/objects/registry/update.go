@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
@@ -84,6 +85,7 @@ func (u *update) compute(ctx context.Context, current runtime.Object) (store.Cha
 		abandon(ctx, change)
 		return u.removal(ctx, current, u.target.DryRun)
 	}
+	change.Purpose = cmp.Or(u.purposeOfKind(ctx, next, current), u.purposeOfUpdate(nextMeta, currentMeta))
 	return change, nil
 }
 

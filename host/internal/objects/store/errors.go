@@ -13,7 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// ErrTooLarge is a write that storage refused for its size. Clients recognize kube-apiserver's
+// ErrTooLarge is a write that the host or storage refused for its size. Clients recognize kube-apiserver's
 // wording, so it is the same on every backend.
 var ErrTooLarge = errors.New("etcdserver: request is too large")
 

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/lru"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/cachefallback"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/watch"
@@ -82,11 +83,14 @@ type Collection struct {
 	// prefix ends with a slash, so that "pods" does not cover "podtemplates".
 	prefix string
 	feed   *watch.Feed
+	// upkept maps a UID to the size that the object had when Upkeep first made it grow.
+	upkept *lru.Cache
 }
 
 // Collection returns the objects of kind. Call it once for each kind: its watchers share a feed.
 func (s *Store) Collection(kind Kind) *Collection {
 	c := &Collection{kind: kind, backend: s.backend, prefix: s.prefix + strings.Trim(kind.Prefix, "/") + "/"}
+	c.upkept = lru.New(upkeptObjects)
 	c.feed = watch.NewFeed(watch.Options{
 		Source:   cachefallback.Source{Store: s.backend, Resource: c.prefix},
 		History:  cachefallback.Source{Store: s.backend, Resource: c.prefix, History: true},

@@ -29,9 +29,10 @@ type Compute func(ctx context.Context, current runtime.Object) (Change, error)
 
 // Change is a decision: store Object, remove what is there or, with neither, leave it.
 type Change struct {
-	Object runtime.Object
-	Remove bool
-	Claim  Claim
+	Object  runtime.Object
+	Purpose Purpose
+	Remove  bool
+	Claim   Claim
 }
 
 // Claim ties something outside the object to the fate of one try.
@@ -139,6 +140,13 @@ func (w *write) try(ctx context.Context) (Result, error) {
 	} else {
 		revision, fate, err = w.commit(ctx, value, change)
 	}
+	if marked, ok := change.Object.(metav1.Object); ok && change.Purpose == Deletion && errors.Is(err, ErrTooLarge) {
+		// The object is at the backend's own limit, so its managers make way for the mark.
+		marked.SetManagedFields(nil)
+		if value, err = w.encode(change.Object); err == nil {
+			revision, fate, err = w.commit(ctx, value, change)
+		}
+	}
 	if err != nil || !exists && !result.Created {
 		return Result{}, err
 	}
@@ -174,10 +182,13 @@ func (w *write) confirm(ctx context.Context) error {
 
 func (w *write) commit(ctx context.Context, value []byte, change Change) (int64, Fate, error) {
 	request := storage.Write{Key: w.current.Key, IfRevision: w.current.Revision, Guard: change.Claim.Guard}
-	if change.Remove {
+	switch {
+	case change.Remove:
 		request.Delete = true
-	} else {
-		request.Value, request.TTL = value, w.kind.TTL
+	case w.fits(value, change.Purpose):
+		request.Value, request.TTL, request.UseReserve = value, w.kind.TTL, w.usesReserve(value, change)
+	default:
+		return 0, NotCommitted, ErrTooLarge
 	}
 	outcome, err := w.backend.Commit(ctx, request)
 	switch {

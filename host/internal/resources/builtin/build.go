@@ -127,6 +127,7 @@ func (b *builder) open(g group, r row) *registry.Objects {
 		ReturnsDeleted: r.returnsDeleted,
 		Removable:      r.removable,
 		Claim:          r.claim,
+		Purpose:        purposes[r.plural],
 	})
 }
 

@@ -91,6 +91,9 @@ func (s *Service) cleanUp(parent context.Context, d *definition) error {
 	}
 
 	err := report(yes, "InstanceDeletionInProgress", "CustomResource deletion is in progress")
+	if errors.Is(err, storage.ErrFull) || errors.Is(err, store.ErrTooLarge) {
+		err = nil // The deletions need no room.
+	}
 	if err == nil && !d.overlapsBuiltin() {
 		err = s.deleteObjects(ctx, d)
 		if err != nil && ctx.Err() == nil {

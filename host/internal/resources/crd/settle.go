@@ -98,9 +98,13 @@ func (s *Service) writeStatus(
 		if after.DeletionTimestamp != nil && len(after.Finalizers) == 0 {
 			return store.Change{Remove: true}, nil
 		}
+		purpose := store.Upkeep
+		if len(after.Finalizers) < len(before.Finalizers) {
+			purpose = store.Deletion
+		}
 		crd.Finalizers, crd.Status = after.Finalizers, after.Status
 		crd.ManagedFields = fields.UpdateNoErrors(before, after, statusManager).(metav1.Object).GetManagedFields()
-		return store.Change{Object: crd}, nil
+		return store.Change{Object: crd, Purpose: purpose}, nil
 	})
 	return err
 }

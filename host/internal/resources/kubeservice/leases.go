@@ -63,7 +63,9 @@ func (k *Keeper) renew(ctx context.Context, ip netip.Addr) error {
 	// A stop waits for the lock.
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return k.overwrite(ctx, storage.Write{Key: k.leasePrefix() + ip.String(), Value: value, TTL: leaseTTL})
+	// Pods must find the API of a full store too, since some of them remove finalizers.
+	write := storage.Write{Key: k.leasePrefix() + ip.String(), Value: value, TTL: leaseTTL, UseReserve: true}
+	return k.overwrite(ctx, write)
 }
 
 // overwrite applies a write whatever the key holds.

@@ -3,6 +3,9 @@
 // A change is a compare-and-swap of the whole bitmap, guarded by the epoch. Changes that arrive
 // during one commit share the next. The copy in memory is only a guess that saves a read: no answer
 // leaves until a commit has confirmed it, or it was computed from a read made after the question.
+//
+// A bitmap's size is bounded, so every write uses a full store's reserve. Deleted Services then give
+// their values back, and the host can start and keep its own Service.
 package pool
 
 import (
@@ -140,7 +143,7 @@ func (p *Pool) commit(batch []*job) error {
 		}
 		outcome, err := p.store.Commit(ctx, storage.Write{
 			Key: p.Key, IfRevision: p.known.revision, Value: codec.EncodeAllocation(next),
-			Guard: storage.Guard{Key: p.fence.Key, Revision: epoch},
+			Guard: storage.Guard{Key: p.fence.Key, Revision: epoch}, UseReserve: true,
 		})
 		switch {
 		case err != nil:

@@ -176,7 +176,9 @@ func (r *Repairer) try(ctx context.Context, tasks []*task) error {
 
 // raise returns the new epoch, or 0 if it failed or another host came first.
 func (r *Repairer) raise(ctx context.Context, epoch int64, value string) (int64, error) {
-	raised, err := r.Store.Commit(ctx, storage.Write{Key: r.Fence.Key, IfRevision: epoch, Value: []byte(value)})
+	raised, err := r.Store.Commit(ctx, storage.Write{
+		Key: r.Fence.Key, IfRevision: epoch, Value: []byte(value), UseReserve: true,
+	})
 	if err != nil {
 		return 0, fmt.Errorf("raising the epoch: %w", err)
 	}
@@ -207,7 +209,7 @@ func (r *Repairer) overwrite(ctx context.Context, t *task, epoch int64) (bool, e
 	t.recorded.SetAll(t.plan.record, true)
 	outcome, err := r.Store.Commit(ctx, storage.Write{
 		Key: t.Key, IfRevision: t.revision, Value: codec.EncodeAllocation(t.recorded),
-		Guard: storage.Guard{Key: r.Fence.Key, Revision: epoch},
+		Guard: storage.Guard{Key: r.Fence.Key, Revision: epoch}, UseReserve: true,
 	})
 	if err != nil {
 		return false, fmt.Errorf("saving %s: %w", t.Key, err)

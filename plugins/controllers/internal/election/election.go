@@ -7,6 +7,7 @@ package election
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/controllers/internal/api"
 	"github.com/bulkhead-project/bulkhead/sdk/kube"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 const (
@@ -143,7 +145,12 @@ func (e *Elector) look(ctx context.Context) (string, error) {
 	if holder := e.own.holder(lease, time.Now()); holder != "" && holder != e.identity {
 		return "standing by: " + holder + " leads", nil
 	}
-	return leading, e.claim(ctx, lease)
+	err = e.claim(ctx, lease)
+	if strings.HasPrefix(kube.StatusOf(err).Message, storage.ErrFull.Error()) {
+		// No candidate can hold the Lease, and it is the controllers that make room. So all of them lead.
+		err = nil
+	}
+	return leading, err
 }
 
 func (e *Elector) read(ctx context.Context, name string) (*coordinationv1.Lease, error) {
