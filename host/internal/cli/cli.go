@@ -27,8 +27,8 @@ func Run(arguments []string, process Process) int {
 		reloadCommand(process),
 		group("config", "Work with the settings", checkCommand(process)),
 		envtestCommand(process),
-		group("storage", "Move, back up and restore the data",
-			migrateCommand(process), backupCommand(process), restoreCommand(process)),
+		group("storage", "Move, back up, restore and compact the data",
+			append(storageCommands(process), compactCommand(process))...),
 		versionCommand(),
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true

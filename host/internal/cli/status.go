@@ -19,8 +19,8 @@ const statusTimeout = 10 * time.Second
 func statusCommand(process Process) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status",
-		Short: "Show the running server's plugins, hooks, loops and tasks",
-		Long:  "Show the plugins, hooks, loops and tasks of the server that runs on the data directory.",
+		Short: "Show the running server's plugins, store, hooks, loops and tasks",
+		Long:  "Show the plugins, store, hooks, loops and tasks of the server that runs on the data directory.",
 	}
 	output := command.Flags().StringP("output", "o", "table", "the `FORMAT`: table or json")
 	return withSettings(command, process, func(settings *config.Settings) error {
@@ -47,7 +47,8 @@ func fetchStatus(ctx context.Context, dataDir string) (*routes.Status, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	status, err := askServer[routes.Status](ctx, dataDir, http.MethodGet, routes.StatusPath, nil)
+	const path = routes.StatusPath + "?" + routes.MeasureParameter
+	status, err := askServer[routes.Status](ctx, dataDir, http.MethodGet, path, nil)
 	if err != nil {
 		return nil, fmt.Errorf("a server holds data directory %s but gave no status, "+
 			"as happens early in a start or late in a stop: %w", dataDir, err)

@@ -67,9 +67,10 @@ func statusTables(status *routes.Status, now time.Time) string {
 		}
 		reloads = append(reloads, []string{duration.HumanDuration(now.Sub(last.Time)) + " ago", outcome, last.Error})
 	}
-	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s%s%s",
+	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s%s%s%s%s",
 		status.Version, status.Kubernetes, status.State, status.Address, status.PID,
-		duration.HumanDuration(now.Sub(status.Started)), waiting, plugins, details, hooks, loops, tasks, reloads)
+		duration.HumanDuration(now.Sub(status.Started)), storageWarning(status.Storage), waiting,
+		plugins, details, storageTables(status.Storage, now), hooks, loops, tasks, reloads)
 }
 
 // String aligns the columns below a blank line. A table with only its header is left out.

@@ -113,7 +113,8 @@ func objectStore(h *host) component {
 		Start: func(_ context.Context, first *generation) error {
 			h.Metrics = metrics.New(version.Info(), h.Logger)
 			h.objects = store.New(store.Options{
-				Backend: h.Metrics.Storage(h.Keyspace.Store), Prefix: first.settings.StoragePrefix, Logger: h.Logger,
+				Backend: h.Space.Observe(h.Metrics.Storage(h.Keyspace.Store)),
+				Prefix:  first.settings.StoragePrefix, Logger: h.Logger,
 			})
 			plugin := h.Plugins.Handle(roles.Cache.Key)
 			client, _ := hostside.DialCache(plugin.Socket) // It refuses only an empty path.

@@ -105,6 +105,7 @@ func (h *host) components() components {
 		port(h),
 		// The plugins start in the background, since nothing up to the listeners calls them.
 		pluginProcesses(h),
+		storageSpace(h),
 		objectStore(h),
 		serviceAddresses(h),
 		loopbackClient(h),

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// maxValueBytes is etcd's default, so that what fits here fits there.
-	maxValueBytes = storage.MaxValueBytes
 	// pageBytes bounds a page, and a batch of more than one revision.
 	pageBytes = 1 << 20
 	// itemOverhead bounds the number of tiny items in one of them.
@@ -36,6 +34,8 @@ type Store struct {
 	changed chan struct{}
 
 	expiries map[string]time.Time
+	// used is the size of the events in keys.
+	used int64
 }
 
 // New returns an empty store, at revision 1.
@@ -135,8 +135,8 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (storage.Outcom
 		return storage.Outcome{}, ctx.Err()
 	case write.Key == "", write.Delete && write.IfRevision <= 0:
 		return storage.Outcome{}, fmt.Errorf("%w: a write needs a key, and a delete a revision too", storage.ErrInvalid)
-	case len(write.Value) > maxValueBytes:
-		return storage.Outcome{}, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, maxValueBytes)
+	case len(write.Value) > storage.MaxValueBytes:
+		return storage.Outcome{}, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, storage.MaxValueBytes)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,6 +171,7 @@ func (s *Store) record(previous storage.Item, value []byte, deleted bool) {
 	events, _ := s.keys.Get(event.Key)
 	s.keys.Set(event.Key, append(events, event))
 	s.log = append(s.log, event)
+	s.used += sizeOf(event)
 	delete(s.expiries, event.Key)
 }
 
@@ -193,6 +194,9 @@ func (s *Store) compact(revision int64) {
 		forgotten := upTo(events, event.Revision-1)
 		if event.Deleted {
 			forgotten++
+		}
+		for _, old := range events[:forgotten] {
+			s.used -= sizeOf(old)
 		}
 		clear(events[:forgotten])
 		if forgotten == len(events) {

@@ -8,6 +8,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage/storagetest"
 )
 
+func TestSpace(t *testing.T) { storagetest.RunSpace(t, memory.New()) }
+
 func TestConformance(t *testing.T) {
 	storagetest.Run(t, func(*testing.T) storage.Store { return memory.New() })
 }

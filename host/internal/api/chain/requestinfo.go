@@ -62,10 +62,14 @@ const ReloadPath = "/bulkhead/v1/reload"
 // BackupPath is long-running, since a backup takes as long as the store is large.
 const BackupPath = "/bulkhead/v1/backup"
 
+// CompactPath is long-running for the same reason.
+const CompactPath = "/bulkhead/v1/compact"
+
 // LongRunning reports whether a request may last for as long as its client likes.
 func LongRunning(info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
-		return info.Path == ReloadPath || info.Path == BackupPath || strings.HasPrefix(info.Path, "/debug/pprof/")
+		return info.Path == ReloadPath || info.Path == BackupPath || info.Path == CompactPath ||
+			strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	switch info.Subresource {
 	case "attach", "exec", "log", "portforward", "proxy":

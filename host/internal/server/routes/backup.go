@@ -25,6 +25,7 @@ func (p *Parts) serveBackup(w http.ResponseWriter, r *http.Request) {
 		respond.Error(w, r, apierrors.NewServiceUnavailable(err.Error()))
 		return
 	}
+	defer p.Space.Hold(header.Revision)()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	_ = http.NewResponseController(w).Flush() // This gives flow control its seat back.
 	if err := backup.Write(r.Context(), w, header, p.Keyspace.At(header.Revision)); err != nil {

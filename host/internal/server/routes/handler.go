@@ -11,6 +11,7 @@ import (
 
 	"github.com/gorilla/mux"
 	"github.com/hashicorp/go-hclog"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
@@ -22,6 +23,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
@@ -47,6 +49,7 @@ type Parts struct {
 	Tasks     *tasks.Runner
 	Plugins   *supervisor.Supervisor
 	Keyspace  storecopy.Keyspace
+	Space     *space.Keeper
 	Flow      *flowstage.Plugins
 	Delegates *delegated.Plugins
 
@@ -108,12 +111,13 @@ func (rt router) build(issuer *accounts.Issuer) http.Handler {
 	for _, path := range healthPaths {
 		paths.PathPrefix(path).Handler(health.Handler(checks, delegates))
 	}
-	paths.Path("/metrics").Handler(rt.Metrics.Handler(delegates, rt.Plugins))
+	paths.Path("/metrics").Handler(rt.Metrics.Handler(delegates, rt.Plugins, metrics.Space(rt.Space)))
 	paths.PathPrefix(flowstage.DumpPrefix).Handler(rt.Flow.Dumps(roles.FlowControl.Listed(rt.settings), delegates))
 	paths.Path("/version{slash:/?}").Handler(versionHandler())
-	paths.Path(StatusPath).Handler(jsonDocument(rt.status))
+	paths.Path(StatusPath).Handler(document(runtime.ContentTypeJSON, rt.serveStatus))
 	paths.Path(ReloadPath).Handler(rt.Reloads)
 	paths.Path(BackupPath).HandlerFunc(rt.serveBackup)
+	paths.Path(CompactPath).HandlerFunc(rt.serveCompact)
 	optional := rt.routeIssuer(paths, issuer)
 	if rt.settings.Profiling {
 		profiling.Route(paths, rt.Plugins)

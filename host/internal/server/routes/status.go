@@ -2,11 +2,13 @@ package routes
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
@@ -14,6 +16,9 @@ import (
 
 // StatusPath serves a Status. It is authorized like any other non-resource path.
 const StatusPath = "/bulkhead/v1/status"
+
+// MeasureParameter, in the query of StatusPath, has the store's resources counted first.
+const MeasureParameter = "measure"
 
 // Status is a snapshot of a running host.
 type Status struct {
@@ -31,7 +36,16 @@ type Status struct {
 	LastReload *LastReload `json:"lastReload,omitempty"`
 	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
 	Degraded []string `json:"degraded,omitempty"`
+	// Storage is nil only from an older server.
+	Storage *space.Report `json:"storage,omitempty"`
 	tasks.Status
+}
+
+func (rt router) serveStatus(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has(MeasureParameter) && rt.Gate.IsOpen() {
+		rt.Space.Measure(r.Context())
+	}
+	writeJSON(w, r, rt.status(r.Context()))
 }
 
 func (rt router) status(ctx context.Context) Status {
@@ -46,6 +60,7 @@ func (rt router) status(ctx context.Context) Status {
 		Degraded:   rt.Flow.Degraded(),
 		Status:     rt.Tasks.Status(),
 		WaitingFor: rt.waitingFor(ctx),
+		Storage:    new(rt.Space.Report()),
 		LastReload: rt.Reloads.last.Load(),
 	}
 	// Storage is first. The others started at once, so their order is chance.
