@@ -81,7 +81,9 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	if dsn == "" {
 		return nil, errors.New("is empty")
 	}
-	if _, address, isURL := strings.Cut(dsn, "://"); isURL && strings.HasPrefix(dsn, "postgres") {
+	scheme, address, _ := strings.Cut(dsn, "://")
+	isURL := scheme == "postgres" || scheme == "postgresql"
+	if isURL {
 		end := strings.IndexAny(address, "/?#")
 		if strings.Count(address, "@") > 1 || end >= 0 && strings.Contains(address[end:], "@") {
 			return nil, errors.New("has a stray @, /, ? or #: in a password or a parameter, " +
@@ -89,6 +91,14 @@ func parse(dsn string) (*pgxpool.Config, error) {
 		}
 	}
 	pool, err := pgxpool.ParseConfig(dsn)
+	if err == nil && pool.ConnConfig.RuntimeParams["hostaddr"] != "" && strings.HasPrefix(pool.ConnConfig.Host, "/") {
+		// With no host the driver has chosen a Unix socket, where libpq dials the address.
+		separator := " "
+		if isURL {
+			separator = "&"
+		}
+		pool, err = pgxpool.ParseConfig(dsn + separator + "host=" + pool.ConnConfig.RuntimeParams["hostaddr"])
+	}
 	if unreadable, found := errors.AsType[*fs.PathError](err); found {
 		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
 	}
@@ -99,6 +109,9 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	connection := pool.ConnConfig
 	if strings.Contains(connection.Host+connection.User+connection.Database, "=") {
 		return nil, errors.New("has a host, user or dbname with no value: give it one, or remove it")
+	}
+	if err := applyLibpq(&connection.Config); err != nil {
+		return nil, err
 	}
 	for name := range connection.RuntimeParams {
 		if !slices.Contains(sessionSettings, name) {
