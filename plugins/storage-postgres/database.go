@@ -29,21 +29,32 @@ type database struct {
 
 // PostgreSQL lets go of a row's lock only once the transaction is visible to all.
 var begin = []sqlstore.Statement{
-	sqlstore.Exec("BEGIN"), sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE"),
+	sqlstore.Exec("BEGIN ISOLATION LEVEL READ COMMITTED"), sqlstore.Exec(durableSQL),
+	sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE"),
 }
 
-func (d *database) Now() string { return `(extract(epoch FROM clock_timestamp()) * 1000)::bigint` }
-
-// Admit leaves it to the server, whose disk can't be seen from here.
-func (d *database) Admit(int) error { return nil }
-
-// Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
-func (d *database) Reclaim(ctx context.Context) error {
-	return translate(bounded(ctx, vacuumLimit, func(ctx context.Context) error {
-		_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) bulkhead_log, bulkhead_keys, bulkhead_meta")
-		return err
-	}))
+var dialect = sqlstore.Dialect{
+	Integer: "bigint", Bytes: "bytea", KeysOptions: "WITH (fillfactor = 70)",
+	Now: `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
+	// A failover brings another server, and pg_restore other indexes. It makes each only when its table has been
+	// filled, so to name them also keeps tables that are half restored from being served.
+	Instance: `(date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint
+		+ 'bulkhead_meta_pkey'::regclass::bigint + 'bulkhead_keys_pkey'::regclass::bigint
+		+ 'bulkhead_log_pkey'::regclass::bigint + 'bulkhead_log_key'::regclass::bigint`,
+	// The steps are one statement, since the driver prepares all of a batch before it runs any.
+	Upgrade: func(steps []string) []string {
+		return []string{`DO $$ BEGIN SET LOCAL ` + briefLocks + `;` + strings.Join(steps, ";") + `;
+			ALTER TABLE bulkhead_keys DROP CONSTRAINT bulkhead_keys_pkey, ADD PRIMARY KEY (key, revision);
+			ALTER TABLE bulkhead_swept SET (vacuum_truncate = off); END $$`}
+	},
 }
+
+// briefLocks is for work that needs a table to itself. While it waits, as for pg_dump, so does every read.
+const briefLocks = `lock_timeout = '2s'`
+
+func (d *database) Dialect() sqlstore.Dialect { return dialect }
+
+func (d *database) Reconnect() { d.pool.Reset() }
 
 func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
 	connection, err := d.pool.Acquire(ctx)
@@ -79,13 +90,8 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 	if transaction.Announce {
 		writes = append(writes, sqlstore.Exec("SELECT pg_notify('"+channel+"', $1)", d.name))
 	}
-	err = d.send(ctx, connection, append(writes, sqlstore.Exec("COMMIT"))...)
-	// Only an error that the session survives proves a rollback.
-	var refusal *pgconn.PgError
-	if err == nil || errors.As(err, &refusal) && refusal.SeverityUnlocalized == "ERROR" {
-		return translate(err)
-	}
-	return fmt.Errorf("%w: %s", storage.ErrOutcomeUnknown, err.Error())
+	writes = append(writes, sqlstore.Exec("COMMIT"))
+	return commit(connection.Conn(), func() error { return d.send(ctx, connection, writes...) })
 }
 
 // send makes one round trip. A server that is silent, or no longer the primary, is that for all the
@@ -111,12 +117,15 @@ func batch(statements []sqlstore.Statement) *pgx.Batch {
 	return &queue
 }
 
-const diskFull, readOnly = "53100", "25006"
+const (
+	diskFull, readOnly, protocolViolation = "53100", "25006", "08P01"
+	noSuchStatement, duplicateStatement   = "26000", "42P05"
+)
 
 // passing holds the starts of the SQLSTATE codes that time may cure: a broken connection, a session
-// that was ended or made read-only, a rolled-back transaction, a lack of resources, a server that
-// is not ready or is shutting down.
-var passing = []string{"08", readOnly, "25P03", "40", "53", "55", "57"}
+// that was ended or made read-only, a rolled-back transaction, a table that is being restored, a lack
+// of resources, a server that is not ready or is shutting down.
+var passing = []string{"08", readOnly, "25P03", "40", "42P01", "53", "55", "57"}
 
 // translate is for calls that had no effect.
 func translate(err error) error {
@@ -127,6 +136,8 @@ func translate(err error) error {
 	case !errors.As(err, &refusal):
 	case refusal.Code == diskFull:
 		return fmt.Errorf("%w: make room on the database's disk: %w", storage.ErrFull, err)
+	case refusal.Code == noSuchStatement, refusal.Code == duplicateStatement:
+		return fmt.Errorf("%w: %w", errSharedSessions, err)
 	case !slices.ContainsFunc(passing, func(start string) bool { return strings.HasPrefix(refusal.Code, start) }):
 		return err
 	}

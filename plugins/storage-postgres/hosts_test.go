@@ -76,7 +76,7 @@ func hostsShareACounter(t *testing.T, _ *postgrestest.Server, settings config.Co
 	var failures [writers]error
 	var group sync.WaitGroup
 	for i := range hosts {
-		group.Go(func() { hosts[i], failures[i] = startPolling(t.Context(), quiet, settings, time.Hour) })
+		group.Go(func() { hosts[i], failures[i] = startPolling(t.Context(), sqltest.Env(t), settings, time.Hour) })
 	}
 	group.Wait()
 	sqltest.Must(t, errors.Join(failures[:]...))
@@ -175,7 +175,7 @@ func lostListener(t *testing.T, server *postgrestest.Server, settings config.Con
 }
 
 func pollFindsWrites(t *testing.T, _ *postgrestest.Server, settings config.Config) {
-	deaf, err := sqlstore.Open(t.Context(), connect(t, settings), 20*time.Millisecond, quiet.Logger)
+	deaf, err := sqlstore.Open(t.Context(), connect(t, settings), 20*time.Millisecond, sqltest.Env(t))
 	sqltest.Must(t, err)
 	defer deaf.Close()
 	writer, expect := host(t, settings), watch(t, deaf)

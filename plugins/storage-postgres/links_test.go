@@ -94,9 +94,9 @@ func (l *link) silenceAfter(t *testing.T, bytes int64) {
 	})
 }
 
-func serve(t *testing.T, d *database) *sqlstore.Store {
+func serve(t *testing.T, d sqlstore.Database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), d, time.Hour, quiet.Logger)
+	store, err := sqlstore.Open(t.Context(), d, time.Hour, sqltest.Env(t))
 	sqltest.Must(t, err)
 	t.Cleanup(store.Close)
 	return store

@@ -47,11 +47,12 @@ func startPolling(
 	if err != nil {
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)
 	}
-	store, err := sqlstore.Open(ctx, database, poll, env.Logger)
+	store, err := sqlstore.Open(ctx, database, poll, env)
 	if err != nil {
 		database.pool.Close()
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)
 	}
+	go store.ExitWhenReplaced()
 	listening, stopListening := context.WithCancel(context.Background())
 	var listener sync.WaitGroup
 	listener.Go(func() { database.listen(listening, store.Wake) })

@@ -13,12 +13,11 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore/sqltest"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/postgrestest"
-	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/storagetest"
 )
 
-var quiet = plugin.Env{Logger: hclog.NewNullLogger()}
+var quiet = hclog.NewNullLogger()
 
 func newDatabase(t *testing.T, server *postgrestest.Server) config.Config {
 	t.Helper()
@@ -30,7 +29,7 @@ func newDatabase(t *testing.T, server *postgrestest.Server) config.Config {
 // host never polls, so whatever it learns of other hosts, notifications told it.
 func host(t *testing.T, settings config.Config) storage.Store {
 	t.Helper()
-	instance, err := startPolling(t.Context(), quiet, settings, time.Hour)
+	instance, err := startPolling(t.Context(), sqltest.Env(t), settings, time.Hour)
 	sqltest.Must(t, err)
 	t.Cleanup(func() { sqltest.Must(t, instance.Stop(context.Background())) })
 	return instance.Service
@@ -45,7 +44,7 @@ func connectWithin(t *testing.T, settings config.Config, limits limits) *databas
 	t.Helper()
 	pool, err := settings.Pool()
 	sqltest.Must(t, err)
-	d, err := open(t.Context(), pool, limits, quiet.Logger)
+	d, err := open(t.Context(), pool, limits, quiet)
 	sqltest.Must(t, err)
 	t.Cleanup(d.pool.Close)
 	return d
@@ -83,6 +82,11 @@ func TestOnPostgreSQL(t *testing.T) {
 		{"a host that freezes with the lock", frozenWriter},
 		{"a link that goes silent", silentLink},
 		{"a failover", failover},
+		{"poolers", poolers},
+		{"libpq's parameters", libpqParameters},
+		{"an open snapshot", openSnapshot},
+		{"pg_restore", pgRestore},
+		{"tables that are half restored", halfRestored},
 		{"a restart", restart},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, server, newDatabase(t, server)) })
@@ -117,7 +121,11 @@ func commitsAreSynced(t *testing.T, _ *postgrestest.Server, settings config.Conf
 	for asked, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
 		var got string
 		d := connect(t, config.Config{DSN: settings.DSN + "&options=-csynchronous_commit%3D" + asked})
-		if sqltest.Must(t, d.Read(t.Context(), sqlstore.Exec("SHOW synchronous_commit").Into(&got))); got != want {
+		sqltest.Must(t, d.Write(t.Context(), sqlstore.Transaction{
+			Reads:  []sqlstore.Statement{sqlstore.Exec("SHOW synchronous_commit").Into(&got)},
+			Decide: func() ([]sqlstore.Statement, error) { return nil, nil },
+		}))
+		if got != want {
 			t.Errorf("where synchronous_commit is %s, the plugin's is %s, want %s", asked, got, want)
 		}
 	}
@@ -139,7 +147,7 @@ func fullDisk(t *testing.T, _ *postgrestest.Server, settings config.Config) {
 
 func wrongPassword(t *testing.T, server *postgrestest.Server, settings config.Config) {
 	settings.DSN = strings.Replace(settings.DSN, server.Password, "hunter2", 1)
-	_, err := start(t.Context(), quiet, settings)
+	_, err := start(t.Context(), sqltest.Env(t), settings)
 	if err == nil || !strings.Contains(err.Error(), "password authentication failed") ||
 		strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got error %v, want the reason and no password", err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -23,8 +22,7 @@ const (
 		SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
 		SET default_transaction_isolation = 'read committed';
-		SET idle_in_transaction_session_timeout = %d;
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+		SET idle_in_transaction_session_timeout = %d`
 
 	// The lock's number is "bulkhead" in ASCII.
 	foundingLockSQL = `SELECT pg_advisory_xact_lock(7094695996560859492)`
@@ -42,6 +40,11 @@ func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hcl
 	connection.RuntimeParams["application_name"] = cmp.Or(connection.RuntimeParams["application_name"], "bulkhead")
 	// A standby would answer reads from the past.
 	connection.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	probe := func(ctx context.Context) error { return refuseSharedSessions(ctx, connection) }
+	if err := bounded(ctx, 2*connection.ConnectTimeout*time.Duration(1+len(connection.Fallbacks)), probe); err != nil {
+		return nil, err
+	}
+	config.BeforeConnect = guardCommits
 	config.AfterConnect = func(ctx context.Context, connection *pgx.Conn) error {
 		// No caller's deadline reaches here, and a connection that hangs would keep its place in the pool.
 		return bounded(ctx, connection.Config().ConnectTimeout, func(ctx context.Context) error {
@@ -60,25 +63,42 @@ func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hcl
 	if err != nil {
 		return nil, err
 	}
-	if err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return makeTables(ctx, tx) }); err != nil {
+	if err := establish(ctx, pool); err != nil {
 		pool.Close()
 		return nil, err
 	}
 	return &database{pool: pool, name: rand.Text(), turn: make(chan struct{}, 1), limits: limits, logger: logger}, nil
 }
 
-// makeTables lets only one of the hosts that start together make them.
-func makeTables(ctx context.Context, tx pgx.Tx) error {
-	if _, err := tx.Exec(ctx, foundingLockSQL); err != nil {
+// establish lets only one of the hosts that start together make the tables.
+func establish(ctx context.Context, pool *pgxpool.Pool) error {
+	connection, err := pool.Acquire(ctx)
+	if err != nil {
 		return err
 	}
+	defer connection.Release() // The pool closes one that is still in a transaction.
+	tx, err := connection.Begin(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := tx.Exec(ctx, durableSQL+";"+foundingLockSQL); err != nil {
+		return err
+	}
+	if err := makeTables(ctx, tx); err != nil {
+		return err
+	}
+	return commit(connection.Conn(), func() error { return tx.Commit(ctx) })
+}
+
+func makeTables(ctx context.Context, tx pgx.Tx) error {
 	var founded bool
 	if err := tx.QueryRow(ctx, foundedSQL).Scan(&founded); err != nil || founded {
 		return err
 	}
-	schema := append(sqlstore.Schema("bigint", "bytea", "WITH (fillfactor = 70)"), tuningSQL)
-	if _, err := tx.Exec(ctx, strings.Join(schema, ";")); err != nil {
-		return fmt.Errorf("making the tables (the user should own the database): %w", err)
+	for _, statement := range append(dialect.Schema(), sqlstore.Exec(tuningSQL)) {
+		if _, err := tx.Exec(ctx, statement.SQL); err != nil {
+			return fmt.Errorf("making the tables (the user should own the database): %w", err)
+		}
 	}
 	return nil
 }

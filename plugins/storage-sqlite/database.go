@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"sync/atomic"
 
@@ -17,14 +15,11 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
-// walLimit is the size at which the write-ahead log is emptied by force.
-const walLimit = 16 << 20
-
-// database is a sqlstore.Database: one connection that writes, and a few that read beside it.
+// database is a sqlstore.Database.
 type database struct {
-	writerPool, readerPool *sql.DB
-	connection             *sql.Conn
-	writer, readers        statements
+	// file is replaced only with both turn and reading held. It is nil while there is none at the path.
+	*file
+	path string
 
 	// turn is held by the writer. A channel serves those who wait for it in order.
 	turn chan struct{}
@@ -33,40 +28,66 @@ type database struct {
 	walPath    string
 	walCeiling int64
 
-	limit     quota.Limit
-	pageBytes int64
+	limit quota.Limit
 	// usage is as the last commit left it.
 	usage atomic.Pointer[quota.Usage]
 }
 
-func (d *database) Now() string { return `CAST(unixepoch('subsec') * 1000 AS INTEGER)` }
-
-func (d *database) Admit(bytes int) error { return d.limit.Admit(*d.usage.Load(), bytes) }
-
-// Reclaim has nothing to do: SQLite reuses freed pages by itself.
-func (d *database) Reclaim(context.Context) error { return nil }
-
-func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
-	}
-	d.reading.RLock()
-	defer d.reading.RUnlock()
-	return translate(d.readers.run(reads...))
+var dialect = sqlstore.Dialect{
+	Integer: "INTEGER", Bytes: "BLOB", KeysOptions: "WITHOUT ROWID", LongKeys: true,
+	Now: `CAST(unixepoch('subsec') * 1000 AS INTEGER)`, Instance: "0",
+	// In the table a stamp lies behind the value, whose pages would all have to be read.
+	Upgrade: func(steps []string) []string {
+		return append(steps, `CREATE INDEX bulkhead_log_stamp ON bulkhead_log (revision, stamp)`)
+	},
 }
 
-func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) error {
+func (d *database) Dialect() sqlstore.Dialect { return dialect }
+
+func (d *database) Read(ctx context.Context, reads ...sqlstore.Statement) error {
+	for ctx.Err() == nil {
+		if done, err := d.readUnlessSwapped(reads); done {
+			return err
+		}
+		if err := d.inTurn(ctx, func() error { return nil }); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (d *database) readUnlessSwapped(reads []sqlstore.Statement) (done bool, err error) {
+	d.reading.RLock()
+	defer d.reading.RUnlock()
+	if d.swapped() {
+		return false, nil
+	}
+	return true, translate(d.readers.run(reads...))
+}
+
+// inTurn calls work as the only writer of the file that is at the path.
+func (d *database) inTurn(ctx context.Context, work func() error) error {
 	select {
 	case d.turn <- struct{}{}:
 		defer func() { <-d.turn }()
 	case <-ctx.Done():
 		return fmt.Errorf("%w: waiting for the writer: %w", storage.ErrUnavailable, ctx.Err())
 	}
-	var pages, free int64
+	if err := d.followPath(ctx); err != nil {
+		return err
+	}
+	return work()
+}
+
+func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) error {
+	return d.inTurn(ctx, func() error { return d.commit(transaction) })
+}
+
+func (d *database) commit(transaction sqlstore.Transaction) error {
+	var usage quota.Usage
 	err := d.stage(transaction)
 	if err == nil {
-		err = d.writer.run(sqlstore.Exec("PRAGMA page_count").Into(&pages),
-			sqlstore.Exec("PRAGMA freelist_count").Into(&free))
+		usage, err = d.measure()
 	}
 	if err == nil {
 		err = d.writer.run(sqlstore.Exec("COMMIT"))
@@ -79,7 +100,7 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 		_ = d.writer.run(sqlstore.Exec("ROLLBACK")) // It fails if SQLite has rolled back already.
 		return translate(err)
 	}
-	d.usage.Store(&quota.Usage{Used: (pages - free) * d.pageBytes, Reusable: free * d.pageBytes})
+	d.usage.Store(&usage)
 	d.boundLog()
 	return nil
 }
@@ -96,28 +117,6 @@ func (d *database) stage(transaction sqlstore.Transaction) error {
 		return err
 	}
 	return d.writer.run(writes...)
-}
-
-// boundLog empties a log that has grown. SQLite starts the log over only at a moment when nobody
-// reads it, and overlapping reads never leave one. Reads are short, so this makes the moment.
-func (d *database) boundLog() {
-	info, err := os.Stat(d.walPath)
-	if err != nil || info.Size() < walLimit {
-		d.walCeiling = walLimit
-		return
-	}
-	if info.Size() < d.walCeiling {
-		return
-	}
-	d.reading.Lock()
-	defer d.reading.Unlock()
-	var busy, frames, copied int64
-	err = d.writer.run(sqlstore.Exec("PRAGMA wal_checkpoint(TRUNCATE)").Into(&busy, &frames, &copied))
-	d.walCeiling = walLimit
-	if err != nil || busy != 0 {
-		// Another program is reading the file. To try at every commit would slow them all.
-		d.walCeiling += info.Size()
-	}
 }
 
 func code(err error) int {

@@ -38,10 +38,11 @@ func start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, err)
 	}
-	store, err := sqlstore.Open(ctx, database, pollInterval, env.Logger)
+	store, err := sqlstore.Open(ctx, database, pollInterval, env)
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, fmt.Errorf("%s: %w", path, errors.Join(err, database.close()))
 	}
+	go store.ExitWhenReplaced()
 	return plugin.Instance[storage.Store]{
 		Service: store,
 		Private: true,

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore/sqltest"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-sqlite/internal/config"
@@ -22,7 +20,9 @@ import (
 
 func mustStart(t *testing.T, dir string) (instance plugin.Instance[storage.Store], stop func()) {
 	t.Helper()
-	instance, err := start(t.Context(), plugin.Env{DataDir: dir, Logger: hclog.NewNullLogger()}, config.Defaults())
+	env := sqltest.Env(t)
+	env.DataDir = dir
+	instance, err := start(t.Context(), env, config.Defaults())
 	sqltest.Must(t, err)
 	stop = sync.OnceFunc(func() { sqltest.Must(t, instance.Stop(context.Background())) })
 	t.Cleanup(stop)
@@ -37,9 +37,9 @@ func openDatabase(t *testing.T, dir string) *database {
 	return d
 }
 
-func serve(t *testing.T, d *database) *sqlstore.Store {
+func serve(t *testing.T, d sqlstore.Database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), d, time.Hour, hclog.NewNullLogger())
+	store, err := sqlstore.Open(t.Context(), d, time.Hour, sqltest.Env(t))
 	sqltest.Must(t, err)
 	t.Cleanup(store.Close)
 	return store
@@ -103,8 +103,8 @@ func TestReopen(t *testing.T) {
 		}
 	}
 	stop()
-	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
-		t.Errorf("a stop left %v, want one file", entries)
+	if entries, _ := os.ReadDir(dir); len(entries) != 2 {
+		t.Errorf("a stop left %v, want the file and the note of its history", entries)
 	}
 
 	second, _ := mustStart(t, dir)

@@ -13,13 +13,38 @@ const (
 	// A group is the writes that share a transaction, and so one sync of the disk.
 	groupWrites, groupBytes = 128, 2 << 20
 
-	currentSQL = `SELECT k.revision, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1 AND k.deleted = 0`
-	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value) VALUES ($1, $2, $3, $4, $5)`
-	pointSQL   = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (key) DO UPDATE SET revision = excluded.revision, deleted = excluded.deleted,
-		expires = excluded.expires`
-	advanceSQL = `UPDATE bulkhead_meta SET revision = $1 WHERE id = 1`
+	// A key has one row. Asking for the newest keeps PostgreSQL from visiting that row's old versions.
+	ofKeySQL   = ` ORDER BY k.revision DESC LIMIT 1`
+	currentSQL = `SELECT k.revision, k.deleted, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1` + ofKeySQL
+	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp)
+		VALUES ($1, $2, $3, $4, $5, $6)`
+	addKeySQL = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)`
+	pointSQL  = `UPDATE bulkhead_keys SET revision = $2, deleted = $3, expires = $4 WHERE key = $1 AND revision = $5`
 )
+
+// item is a key's current item, and the revision in its row of bulkhead_keys, which a deleted key has too.
+type item struct {
+	storage.Item
+	row int64
+}
+
+func (i *item) read(key string) Statement {
+	i.Key = key
+	statement := Exec(currentSQL, blob(key))
+	statement.Scan = func(rows Rows) error {
+		if !rows.Next() {
+			return nil
+		}
+		var deleted int64
+		var value []byte
+		err := rows.Scan(&i.row, &deleted, &value)
+		if deleted == 0 {
+			i.Revision, i.Value = i.row, value
+		}
+		return err
+	}
+	return statement
+}
 
 // pending is a write that waits for its group. The result is set before done is closed.
 type pending struct {
@@ -32,20 +57,23 @@ type pending struct {
 // Commit implements storage.Store.
 func (s *Store) Commit(ctx context.Context, write storage.Write) (outcome storage.Outcome, err error) {
 	switch {
-	case len(write.Value) > maxValueBytes:
-		return outcome, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, maxValueBytes)
-	case len(write.Key) > maxKeyBytes:
+	case len(write.Value) > storage.MaxValueBytes:
+		return outcome, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, storage.MaxValueBytes)
+	case len(write.Key) > maxKeyBytes && (!s.dialect.LongKeys || write.Key >= string(pastAllKeys)):
 		return outcome, fmt.Errorf("%w: the key has %d bytes, and the limit is %d; choose a shorter name",
 			storage.ErrTooLarge, len(write.Key), maxKeyBytes)
-	case !write.Delete:
-		if err := s.database.Admit(len(write.Key) + len(write.Value)); err != nil {
-			return outcome, err
-		}
 	}
+	if err := s.database.Admit(write); err != nil {
+		return outcome, err
+	}
+	s.accept()
 	err = s.retrying(ctx, func() error {
 		outcome, err = s.submit(ctx, write)
 		return err
 	})
+	if err == nil {
+		s.touched(write.Key, outcome.Revision)
+	}
 	return outcome, err
 }
 
@@ -84,17 +112,15 @@ func (s *Store) commitWrites() {
 	}
 }
 
-// settle commits a group and answers its writes. Deletes get a second try alone, so that puts which
-// did not fit can't stand in the way of making room.
+// settle commits a group and answers its writes. On a full disk the more urgent ones get another try
+// alone, so that puts which did not fit can't stand in the way of making room.
 func (s *Store) settle(group []*pending) {
 	err := s.commitGroup(s.running, group)
-	crowded := errors.Is(err, storage.ErrFull) && slices.ContainsFunc(group, func(p *pending) bool {
-		return !p.write.Delete
-	})
-	var deletes []*pending
+	least := slices.MinFunc(group, func(a, b *pending) int { return a.urgency() - b.urgency() }).urgency()
+	var urgent []*pending
 	for _, p := range group {
-		if crowded && p.write.Delete {
-			deletes = append(deletes, p)
+		if errors.Is(err, storage.ErrFull) && p.urgency() > least {
+			urgent = append(urgent, p)
 			continue
 		}
 		p.err = err
@@ -105,9 +131,19 @@ func (s *Store) settle(group []*pending) {
 		}
 		close(p.done)
 	}
-	if len(deletes) > 0 {
-		s.settle(deletes)
+	if len(urgent) > 0 {
+		s.settle(urgent)
 	}
+}
+
+func (p *pending) urgency() int {
+	switch {
+	case p.write.Delete:
+		return 2
+	case p.write.UseReserve:
+		return 1
+	}
+	return 0
 }
 
 func (s *Store) gather(first *pending) []*pending {
@@ -124,27 +160,27 @@ func (s *Store) gather(first *pending) []*pending {
 }
 
 func (s *Store) commitGroup(ctx context.Context, group []*pending) error {
-	c := change{items: map[string]*storage.Item{}}
+	c := change{items: map[string]*item{}}
 	var reads []Statement
 	for _, p := range group {
 		for _, key := range []string{p.write.Key, p.write.Guard.Key} {
 			if key != "" && c.items[key] == nil {
-				item := &storage.Item{Key: key}
-				c.items[key] = item
-				reads = append(reads, Exec(currentSQL, blob(key)).Into(&item.Revision, &item.Value))
+				c.items[key] = &item{}
+				reads = append(reads, c.items[key].read(key))
 			}
 		}
 	}
-	err := s.transact(ctx, true, reads, func(found state) ([]Statement, error) {
-		c.revision, c.now = found.revision, found.now
+	var before view
+	err := s.transact(ctx, plan{true, reads, func(found *state) ([]Statement, error) {
+		before, c.point, c.now = found.head(), point{found.revision(), found.nextStamp()}, found.now
 		for _, p := range group {
 			p.outcome = c.apply(p.write)
 		}
-		if len(c.events) == 0 {
-			return nil, nil
-		}
-		return append(c.writes, Exec(advanceSQL, c.revision)), nil
-	})
+		return c.writes, nil
+	}})
+	if err == nil && len(c.events) > 0 && !s.witness.advance(before, view{c.point, before.instance}) {
+		err = fmt.Errorf("%w: another server took over during the commit", storage.ErrOutcomeUnknown)
+	}
 	// The database has the last word on a failed commit, and on what other hosts wrote before this one.
 	if err != nil || !s.tail.extend(c.events) {
 		s.Wake()
@@ -154,36 +190,41 @@ func (s *Store) commitGroup(ctx context.Context, group []*pending) error {
 
 // change is a group's effect so far. Each write sees those before it.
 type change struct {
-	revision, now int64
-	items         map[string]*storage.Item
-	events        []storage.Event
-	writes        []Statement
+	point
+	now    int64
+	items  map[string]*item
+	events []storage.Event
+	writes []Statement
 }
 
 func (c *change) apply(write storage.Write) storage.Outcome {
-	item := c.items[write.Key]
+	current := c.items[write.Key]
 	guardFailed := write.Guard.Key != "" && c.items[write.Guard.Key].Revision != write.Guard.Revision
-	if guardFailed || item.Revision != write.IfRevision {
-		return storage.Outcome{Revision: c.revision, Current: *item, GuardFailed: guardFailed}
+	if guardFailed || current.Revision != write.IfRevision {
+		return storage.Outcome{Revision: c.revision, Current: current.Item, GuardFailed: guardFailed}
 	}
 	c.revision++
 	event := storage.Event{
-		Key: write.Key, Revision: c.revision, Deleted: write.Delete, Previous: item.Value,
-		PreviousRevision: item.Revision,
+		Key: write.Key, Revision: c.revision, Deleted: write.Delete, Previous: current.Value,
+		PreviousRevision: current.Revision,
 	}
 	var deleted, expires int64
 	if write.Delete {
-		deleted, *item = 1, storage.Item{Key: write.Key}
+		deleted, current.Item = 1, storage.Item{Key: write.Key}
 	} else {
-		event.Value, item.Value, item.Revision = write.Value, write.Value, c.revision
+		event.Value, current.Value, current.Revision = write.Value, write.Value, c.revision
 		if write.TTL > 0 {
 			expires = expiresAt(c.now, write.TTL)
 		}
 	}
 	key := blob(write.Key)
+	pointer := Exec(pointSQL, key, c.revision, deleted, expires, current.row)
+	if current.row == 0 {
+		pointer = Exec(addKeySQL, key, c.revision, deleted, expires)
+	}
+	current.row = c.revision
 	c.events = append(c.events, event)
 	c.writes = append(c.writes,
-		Exec(appendSQL, c.revision, key, event.PreviousRevision, deleted, blob(event.Value)),
-		Exec(pointSQL, key, c.revision, deleted, expires))
+		Exec(appendSQL, c.revision, key, event.PreviousRevision, deleted, blob(event.Value), c.stamp), pointer)
 	return storage.Outcome{Committed: true, Revision: c.revision}
 }

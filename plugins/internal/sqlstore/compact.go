@@ -2,7 +2,6 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -14,14 +13,15 @@ const (
 	// One sweep is as small as a group of writes, and writers get their turn between two.
 	sweepRows, sweepBytes = groupWrites, groupBytes
 
-	markSQL    = `UPDATE bulkhead_meta SET revision = $1, compacted = $2 WHERE id = 1`
+	markSQL    = `UPDATE bulkhead_meta SET compacted = $1 WHERE id = 1`
+	sweptSQL   = `SELECT revision FROM bulkhead_swept ORDER BY revision DESC LIMIT 1`
 	unsweptSQL = `SELECT l.revision, l.key, l.previous, l.deleted,
 		coalesce((SELECT length(p.value) FROM bulkhead_log p WHERE p.revision = l.previous), 0)
-		FROM bulkhead_log l WHERE l.revision > (SELECT swept FROM bulkhead_meta WHERE id = 1)
+		FROM bulkhead_log l WHERE l.revision >= (` + sweptSQL + `)
 		AND l.revision <= (SELECT compacted FROM bulkhead_meta WHERE id = 1) ORDER BY l.revision LIMIT $1`
-	dropRowSQL = `DELETE FROM bulkhead_log WHERE revision = $1`
-	dropKeySQL = `DELETE FROM bulkhead_keys WHERE key = $1 AND revision = $2`
-	sweptSQL   = `UPDATE bulkhead_meta SET swept = $1 WHERE id = 1`
+	dropRowSQL   = `DELETE FROM bulkhead_log WHERE revision = $1`
+	dropKeySQL   = `DELETE FROM bulkhead_keys WHERE key = $1 AND revision = $2`
+	moveSweptSQL = `UPDATE bulkhead_swept SET revision = $1 WHERE revision = $2`
 )
 
 // Compact implements storage.Store. It returns when the rows are gone. The next call finishes the
@@ -36,21 +36,21 @@ func (s *Store) RaiseRevision(ctx context.Context, revision int64) error {
 }
 
 func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
-	err := s.idempotently(ctx, func() error {
-		return s.transact(ctx, true, nil, func(found state) ([]Statement, error) {
-			if revision > found.revision && !raise {
-				return nil, storage.ErrFutureRevision
-			}
-			if revision <= found.compacted {
-				return nil, nil
-			}
-			return []Statement{Exec(markSQL, max(found.revision, revision), revision)}, nil
-		})
-	})
-	if err != nil {
+	mark := func(found *state) ([]Statement, error) {
+		switch {
+		case revision <= found.compacted:
+			return nil, nil
+		case revision <= found.revision():
+			return []Statement{Exec(markSQL, revision)}, nil
+		case !raise:
+			return nil, storage.ErrFutureRevision
+		}
+		jump := Exec(appendSQL, revision, blob(""), int64(0), int64(1), blob(""), found.nextStamp())
+		return []Statement{jump, Exec(markSQL, revision)}, nil
+	}
+	if err := s.idempotently(ctx, func() error { return s.transact(ctx, plan{true, nil, mark}) }); err != nil {
 		return err
 	}
-	s.tail.compact(revision)
 	removed := false
 	for more := true; more; removed = removed || more {
 		if err := s.idempotently(ctx, func() (err error) { more, err = s.sweep(ctx); return err }); err != nil {
@@ -65,22 +65,18 @@ func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
 
 // idempotently is retrying, for a transaction that does no harm when it is applied twice.
 func (s *Store) idempotently(ctx context.Context, call func() error) error {
-	return s.retrying(ctx, func() error {
-		err := call()
-		if errors.Is(err, storage.ErrOutcomeUnknown) {
-			return fmt.Errorf("%w: %s", storage.ErrUnavailable, err.Error())
-		}
-		return err
-	})
+	return s.retrying(ctx, func() error { return repeatable(call()) })
 }
 
 // sweep removes what the next few compacted changes made obsolete: the value that each replaced
-// and, for a deletion, the record of it. It reports whether there were any.
-func (s *Store) sweep(ctx context.Context) (found bool, err error) {
+// and, for a deletion, the record of it. It reports whether there were any. The last change's own
+// row is left to the next sweep, so that the compacted revision keeps its stamp.
+func (s *Store) sweep(ctx context.Context) (more bool, err error) {
 	var writes []Statement
-	var last int64
+	var swept, last int64
 	statement := Exec(unsweptSQL, int64(sweepRows))
 	statement.Scan = func(rows Rows) error {
+		var deletion int64
 		for size := int64(0); size < sweepBytes && rows.Next(); {
 			var key []byte
 			var previous, deleted, length int64
@@ -88,22 +84,26 @@ func (s *Store) sweep(ctx context.Context) (found bool, err error) {
 				return err
 			}
 			size += length
-			if previous != 0 {
-				writes = append(writes, Exec(dropRowSQL, previous))
+			for _, obsolete := range []int64{deletion, previous} {
+				if obsolete != 0 {
+					writes = append(writes, Exec(dropRowSQL, obsolete))
+				}
 			}
-			if deleted != 0 {
-				writes = append(writes, Exec(dropRowSQL, last), Exec(dropKeySQL, key, last))
+			if deletion = 0; deleted != 0 {
+				deletion, writes = last, append(writes, Exec(dropKeySQL, key, last))
 			}
 		}
 		return nil
 	}
-	err = s.transact(ctx, false, []Statement{statement}, func(state) ([]Statement, error) {
-		if last == 0 {
+	reads := []Statement{Exec(sweptSQL).Into(&swept), statement}
+	err = s.transact(ctx, plan{false, reads, func(found *state) ([]Statement, error) {
+		s.tail.compact(found.compacted)
+		if last <= swept {
 			return nil, nil
 		}
-		return append(writes, Exec(sweptSQL, last)), nil
-	})
-	return last != 0, err
+		return append(writes, Exec(moveSweptSQL, last, swept)), nil
+	}})
+	return last > swept, err
 }
 
 // DefaultCompactionInterval is that of kube-apiserver.

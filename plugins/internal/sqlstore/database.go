@@ -1,17 +1,25 @@
-// Package sqlstore keeps the storage contract in three SQL tables. It is all that the SQLite and
+// Package sqlstore keeps the storage contract in SQL tables. It is all that the SQLite and
 // PostgreSQL plugins have in common; each supplies a Database.
 //
 // Every change is one row of bulkhead_log, under a revision of its own, and bulkhead_keys points
-// from each key to its latest row. Revisions come from a counter in bulkhead_meta that a writer
-// holds locked until it has committed. So they have no gaps and become visible in order. A
-// sequence would be cheaper, but would let a reader see revision 8 while 7 is still to commit.
+// from each key to its latest row. A writer locks the row of bulkhead_meta until it has committed,
+// and counts on from the log's last revision. So revisions have no gaps and become visible in order.
+// A sequence would be cheaper, but would let a reader see revision 8 while 7 is still to commit.
+//
+// While another program holds a snapshot, PostgreSQL keeps every old version of a row, and a lookup
+// visits all that have the same entry in the index. So a row that changes often has its revision in
+// its primary key, and is looked up by that, or as the newest.
 //
 // Each read is one short statement and holds no snapshot between pages, so no reader keeps the
 // database from reusing space. Rows are removed only after the compacted revision has been raised
 // past them: a read is whole if it finds, afterwards, that its revision has not been compacted.
 package sqlstore
 
-import "context"
+import (
+	"context"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+)
 
 // Database runs statements. An error that a later try may not meet wraps storage.ErrUnavailable.
 type Database interface {
@@ -20,12 +28,29 @@ type Database interface {
 	// Write runs a transaction durably, alone among all writers of the database, and in its turn.
 	// Any error but storage.ErrOutcomeUnknown means that nothing was written.
 	Write(ctx context.Context, transaction Transaction) error
-	// Admit fails with storage.ErrFull if it is known that a put of so many bytes does not fit.
-	Admit(bytes int) error
+	// Admit fails with storage.ErrFull if it is known that the write does not fit.
+	Admit(write storage.Write) error
 	// Reclaim is called when a compaction has removed rows, to make their space reusable.
 	Reclaim(ctx context.Context) error
-	// Now is an SQL expression for the database's time, in milliseconds since 1970.
-	Now() string
+	// Reconnect gives up the connections that are open, if they can lead to different servers.
+	Reconnect()
+	Dialect() Dialect
+	storage.Space
+}
+
+// Dialect is the SQL in which the databases differ.
+type Dialect struct {
+	// Integer and Bytes are types. KeysOptions ends the definition of bulkhead_keys.
+	Integer, Bytes, KeysOptions string
+	// Now is an expression for the database's time, in milliseconds since 1970.
+	Now string
+	// Instance is an expression for an integer. It changes whenever another writer may have gone on
+	// from an earlier state, and may change at other times.
+	Instance string
+	// Upgrade completes the common steps from schema 1 to 2.
+	Upgrade func(steps []string) []string
+	// LongKeys says that an entry of an index can have any size.
+	LongKeys bool
 }
 
 // Transaction reads and then writes, which takes two round trips however much it does.

@@ -11,8 +11,9 @@ import (
 // Values are fetched by subqueries, which leave a planner no order of joins to get wrong.
 const (
 	valueSQL = `(SELECT l.value FROM bulkhead_log l WHERE l.revision = k.revision)`
-	getSQL   = `SELECT m.schema_version, m.store_id, m.revision, coalesce(k.revision, 0), ` + valueSQL + `
-		FROM bulkhead_meta m LEFT JOIN bulkhead_keys k ON k.key = $1 AND k.deleted = 0 WHERE m.id = 1`
+	// getColumnsSQL adds the key $2 to the state, so that both are of one moment.
+	getColumnsSQL = `, coalesce((SELECT k.revision * (1 - k.deleted) FROM bulkhead_keys k WHERE k.key = $2` +
+		ofKeySQL + `), 0), (SELECT ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $2` + ofKeySQL + `)`
 
 	// These read the span from $1 to $2 at revision $3. Only a key that has changed since costs a
 	// search of its history, whose comparisons are such that only the index of keys can serve them.
@@ -44,27 +45,44 @@ func nextRows(taken int, size int) int64 {
 }
 
 // Get implements storage.Store.
-func (s *Store) Get(ctx context.Context, key string) (storage.Item, int64, error) {
-	item, known := storage.Item{Key: key}, s.tail.head()
-	var found state
-	statement := Exec(getSQL, blob(key)).Into(&found.version, &found.id, &found.revision, &item.Revision, &item.Value)
-	err := s.retrying(ctx, func() error { return s.database.Read(ctx, statement) })
-	if err == nil {
-		err = s.verify(found, known)
+func (s *Store) Get(ctx context.Context, key string) (item storage.Item, revision int64, err error) {
+	get := func(found *state) error {
+		statement := Exec(s.getSQL, found.known.revision, blob(key))
+		err := s.database.Read(ctx, statement.Into(append(found.destinations(), &item.Revision, &item.Value)...))
+		if err != nil {
+			return err
+		}
+		revision = found.revision()
+		return s.verify(found)
 	}
-	return item, found.revision, err
+	err = s.retrying(ctx, func() error {
+		_, err := s.witnessed(ctx, get)
+		return err
+	})
+	if err != nil {
+		return storage.Item{}, 0, err
+	}
+	if item.Key = key; item.Revision == 0 {
+		item.Value = nil
+	}
+	s.touched(key, item.Revision)
+	return item, revision, nil
 }
 
 // Revision implements storage.Store.
 func (s *Store) Revision(ctx context.Context) (int64, error) {
 	found, err := s.read(ctx)
-	return found.revision, err
+	if err != nil {
+		return 0, err
+	}
+	return found.revision(), nil
 }
 
 // TimeToLive implements storage.Store.
 func (s *Store) TimeToLive(ctx context.Context, key string) (time.Duration, error) {
+	const expiresSQL = `SELECT coalesce((SELECT k.expires FROM bulkhead_keys k WHERE k.key = $1` + ofKeySQL + `), 0)`
 	var expires int64
-	found, err := s.read(ctx, Exec(`SELECT expires FROM bulkhead_keys WHERE key = $1`, blob(key)).Into(&expires))
+	found, err := s.read(ctx, Exec(expiresSQL, blob(key)).Into(&expires))
 	if err != nil || expires == 0 {
 		return 0, err
 	}

@@ -5,17 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/continuity"
 )
 
 const (
-	// maxValueBytes is etcd's default, so that data can move between backends.
-	maxValueBytes = 3 << 19
 	// maxKeyBytes fits an entry of a PostgreSQL index.
 	maxKeyBytes = 2048
 	// pageBytes bounds a page and a batch, and itemOverhead the number of tiny items in one.
@@ -29,11 +30,16 @@ const (
 
 // Store is a storage.Store. It relies on storage.Serve to refuse invalid requests.
 type Store struct {
-	database Database
-	logger   hclog.Logger
-	stateSQL string
-	id       string
-	tail     tail
+	database         Database
+	dialect          Dialect
+	logger           hclog.Logger
+	stateSQL, getSQL string
+	id, clusterKey   string
+	tail             tail
+	witness          witness
+	inquiry          inquiry
+	// clusterRevision is that of the item under clusterKey, when a caller last saw it.
+	clusterRevision atomic.Int64
 
 	// writes is unbuffered, so a write that has not been taken can still be withdrawn.
 	writes                 chan *pending
@@ -43,16 +49,20 @@ type Store struct {
 	running context.Context
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
+	// accepted is closed by the first commit or watch.
+	accepted  chan struct{}
+	accepting sync.Once
 }
 
-// Open serves a database in which Schema has been run. Close the store before the database. It looks
-// for other hosts' writes at every poll, and whenever it is woken.
-func Open(ctx context.Context, database Database, poll time.Duration, logger hclog.Logger) (*Store, error) {
+// Open serves a database in which Schema has been run, and writes nothing. Close the store before the
+// database. It looks for other hosts' writes at every poll, and whenever it is woken.
+func Open(ctx context.Context, database Database, poll time.Duration, env plugin.Env) (*Store, error) {
+	dialect := database.Dialect()
 	s := &Store{
-		database: database, logger: logger,
-		stateSQL: `SELECT schema_version, store_id, revision, compacted, swept, ` + database.Now() +
-			` FROM bulkhead_meta WHERE id = 1`,
+		database: database, dialect: dialect, logger: env.Logger, clusterKey: continuity.ClusterKey(env.StoragePrefix),
+		stateSQL: stateColumns(dialect) + stateFromSQL, getSQL: stateColumns(dialect) + getColumnsSQL + stateFromSQL,
 		writes: make(chan *pending), wakeFollow: make(signal, 1), wakeExpiry: make(signal, 1),
+		inquiry: inquiry{turn: make(chan struct{}, 1)}, accepted: make(chan struct{}),
 	}
 	// The version is read alone, since it is the one column that every schema has.
 	var found state
@@ -65,13 +75,30 @@ func Open(ctx context.Context, database Database, poll time.Duration, logger hcl
 	if err := s.database.Read(ctx, s.readState(&found)); err != nil {
 		return nil, err
 	}
-	s.id = found.id
-	s.tail.start, s.tail.compacted, s.tail.changed = found.revision, found.compacted, make(chan struct{})
+	s.id, s.witness.view, s.witness.memory = found.id, found.head(), continuity.New(env)
+	s.witness.asked.Add(1)
+	s.tail.start, s.tail.compacted, s.tail.changed = found.revision(), found.compacted, make(chan struct{})
 	s.running, s.end = context.WithCancelCause(context.Background())
 	s.workers.Go(s.commitWrites)
 	s.workers.Go(func() { s.repeat("following the database", s.wakeFollow, s.follower(poll)) })
 	s.workers.Go(func() { s.repeat("expiring keys", s.wakeExpiry, s.expire) })
 	return s, nil
+}
+
+// accept begins the background work. A host only reads a store until it knows that it is the right one.
+// In a reload, the old process has gone on serving until now.
+func (s *Store) accept() {
+	s.accepting.Do(func() {
+		s.witness.asked.Add(1)
+		close(s.accepted)
+	})
+}
+
+// touched has the memory filed anew when the cluster's identity may have been made or changed.
+func (s *Store) touched(key string, revision int64) {
+	if key == s.clusterKey && s.clusterRevision.Swap(revision) != revision {
+		s.witness.asked.Add(1)
+	}
 }
 
 // ID is the name that the store was given when its tables were made.
@@ -84,7 +111,14 @@ func (s *Store) Wake() { s.wakeFollow.raise() }
 func (s *Store) Close() {
 	s.end(fmt.Errorf("%w: the plugin is stopping", storage.ErrUnavailable))
 	s.workers.Wait()
+	s.witness.memory.Close()
 }
+
+// Usage implements storage.Space.
+func (s *Store) Usage(ctx context.Context) (storage.Usage, error) { return s.database.Usage(ctx) }
+
+// Shrink implements storage.Space.
+func (s *Store) Shrink(ctx context.Context) error { return s.database.Shrink(ctx) }
 
 type signal chan struct{}
 
@@ -97,11 +131,19 @@ func (s signal) raise() {
 
 // repeat runs pass whenever it is woken, and after the pause that it last asked for.
 func (s *Store) repeat(what string, wake signal, pass func(context.Context) (time.Duration, error)) {
+	select {
+	case <-s.accepted:
+	case <-s.running.Done():
+		return
+	}
 	failing := false
 	for {
 		ctx, cancel := context.WithTimeout(s.running, transactionLimit)
 		pause, err := pass(ctx)
 		cancel()
+		if errors.Is(err, errAgain) {
+			pause, err = firstBackoff, nil
+		}
 		if err != nil {
 			pause = lastBackoff
 			if !failing && s.running.Err() == nil {
@@ -140,7 +182,7 @@ func (s *Store) retrying(ctx context.Context, call func() error) error {
 }
 
 // read is observe, with retries. The statements may be scanned more than once.
-func (s *Store) read(ctx context.Context, statements ...Statement) (found state, err error) {
+func (s *Store) read(ctx context.Context, statements ...Statement) (found *state, err error) {
 	err = s.retrying(ctx, func() error {
 		found, err = s.observe(ctx, statements...)
 		return err

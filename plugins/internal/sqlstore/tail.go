@@ -98,7 +98,7 @@ func (s *Store) follower(poll time.Duration) func(context.Context) (time.Duratio
 			return 0, errors.New("the table bulkhead_log has lost rows: restore the database from a backup")
 		}
 		s.tail.compact(found.compacted)
-		if s.tail.head() < found.revision {
+		if s.tail.head() < found.revision() {
 			return 0, nil
 		}
 		return poll, nil

@@ -27,6 +27,7 @@ type watcher struct {
 
 // Watch implements storage.Store.
 func (s *Store) Watch(ctx context.Context, request storage.WatchRequest) (storage.Watcher, error) {
+	s.accept()
 	ctx, stop := context.WithCancelCause(ctx)
 	return &watcher{
 		store: s, span: request.Span, ctx: ctx, stop: stop, asked: make(signal, 1), examined: request.After,
@@ -64,6 +65,11 @@ func (w *watcher) Next() (storage.Batch, error) {
 
 // read returns what follows examined, with the tail's head and a channel that tells when that moves.
 func (w *watcher) read() (batch storage.Batch, head int64, changed <-chan struct{}, err error) {
+	if w.store.witness.owesRecall() {
+		if _, err := w.store.read(w.ctx); err != nil {
+			return batch, 0, nil, err
+		}
+	}
 	t := &w.store.tail
 	t.mu.Lock()
 	head, changed = t.end(), t.changed

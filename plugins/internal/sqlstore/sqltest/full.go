@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
-// DeletesPassPuts deletes keys among puts of a value for which the database has no room.
+// DeletesPassPuts deletes and marks keys among puts of a value for which the database has no room.
 func DeletesPassPuts(t *testing.T, store storage.Store, tooMuch []byte) {
 	var deletes []storage.Write
 	for i := range 32 {
@@ -24,11 +24,13 @@ func DeletesPassPuts(t *testing.T, store storage.Store, tooMuch []byte) {
 				t.Errorf("a put with no room: %+v, %v", outcome, err)
 			}
 		})
-		group.Go(func() {
-			if outcome, err := store.Commit(t.Context(), write); err != nil || !outcome.Committed {
-				t.Errorf("a delete beside such puts: %+v, %v", outcome, err)
-			}
-		})
+		for _, urgent := range []storage.Write{write, {Key: write.Key + "/marked", UseReserve: true}} {
+			group.Go(func() {
+				if outcome, err := store.Commit(t.Context(), urgent); err != nil || !outcome.Committed {
+					t.Errorf("%+v beside such puts: %+v, %v", urgent, outcome, err)
+				}
+			})
+		}
 	}
 	group.Wait()
 }

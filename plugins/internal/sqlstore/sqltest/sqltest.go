@@ -96,8 +96,9 @@ func LevelsOff(t *testing.T, store storage.Store, database sqlstore.Database, me
 		group.Wait()
 		Must(t, errors.Join(failures...))
 
-		// What is left: the live values when the round began, and the round's own changes.
-		live := int64(1 + writers*min(round, 1))
+		// What is left: the live values when the round began, the deletion at the compacted revision,
+		// and the round's own changes.
+		live := int64(1 + (writers+1)*min(round, 1))
 		got, want := Number(t, database, `SELECT count(*) FROM bulkhead_log`), live+writers*(writesEach+2)
 		if got != want {
 			t.Fatalf("after round %d the log has %d rows, want %d", round, got, want)

@@ -13,7 +13,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/storagetest"
 )
 
 // observed calls after whenever a transaction has ended, with the number of its writes.
@@ -34,12 +36,14 @@ func (o observed) Write(ctx context.Context, transaction sqlstore.Transaction) e
 	return err
 }
 
+// Env is that of a host of its own.
+func Env(t *testing.T) plugin.Env {
+	return plugin.Env{Logger: hclog.NewNullLogger(), DataDir: t.TempDir(), Host: plugin.Host{ID: "host"}}
+}
+
 func open(t *testing.T, database sqlstore.Database) *sqlstore.Store {
 	t.Helper()
-	store, err := sqlstore.Open(t.Context(), database, time.Hour, hclog.NewNullLogger())
-	Must(t, err)
-	t.Cleanup(store.Close)
-	return store
+	return openHost(t, database, Env(t)).Store
 }
 
 // Run runs the tests that need only a database with empty tables, which empty returns.
@@ -48,7 +52,16 @@ func Run(t *testing.T, empty func(*testing.T) sqlstore.Database) {
 		"writers take turns with compaction": writersTakeTurns,
 		"compaction keeps an interval":       compactionKeepsAnInterval,
 		"a newer schema is refused":          newerSchema,
-		"a database that went back":          wentBack,
+		"a rewind under a running plugin":    rewindWhileRunning,
+		"a rewind between two processes":     rewindWhileStopped,
+		"a rewind that was written past":     rewindWrittenPast,
+		"a rewind that two hosts meet":       rewindMetTwice,
+		"a rewind to before a jump":          rewindRepeated,
+		"a rewind of the clock too":          rewindOfTheClock,
+		"a rewind during a reload":           rewindDuringReload,
+		"a long absence is no rewind":        noFalseAlarm,
+		"another store is left alone":        anotherStore,
+		"space":                              space,
 		"long keys":                          longKeys,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, empty(t)) })
@@ -115,30 +128,21 @@ func wantError(t *testing.T, err error, text string) {
 
 func newerSchema(t *testing.T, database sqlstore.Database) {
 	running := open(t, database)
-	Execute(t, database, `UPDATE bulkhead_meta SET schema_version = 2`)
+	Execute(t, database, `UPDATE bulkhead_meta SET schema_version = 3`)
 	_, err := running.Commit(t.Context(), storage.Write{Key: "k"})
 	wantError(t, err, "run a newer plugin")
 	Execute(t, database, `ALTER TABLE bulkhead_meta RENAME COLUMN swept TO renamed`)
-	_, err = sqlstore.Open(t.Context(), database, time.Hour, hclog.NewNullLogger())
-	wantError(t, err, "schema version 2, and this plugin reads only up to 1")
+	_, err = sqlstore.Open(t.Context(), database, time.Hour, Env(t))
+	wantError(t, err, "schema version 3, and this plugin reads only up to 2")
 }
 
-func wentBack(t *testing.T, database sqlstore.Database) {
-	store := open(t, database)
-	Create(t, store, "k")
-	Execute(t, database, `UPDATE bulkhead_meta SET revision = 1`)
-	_, _, err := store.Get(t.Context(), "k")
-	wantError(t, err, "gone back from revision 2 to 1")
-	Execute(t, database, `UPDATE bulkhead_meta SET revision = 5`)
-	_, err = store.Commit(t.Context(), storage.Write{Key: "other"})
-	wantError(t, err, "gone back")
-}
+func space(t *testing.T, database sqlstore.Database) { storagetest.RunSpace(t, open(t, database)) }
 
 func longKeys(t *testing.T, database sqlstore.Database) {
 	store := open(t, database)
 	longest := strings.Repeat("\xff", 2048)
 	Create(t, store, longest)
-	if _, err := store.Commit(t.Context(), storage.Write{Key: longest + "x"}); !errors.Is(err, storage.ErrTooLarge) {
+	if _, err := store.Commit(t.Context(), storage.Write{Key: longest + "\xff"}); !errors.Is(err, storage.ErrTooLarge) {
 		t.Errorf("a key over the limit: %v", err)
 	}
 	Must(t, store.Range(t.Context(), storage.RangeRequest{}, func(page storage.Page) error {
@@ -147,4 +151,8 @@ func longKeys(t *testing.T, database sqlstore.Database) {
 		}
 		return nil
 	}))
+	_, err := store.Commit(t.Context(), storage.Write{Key: strings.Repeat("k", 10_000)})
+	if (err == nil) != database.Dialect().LongKeys {
+		t.Errorf("a key that only etcd would have taken: %v", err)
+	}
 }
