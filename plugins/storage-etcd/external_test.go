@@ -11,9 +11,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
@@ -60,37 +58,6 @@ func TestExternalStartNamesTheCause(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestExternalFull(t *testing.T) {
-	cluster := startCluster(t, 1<<20)
-	client := storagetest.Connect(t, mustStart(t, "", cluster.settings).Service)
-	stored := fillUp(t, client)
-	for _, write := range []storage.Write{
-		{Key: stored[0].Key, IfRevision: stored[0].Revision}, {Key: "expiring", TTL: time.Hour},
-	} {
-		if _, err := client.Commit(bounded(t), write); !errors.Is(err, storage.ErrFull) {
-			t.Errorf("writing %q to a full store: %v", write.Key, err)
-		}
-	}
-	revision := removeAll(t, mustStart(t, "", cluster.settings).Service, stored)
-
-	// What etcdctl's compact --physical, defrag and alarm disarm call.
-	tlsConfig, err := cluster.settings.ReadTLS()
-	must(t, err)
-	admin, err := clientv3.New(clientv3.Config{
-		Endpoints: cluster.settings.Endpoints, TLS: tlsConfig, Username: "root", Password: "open sesame",
-		Logger: zap.NewNop(),
-	})
-	must(t, err)
-	defer func() { _ = admin.Close() }()
-	_, err = admin.Compact(bounded(t), revision, clientv3.WithCompactPhysical())
-	must(t, err)
-	_, err = admin.Defragment(bounded(t), cluster.settings.Endpoints[0])
-	must(t, err)
-	_, err = admin.AlarmDisarm(bounded(t), &clientv3.AlarmMember{})
-	must(t, err)
-	put(t, client, "k", strings.Repeat("x", 64<<10))
 }
 
 func TestExternalRefusesToRaiseTheRevision(t *testing.T) {

@@ -48,10 +48,16 @@ func bounded(t *testing.T) context.Context {
 	return ctx
 }
 
+func hosted(dir string) plugin.Env {
+	return plugin.Env{
+		DataDir: dir, Logger: hclog.NewNullLogger(), StoragePrefix: "/registry", Host: plugin.Host{ID: "host"},
+	}
+}
+
 func mustStart(t *testing.T, dir string, settings config.Config) plugin.Instance[storage.Store] {
 	t.Helper()
 	must(t, settings.Validate())
-	instance, err := start(bounded(t), plugin.Env{DataDir: dir, Logger: hclog.NewNullLogger()}, settings)
+	instance, err := start(bounded(t), hosted(dir), settings)
 	must(t, err)
 	t.Cleanup(func() { must(t, instance.Stop(context.Background())) })
 	if external := len(settings.Endpoints) > 0; instance.Private == external {

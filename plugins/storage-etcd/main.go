@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/embedded"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/external"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/history"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/standalone"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
@@ -40,14 +41,25 @@ func start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 	if err != nil {
 		return plugin.Instance[storage.Store]{}, err
 	}
+	cluster, isExternal := etcd.(*external.Etcd)
+	var hooks []plugin.Hook
+	// A storage command has no host. It may be filling the store, and has shown nobody anything.
+	if env.Host.ID != "" {
+		guard := history.New(etcd, settings.Store(), env)
+		if etcd = guard; isExternal {
+			// In a reload the old process serves on after this one's first check, perhaps from other endpoints.
+			hooks = []plugin.Hook{{Name: "continuity", Run: guard.Recheck}}
+		}
+	}
 	service := store.New(etcd, time.Now)
 	instance := plugin.Instance[storage.Store]{
 		Service: service,
+		Hooks:   hooks,
 		Private: settings.Embedded(), // kube-apiserver may have written an external one.
 		Details: func(context.Context) []plugin.Detail { return []plugin.Detail{{Name: "etcd", Value: where}} },
 		Stop:    func(context.Context) error { return etcd.Close() },
 	}
-	if cluster, ok := etcd.(*external.Etcd); ok {
+	if isExternal {
 		instance.StoreID = fmt.Sprintf("etcd cluster %x", cluster.ClusterID())
 	}
 	if interval := time.Duration(settings.CompactionInterval); interval > 0 {

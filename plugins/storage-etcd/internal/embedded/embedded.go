@@ -14,11 +14,12 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/etcdlog"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/ledger"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
-	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 )
 
 var errStopped = fmt.Errorf("%w: the embedded etcd has stopped", storage.ErrUnavailable)
@@ -34,6 +35,8 @@ type Options struct {
 type Etcd struct {
 	options Options
 	logger  *zap.Logger
+	ledger  *ledger.Ledger
+	log     logBudget
 
 	// Every call holds mu for reading, because etcd panics if it is used after it has stopped.
 	mu     sync.RWMutex
@@ -43,11 +46,23 @@ type Etcd struct {
 // Start returns when etcd can serve.
 func Start(ctx context.Context, options Options) (*Etcd, error) {
 	e := &Etcd{options: options, logger: etcdlog.New(options.Logger)}
+	e.ledger = ledger.New(e.fits, e.measure)
 	var err error
 	if e.member, err = startMember(ctx, options.Dir, e.logger); err != nil {
 		return nil, err
 	}
+	// A log that has filled the disk keeps out the writes that would lead to a trim.
+	if segments, _ := segmentsIn(datadir.ToWALDir(options.Dir)); len(segments) >= maxSegments {
+		e.trimLog()
+	}
 	return e, nil
+}
+
+// trimLog needs the member to stay, and no write to be under way. Should it fail, the next removes more.
+func (e *Etcd) trimLog() {
+	if err := e.member.trimLog(context.Background()); err != nil {
+		e.options.Logger.Warn("cannot trim etcd's log", "cause", err)
+	}
 }
 
 // Close stops etcd after the calls in flight.
@@ -69,6 +84,11 @@ func use[T any](e *Etcd, call func(*member) (T, error)) (T, error) {
 		return none, errStopped
 	}
 	return call(e.member)
+}
+
+func (e *Etcd) do(call func(*member) error) error {
+	_, err := use(e, func(m *member) (struct{}, error) { return struct{}{}, call(m) })
+	return err
 }
 
 // Range implements store.Etcd. A lone member applies each write before it acknowledges it, and has
@@ -108,31 +128,15 @@ func (e *Etcd) Scan(span store.Keys, revision, _ int64) store.Scanner {
 func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
-	if e.member == nil || ctx.Err() != nil {
+	if e.member == nil {
+		return nil, store.ErrNotSent
+	}
+	e.log.enter(int64(proto.Size(request)+entryOverhead), e.trimLog)
+	defer e.log.leave()
+	if ctx.Err() != nil {
 		return nil, store.ErrNotSent
 	}
 	return e.member.kv.Txn(ctx, request)
-}
-
-// Admit implements store.Etcd. It counts the pages in use, not the file's size, so that room
-// returns by itself once deleted values have been compacted.
-func (e *Etcd) Admit(bytes int) error {
-	usage, err := use(e, func(m *member) (quota.Usage, error) {
-		size, used := m.Server.Backend().Size(), m.Server.Backend().SizeInUse()
-		return quota.Usage{Used: used, Reusable: size - used}, nil
-	})
-	if err != nil {
-		return err
-	}
-	return quota.Limit{Bytes: e.options.QuotaBytes, Dir: e.options.Dir}.Admit(usage, bytes)
-}
-
-// Compact implements store.Etcd.
-func (e *Etcd) Compact(ctx context.Context, revision int64) error {
-	_, err := use(e, func(m *member) (*pb.CompactionResponse, error) {
-		return m.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
-	})
-	return err
 }
 
 // RaiseRevision implements store.Etcd. etcd never starts below the revision of a compaction that it

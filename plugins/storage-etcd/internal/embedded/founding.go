@@ -9,6 +9,9 @@ import (
 	"syscall"
 
 	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // foundingMark is in the member's folder from before etcd first writes there until it is first ready.
@@ -21,7 +24,7 @@ const foundingMark = "founding"
 // caller can write. So a marked member has acknowledged nothing, and can be made anew.
 func recoverably(dir string, start func() error) error {
 	member := datadir.ToMemberDir(dir)
-	if err := os.MkdirAll(member, 0o700); err != nil {
+	if err := atomicfile.MkdirAll(member, 0o700); err != nil {
 		return err
 	}
 	folder, err := os.Open(member)
@@ -53,12 +56,41 @@ func recoverably(dir string, start func() error) error {
 		if err := folder.Sync(); err != nil {
 			return err
 		}
-		return start()
+		if err := whole(dir); err != nil {
+			return err
+		}
+		return durably(dir, start)
 	}
-	if err := start(); err != nil {
+	if err := durably(dir, start); err != nil {
 		return err
 	}
 	return errors.Join(os.Remove(mark), folder.Sync())
+}
+
+// durably runs start, and syncs the names of the files. etcd does not, for its first log and its database.
+func durably(dir string, start func() error) error {
+	if err := start(); err != nil {
+		return err
+	}
+	return errors.Join(atomicfile.SyncDir(datadir.ToWALDir(dir)), atomicfile.SyncDir(datadir.ToSnapDir(dir)),
+		atomicfile.SyncDir(datadir.ToMemberDir(dir)))
+}
+
+// putBack is the advice for a member that lacks a part.
+const putBack = "put back a copy of the whole folder 'member', or move it away and run 'bulkhead storage restore'"
+
+// whole fails for a member that has lost its log or its database. etcd would make the missing part anew,
+// and then serve less than it has acknowledged, or never turn ready.
+func whole(dir string) error {
+	if !wal.Exist(datadir.ToWALDir(dir)) {
+		return fmt.Errorf("its write-ahead log is missing from %s; %s", datadir.ToWALDir(dir), putBack)
+	}
+	database := datadir.ToBackendFileName(dir)
+	info, err := os.Stat(database)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return fmt.Errorf("its database %s is missing or empty; %s", database, putBack)
+	}
+	return err
 }
 
 func absent(path string) bool {

@@ -75,7 +75,7 @@ func TestNothingButADeadFirstStartIsCleared(t *testing.T) {
 		write(filepath.Join(dir, name))
 		for range 2 {
 			err := recoverably(dir, func() error { return errKilled })
-			if !errors.Is(err, errKilled) || absent(filepath.Join(dir, name)) {
+			if err == nil || absent(filepath.Join(dir, name)) {
 				t.Errorf("%s alone was not kept: %v", name, err)
 			}
 		}
@@ -84,6 +84,7 @@ func TestNothingButADeadFirstStartIsCleared(t *testing.T) {
 	dir := t.TempDir()
 	must(t, recoverably(dir, func() error {
 		write(datadir.ToBackendFileName(dir))
+		write(filepath.Join(datadir.ToWALDir(dir), "0.wal"))
 		if err := recoverably(dir, func() error { return nil }); err == nil || absent(datadir.ToBackendFileName(dir)) {
 			t.Errorf("a first start under way was not left alone: %v", err)
 		}

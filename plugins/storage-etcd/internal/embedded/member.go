@@ -15,10 +15,13 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // walSegmentBytes is preallocated twice over; etcd's own 64 MB would dwarf most data directories.
@@ -68,8 +71,17 @@ func Elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 	self := uint64(server.MemberID())
 	again := time.NewTicker(electionNudge)
 	defer again.Stop()
+	stored, _ := schema.ReadConsistentIndex(server.Backend().ReadTx())
 	for {
-		if server.Lead() != self && replayed() {
+		status := expvar.Get("raft.status").(expvar.Func).Value().(raft.Status)
+		// etcd would take new entries for ones that it has applied already, and skip them.
+		if own, leads := status.Progress[self]; leads && own.Next <= stored {
+			return fmt.Errorf("the end of its log in %s is missing: the database is at entry %d, and the log ends "+
+				"before that; %s", server.Cfg.WALDir(), stored, putBack)
+		}
+		// etcd trims the log just before it tells raft that it has been applied, and raft panics if it is
+		// asked to campaign in between.
+		if server.Lead() != self && status.Applied >= status.GetCommit() {
 			// Should this fail, the election timeout still comes.
 			_ = server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &self, To: &self})
 		}
@@ -83,13 +95,6 @@ func Elect(ctx context.Context, server *etcdserver.EtcdServer) error {
 		case <-again.C:
 		}
 	}
-}
-
-// replayed reports whether raft knows that its log has been applied. etcd trims the log just before
-// it tells raft so, and raft panics if it is asked to campaign in between.
-func replayed() bool {
-	status := expvar.Get("raft.status").(expvar.Func).Value().(raft.Status)
-	return status.Applied >= status.GetCommit()
 }
 
 // get reads one key. It shares etcd's buffer of recent writes, which a range would first copy.
@@ -126,7 +131,11 @@ func memberConfig(dir string, logger *zap.Logger) *embed.Config {
 
 	// No follower will ever need the raft log, and a short one is quick to replay.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 2000, 16
-	config.MaxWalFiles, config.MaxSnapFiles = 2, 2
+	// trimLog removes the segments. etcd would exit if it met one that has just gone.
+	config.MaxWalFiles, config.MaxSnapFiles = 0, 2
+
+	// A transaction names its key three times, and its guard twice.
+	config.MaxRequestBytes = storage.MaxValueBytes + 64<<10
 
 	// Admit takes the place of etcd's quota, whose alarm only an operator with a client port can clear.
 	config.QuotaBackendBytes = -1

@@ -17,8 +17,8 @@ var routine = map[string]bool{
 	"Running http and grpc server on single port. This is not recommended for production.": true,
 	"simple token is not cryptographically signed":                                         true,
 	"apply request took too long":                                                          true,
-	// a segment of the log that is still needed, and so not purged
-	"failed to lock file":                                      true,
+	// cut off by a stop, and tried again
+	"failed to update cluster version":                         true,
 	"failed to apply request":                                  true,
 	"retrying of unary invoker failed":                         true,
 	"retrying of unary invoker failed to fetch new auth token": true,

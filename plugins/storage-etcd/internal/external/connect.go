@@ -22,6 +22,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/etcdlog"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/ledger"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 )
 
@@ -81,9 +82,12 @@ func dial(settings config.Config, logger hclog.Logger, lastFailure *failure) (*E
 		return nil, err
 	}
 	conn := client.ActiveConnection()
-	return &Etcd{
+	e := &Etcd{
 		client: client, kv: pb.NewKVClient(conn), leases: pb.NewLeaseClient(conn), watches: pb.NewWatchClient(conn),
-	}, nil
+		maintenance: pb.NewMaintenanceClient(conn), logger: logger, connections: newConnections(),
+	}
+	e.ledger = ledger.New(e.fits, e.measure)
+	return e, nil
 }
 
 func (e *Etcd) check(ctx context.Context, settings config.Config) error {
@@ -91,15 +95,17 @@ func (e *Etcd) check(ctx context.Context, settings config.Config) error {
 	if err != nil {
 		return err
 	}
-	e.clusterID = read.GetHeader().GetClusterId()
+	e.clusterID.Store(read.GetHeader().GetClusterId())
 	// A server that took its turns at compaction but could not compact would also keep others from
 	// it. No revision is this high, so the request changes nothing.
-	if settings.CompactionInterval > 0 && store.Is(e.Compact(ctx, math.MaxInt64), rpctypes.ErrGRPCPermissionDenied) {
+	e.mayCompact = !store.Is(e.Compact(ctx, math.MaxInt64), rpctypes.ErrGRPCPermissionDenied)
+	if settings.CompactionInterval > 0 && !e.mayCompact {
 		return errors.New("the user may not compact; grant it the root role, " +
 			"or set compactionInterval to 0 and start etcd with --auto-compaction-retention")
 	}
 	// Only root may ask some versions of etcd, so no answer is no objection.
-	answer, _ := pb.NewMaintenanceClient(e.client.ActiveConnection()).Status(ctx, &pb.StatusRequest{})
+	answer, _ := e.maintenance.Status(ctx, &pb.StatusRequest{})
+	e.status.Store(answer)
 	if version, err := semver.NewVersion(answer.GetVersion()); err == nil && version.LessThan(oldestVersion) {
 		return fmt.Errorf("its version is %s, whose watches can skip events; upgrade it to %s or later",
 			version, oldestVersion)

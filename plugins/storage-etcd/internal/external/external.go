@@ -5,8 +5,11 @@ package external
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -16,6 +19,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/ledger"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -34,16 +38,24 @@ const (
 
 // Etcd is a store.Etcd across the network.
 type Etcd struct {
-	client  *clientv3.Client
-	kv      pb.KVClient
-	leases  pb.LeaseClient
-	watches pb.WatchClient
+	client      *clientv3.Client
+	kv          pb.KVClient
+	leases      pb.LeaseClient
+	watches     pb.WatchClient
+	maintenance pb.MaintenanceClient
+	logger      hclog.Logger
 
-	clusterID uint64
+	connections *connections
+	clusterID   atomic.Uint64
+	// disputed is set from an answer of another cluster until the endpoints agree again.
+	disputed atomic.Bool
+
+	mayCompact bool
+	ledger     *ledger.Ledger
+	// status is the last that any member gave, or nil.
+	status        atomic.Pointer[pb.StatusResponse]
+	defragmenting sync.Mutex
 }
-
-// ClusterID is that of the member which answered when the connection was made.
-func (e *Etcd) ClusterID() uint64 { return e.clusterID }
 
 // Close ends the connection.
 func (e *Etcd) Close() error { return e.client.Close() }
@@ -82,22 +94,17 @@ func passing(err error) bool { return turnedAway(err) || status.Code(err) == cod
 
 // Range implements store.Etcd.
 func (e *Etcd) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
-	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) {
-		return e.kv.Range(ctx, request)
-	})
+	response, err := e.rangeOfAnyCluster(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	return response, e.checkCluster(response.Header)
 }
 
-// checkCluster refuses an answer from other data than the first came from. etcd's client does not look.
-func (e *Etcd) checkCluster(header *pb.ResponseHeader) error {
-	if id := header.GetClusterId(); e.clusterID != 0 && id != e.clusterID {
-		return fmt.Errorf("an endpoint leads to etcd cluster %x, and the data is in cluster %x: correct endpoints",
-			id, e.clusterID)
-	}
-	return nil
+func (e *Etcd) rangeOfAnyCluster(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	return retrying(ctx, passing, func(ctx context.Context) (*pb.RangeResponse, error) {
+		return e.kv.Range(ctx, request, e.connections.check)
+	})
 }
 
 // Scan implements store.Etcd. In a long span it lists keys far ahead, and ends each page's span at
@@ -131,7 +138,7 @@ func (e *Etcd) Scan(span store.Keys, revision, count int64) store.Scanner {
 func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
 	return retrying(ctx, turnedAway, func(ctx context.Context) (*pb.TxnResponse, error) {
 		var member peer.Peer // gRPC fills it in once it has a connection to send on
-		response, err := e.kv.Txn(ctx, request, grpc.Peer(&member))
+		response, err := e.kv.Txn(ctx, request, grpc.Peer(&member), e.connections.check)
 		if err != nil && member.Addr == nil {
 			return nil, fmt.Errorf("%w: %s", store.ErrNotSent, rpctypes.ErrorDesc(err))
 		}
@@ -140,17 +147,6 @@ func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse
 		}
 		return response, e.checkCluster(response.Header)
 	})
-}
-
-// Admit implements store.Etcd. The cluster enforces its own quota.
-func (e *Etcd) Admit(int) error { return nil }
-
-// Compact implements store.Etcd.
-func (e *Etcd) Compact(ctx context.Context, revision int64) error {
-	_, err := retrying(ctx, passing, func(ctx context.Context) (*pb.CompactionResponse, error) {
-		return e.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision})
-	})
-	return err
 }
 
 // RaiseRevision implements store.Etcd.
@@ -163,7 +159,7 @@ func (e *Etcd) RaiseRevision(context.Context, int64) error {
 // LeaseGrant implements store.Etcd. A lease granted twice does no harm: the unused one expires.
 func (e *Etcd) LeaseGrant(ctx context.Context, seconds int64) (int64, error) {
 	response, err := retrying(ctx, passing, func(ctx context.Context) (*pb.LeaseGrantResponse, error) {
-		return e.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: seconds})
+		return e.leases.LeaseGrant(ctx, &pb.LeaseGrantRequest{TTL: seconds}, e.connections.check)
 	})
 	return response.GetID(), err
 }
@@ -171,6 +167,6 @@ func (e *Etcd) LeaseGrant(ctx context.Context, seconds int64) (int64, error) {
 // LeaseTimeToLive implements store.Etcd.
 func (e *Etcd) LeaseTimeToLive(ctx context.Context, id int64) (*pb.LeaseTimeToLiveResponse, error) {
 	return retrying(ctx, passing, func(ctx context.Context) (*pb.LeaseTimeToLiveResponse, error) {
-		return e.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id})
+		return e.leases.LeaseTimeToLive(ctx, &pb.LeaseTimeToLiveRequest{ID: id}, e.connections.check)
 	})
 }

@@ -20,7 +20,7 @@ func (e *Etcd) Watch(ctx context.Context, span store.Keys, startRevision int64) 
 		Key: span.Key, RangeEnd: span.End, StartRevision: startRevision, PrevKv: true,
 	}}}
 	return retrying(ctx, passing, func(ctx context.Context) (store.Stream, error) {
-		source, err := e.watches.Watch(ctx)
+		source, err := e.watches.Watch(ctx, e.connections.check)
 		if err != nil {
 			return nil, err
 		}

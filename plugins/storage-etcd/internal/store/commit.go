@@ -17,9 +17,11 @@ const maxRevisionsSearched = 64
 // Commit implements storage.Store.
 func (s *Store) Commit(ctx context.Context, write storage.Write) (storage.Outcome, error) {
 	if !write.Delete {
-		if err := s.etcd.Admit(len(write.Key) + len(write.Value)); err != nil {
-			return storage.Outcome{}, err
+		done, err := s.etcd.Admit(ctx, write)
+		if err != nil {
+			return storage.Outcome{}, translate(ctx, err)
 		}
+		defer done()
 	}
 	for {
 		var lease int64
@@ -81,20 +83,20 @@ func (s *Store) unwrittenSince(ctx context.Context, write storage.Write, before 
 
 func transaction(write storage.Write, lease int64) *pb.TxnRequest {
 	key := []byte(write.Key)
-	change := put(&pb.PutRequest{Key: key, Value: write.Value, Lease: lease})
+	change := Put(&pb.PutRequest{Key: key, Value: write.Value, Lease: lease})
 	if write.Delete {
 		change = &pb.RequestOp{
 			Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}},
 		}
 	}
 	txn := &pb.TxnRequest{
-		Compare: []*pb.Compare{hasRevision(key, write.IfRevision)},
+		Compare: []*pb.Compare{HasRevision(key, write.IfRevision)},
 		Success: []*pb.RequestOp{change},
 		Failure: []*pb.RequestOp{get(&pb.RangeRequest{Key: key})},
 	}
 	if write.Guard.Key != "" {
 		guard := []byte(write.Guard.Key)
-		txn.Compare = append(txn.Compare, hasRevision(guard, write.Guard.Revision))
+		txn.Compare = append(txn.Compare, HasRevision(guard, write.Guard.Revision))
 		txn.Failure = append(txn.Failure, get(&pb.RangeRequest{Key: guard, KeysOnly: true}))
 	}
 	return txn
@@ -110,14 +112,16 @@ func outcome(write storage.Write, response *pb.TxnResponse) storage.Outcome {
 	return result
 }
 
-func hasRevision(key []byte, revision int64) *pb.Compare {
+// HasRevision holds if the key was last written at revision, or is absent and that is 0.
+func HasRevision(key []byte, revision int64) *pb.Compare {
 	return &pb.Compare{
 		Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL,
 		TargetUnion: &pb.Compare_ModRevision{ModRevision: revision},
 	}
 }
 
-func put(request *pb.PutRequest) *pb.RequestOp {
+// Put is a put as a step of a transaction.
+func Put(request *pb.PutRequest) *pb.RequestOp {
 	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: request}}
 }
 

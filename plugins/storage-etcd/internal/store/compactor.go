@@ -7,6 +7,7 @@ import (
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 )
 
 // Compactor keeps between one and two intervals of history. It takes turns with every other API
@@ -64,9 +65,14 @@ func (c *Compactor) claim(ctx context.Context) error {
 			Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_EQUAL,
 			TargetUnion: &pb.Compare_Version{Version: c.version},
 		}},
-		Success: []*pb.RequestOp{put(&pb.PutRequest{Key: key, Value: strconv.AppendInt(nil, c.revision, 10)})},
+		Success: []*pb.RequestOp{Put(&pb.PutRequest{Key: key, Value: strconv.AppendInt(nil, c.revision, 10)})},
 		Failure: []*pb.RequestOp{get(&pb.RangeRequest{Key: key})},
 	})
+	if Is(err, rpctypes.ErrGRPCNoSpace) {
+		// No server can take its turn then, and only compaction makes room.
+		c.owed = c.revision
+		return c.look(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("writing %s: %w", CompactionKey, translate(ctx, err))
 	}

@@ -27,8 +27,9 @@ type Etcd interface {
 	Scan(span Keys, revision, count int64) Scanner
 	// Txn never repeats a transaction that may have been applied.
 	Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error)
-	// Admit fails with storage.ErrFull if it is known that so many more bytes do not fit.
-	Admit(bytes int) error
+	// Admit fails with storage.ErrFull if it is known that a put does not fit. Otherwise done must follow the put.
+	Admit(ctx context.Context, write storage.Write) (done func(), err error)
+	storage.Space
 	Compact(ctx context.Context, revision int64) error
 	RaiseRevision(ctx context.Context, revision int64) error
 	LeaseGrant(ctx context.Context, seconds int64) (id int64, err error)
@@ -100,7 +101,7 @@ func tooLarge(err error) bool {
 func translate(ctx context.Context, err error) error {
 	switch {
 	case err == nil, errors.Is(err, storage.ErrCompacted), errors.Is(err, storage.ErrUnsupported),
-		errors.Is(err, storage.ErrUnavailable):
+		errors.Is(err, storage.ErrUnavailable), errors.Is(err, storage.ErrFull):
 		return err
 	case Is(err, rpctypes.ErrGRPCCompacted):
 		return storage.ErrCompacted

@@ -63,6 +63,15 @@ func (s *Store) RaiseRevision(ctx context.Context, revision int64) error {
 	return s.Compact(ctx, revision)
 }
 
+// Usage implements storage.Space.
+func (s *Store) Usage(ctx context.Context) (storage.Usage, error) {
+	usage, err := s.etcd.Usage(ctx)
+	return usage, translate(ctx, err)
+}
+
+// Shrink implements storage.Space.
+func (s *Store) Shrink(ctx context.Context) error { return translate(ctx, s.etcd.Shrink(ctx)) }
+
 func (s *Store) read(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
 	response, err := s.etcd.Range(ctx, request)
 	if err != nil {

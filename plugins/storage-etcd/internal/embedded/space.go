@@ -1,0 +1,102 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
+)
+
+// settlingCommits is how many commits it takes for freed pages to be counted as free: one frees them, one
+// outlives their readers, one releases them, and one counts them.
+const settlingCommits = 4
+
+// Admit implements store.Etcd. It counts the pages in use, not the file's size, so that room
+// returns by itself once deleted values have been compacted.
+func (e *Etcd) Admit(ctx context.Context, write storage.Write) (func(), error) {
+	return e.ledger.Admit(ctx, write)
+}
+
+func (e *Etcd) limit() quota.Limit {
+	return quota.Limit{Bytes: e.options.QuotaBytes, Dir: e.options.Dir}
+}
+
+func (e *Etcd) fits(write storage.Write, unseen int64) error {
+	usage, err := use(e, (*member).usage)
+	if err != nil {
+		return err
+	}
+	return e.limit().AdmitWrite(quota.Usage{Used: usage.Used + unseen, Reusable: usage.Reusable - unseen}, write)
+}
+
+func (e *Etcd) measure(_ context.Context, written bool) {
+	_ = e.do(func(m *member) error { // fits reports a member that has stopped.
+		if written {
+			m.settle()
+		} else {
+			m.Server.Backend().ForceCommit() // A long read may have held pages back.
+		}
+		return nil
+	})
+}
+
+// settle makes the size show all writes, and no page that they have freed.
+func (m *member) settle() {
+	for range settlingCommits {
+		time.Sleep(time.Millisecond) // etcd ends its last read in the background.
+		m.Server.Backend().ForceCommit()
+	}
+}
+
+func (m *member) usage() (quota.Usage, error) {
+	size, used := m.Server.Backend().Size(), m.Server.Backend().SizeInUse()
+	return quota.Usage{Used: used, Reusable: size - used}, nil
+}
+
+// Usage implements store.Etcd.
+func (e *Etcd) Usage(context.Context) (storage.Usage, error) {
+	usage, err := use(e, (*member).usage)
+	if err != nil {
+		return storage.Usage{}, err
+	}
+	return e.limit().Report(usage), nil
+}
+
+// Compact implements store.Etcd. It returns once the room that it made can be used.
+func (e *Etcd) Compact(ctx context.Context, revision int64) error {
+	return e.do(func(m *member) error {
+		_, err := m.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
+		m.settle()
+		return err
+	})
+}
+
+// Shrink implements store.Etcd. It copies the database, and writes wait outside etcd meanwhile, where
+// a deadline leaves no doubt about their outcome.
+func (e *Etcd) Shrink(ctx context.Context) error {
+	return e.do(func(m *member) error {
+		e.log.turn.Lock()
+		defer e.log.turn.Unlock()
+		if err := m.trimLog(ctx); err != nil {
+			return err
+		}
+		var disk syscall.Statfs_t
+		if syscall.Statfs(e.options.Dir, &disk) == nil && disk.Blocks > 0 {
+			free, used := int64(disk.Bavail*uint64(disk.Bsize)), m.Server.Backend().SizeInUse()
+			if free < used {
+				return fmt.Errorf("%w: shrinking copies the %d bytes in use, and the disk has %d free; "+
+					"delete objects, or make room on the disk", storage.ErrFull, used, free)
+			}
+		}
+		// etcd does not sync its rename, and the old file lacks what the log is about to forget.
+		return errors.Join(m.Server.Defragment(), atomicfile.SyncDir(datadir.ToSnapDir(e.options.Dir)))
+	})
+}
