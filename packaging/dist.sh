@@ -19,9 +19,14 @@ install -m 0644 packaging/bulkhead.service packaging/README.md "$stage/$name"
 install -m 0644 config.yaml "$stage/$name/defaults.yaml"
 umask 022
 packaging/config.sh "$@" >"$stage/$name/config.yaml"
+{
+  cat "$stage/$name/config.yaml"
+  echo "# As in bulkhead.service, so that every command given this file acts on the service's data."
+  echo "dataDir: /var/lib/bulkhead"
+} >"$stage/$name/service.yaml"
 
 cd "$stage/$name"
-sha256sum bin/* bulkhead.service config.yaml defaults.yaml README.md >SHA256SUMS
+sha256sum bin/* bulkhead.service config.yaml defaults.yaml README.md service.yaml >SHA256SUMS
 cd ..
 tar --owner=0 --group=0 --numeric-owner --sort=name -I "gzip -n -${GZIP_LEVEL:-6}" -cf "$name.tar.gz" "$name"
 sha256sum "$name.tar.gz" >"$name.tar.gz.sha256"
