@@ -24,7 +24,10 @@ const progressInterval = time.Second
 
 // storageCommands are those that move, copy or rebind a data directory's store.
 func storageCommands(process Process) []*cobra.Command {
-	return []*cobra.Command{migrateCommand(process), backupCommand(process), restoreCommand(process)}
+	return []*cobra.Command{
+		migrateCommand(process), backupCommand(process), restoreCommand(process),
+		adoptCommand(process), bumpRevisionCommand(process),
+	}
 }
 
 func migrateCommand(process Process) *cobra.Command {
@@ -34,7 +37,8 @@ func migrateCommand(process Process) *cobra.Command {
 		Long: `Copy a stopped server's data to the empty backend that the settings in FILE name, compare the two,
 and bind the data directory to the new one.
 
-The other flags and BULKHEAD_* variables describe the source, which is left as it is. Only --data-dir holds for both.
+The other flags and BULKHEAD_* variables describe the source. Only --data-dir holds for both.
+The source keeps its data, but is fenced: hosts that share it stop, and none serves it again.
 If the command is cut off, run it again.`,
 		Example: "  bulkhead storage migrate --config etcd.yaml --to sqlite.yaml",
 	}
@@ -52,9 +56,9 @@ If the command is cut off, run it again.`,
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(process.Stdout, "migrated to %s; "+
-			"the source is unchanged, and now stale\nbulkhead serve --config %s --data-dir %s\n",
-			backend, shellQuote(*to), shellQuote(settings.DataDir))
+		_, err = fmt.Fprintf(process.Stdout, "migrated to %s, for data directory %s; "+
+			"the source keeps its data, and is now stale\nbulkhead serve --config %s --data-dir %s\n",
+			backend, settings.DataDir, shellQuote(*to), shellQuote(settings.DataDir))
 		return err
 	})
 }
@@ -88,7 +92,8 @@ func backupCommand(process Process) *cobra.Command {
 		Short: "Write all data, at one revision, to a file",
 		Long: `Write all data, at one revision, to FILE. The server may be running or stopped.
 
-The file holds every Secret, and has mode 0600. It does not hold the keys in the data directory's pki folder.`,
+The file holds every Secret, and has mode 0600. It does not hold the keys in the data directory's pki folder.
+It never replaces a backup of another cluster.`,
 		Example: "  bulkhead storage backup --config config.yaml cluster.backup",
 	}
 	return withFile(command, process, func(ctx context.Context, path string, settings *config.Settings) error {
@@ -96,16 +101,24 @@ The file holds every Secret, and has mode 0600. It does not hold the keys in the
 		if err != nil {
 			return fmt.Errorf("reading the data directory: %w", err)
 		}
-		saved, err := backup.Save(ctx, path, func(output io.Writer) error {
+		options := offlineOptions(process, settings)
+		saved, err := backup.Save(ctx, path, func(output *os.File) error {
+			if err := storageadmin.ShareWithOwner(output, settings.DataDir); err != nil {
+				return err
+			}
 			if running {
+				if record, _ := datadir.Read(settings.DataDir); record.Use != "" { // A store in memory has none.
+					options.Opened(record.Backend)
+				}
 				return downloadBackup(ctx, settings.DataDir, output)
 			}
-			return storageadmin.Backup(ctx, offlineOptions(process, settings), output)
+			return storageadmin.Backup(ctx, options, output)
 		})
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(process.Stdout, "wrote %s: %d keys at revision %d\n", path, saved.Keys, saved.Revision)
+		_, err = fmt.Fprintf(process.Stdout, "wrote %s: %d keys at revision %d, of cluster %s in data directory %s\n",
+			path, saved.Keys, saved.Revision, saved.Cluster.ID, settings.DataDir)
 		return err
 	})
 }
@@ -134,6 +147,9 @@ If the command is cut off, run it again.`,
 		Example: "  bulkhead storage restore --config config.yaml cluster.backup",
 	}
 	return withFile(command, process, func(ctx context.Context, path string, settings *config.Settings) error {
+		if err := checkNamed(command, settings); err != nil {
+			return err
+		}
 		// Opening a pipe would block, and a backup is read more than once.
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 			return fmt.Errorf("%s is not a regular file", path)
@@ -147,14 +163,31 @@ If the command is cut off, run it again.`,
 		if err != nil {
 			return fmt.Errorf("%s: %w; nothing was written", path, err)
 		}
-		backend, err := storageadmin.Restore(ctx, offlineOptions(process, settings), verified)
+		restored, err := storageadmin.Restore(ctx, offlineOptions(process, settings), verified)
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(process.Stdout, "restored %d keys, as of %s, to %s\n",
-			verified.Keys, verified.Taken.Format(time.RFC3339), backend)
+		if restored.Before != "" {
+			_, _ = fmt.Fprintf(process.Stderr, "the data directory has left cluster %s\n", restored.Before)
+		}
+		_, err = fmt.Fprintf(process.Stdout, "restored %d keys, as of %s, to %s, for cluster %s in data directory %s\n",
+			verified.Keys, verified.Taken.Format(time.RFC3339), restored.Backend, restored.Cluster, settings.DataDir)
 		return err
 	})
+}
+
+// checkNamed keeps a restore from making a data directory that nobody has named, and that the
+// service, which may be given another on its command line, would never open.
+func checkNamed(command *cobra.Command, settings *config.Settings) error {
+	defaults, err := config.Load(config.Sources{})
+	if err != nil || command.Flags().Changed("data-dir") || settings.DataDir != defaults.DataDir {
+		return err
+	}
+	if record, err := datadir.Read(settings.DataDir); err != nil || record.Use != "" {
+		return nil // Restore judges the record.
+	}
+	return fmt.Errorf("no server has run on the default data directory, %s, and nothing was written; "+
+		"name the server's with --data-dir, even if it is that one", settings.DataDir)
 }
 
 // withFile is withSettings for a command whose one argument is a backup's path.
@@ -180,6 +213,9 @@ func offlineOptions(process Process, settings *config.Settings) storageadmin.Opt
 	return storageadmin.Options{
 		Settings: settings,
 		Logger:   newLogger(settings.Log, process.Stderr),
+		Opened: func(backend datadir.Backend) {
+			_, _ = fmt.Fprintf(process.Stderr, "using %s, with data directory %s\n", backend, settings.DataDir)
+		},
 		Progress: func(progress storecopy.Progress) {
 			if !progress.Done && time.Since(shown) < progressInterval {
 				return

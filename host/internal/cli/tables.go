@@ -67,9 +67,11 @@ func statusTables(status *routes.Status, now time.Time) string {
 		}
 		reloads = append(reloads, []string{duration.HumanDuration(now.Sub(last.Time)) + " ago", outcome, last.Error})
 	}
-	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s\n%s%s%s%s%s%s%s%s%s",
+	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s, cluster %s\n"+
+		"%s%s%s%s%s%s%s%s%s",
 		status.Version, status.Kubernetes, status.State, status.Address, status.PID,
-		duration.HumanDuration(now.Sub(status.Started)), storageWarning(status.Storage), waiting,
+		duration.HumanDuration(now.Sub(status.Started)), cmp.Or(status.Cluster, "unknown"),
+		storageWarning(status.Storage), waiting,
 		plugins, details, storageTables(status.Storage, now), hooks, loops, tasks, reloads)
 }
 

@@ -29,7 +29,12 @@ func dataDirectory(h *host) component {
 	return component{
 		Start: func(ctx context.Context, first *generation) (err error) {
 			path, use := first.settings.DataDir, first.settings.Plugins[roles.Storage.Key].Use
-			h.dir, err = datadir.Open(ctx, datadir.Options{Path: path, Backend: use, LockWait: lockWait})
+			if h.dir, err = datadir.Open(ctx, datadir.Options{Path: path, LockWait: lockWait}); err != nil {
+				return err
+			}
+			if err = storecheck.Named(path, use); err != nil {
+				h.dir.Close()
+			}
 			return err
 		},
 		Stop: func() { h.dir.Close() },
@@ -50,7 +55,7 @@ func pluginProcesses(h *host) component {
 		},
 		Rehearse: func(ctx context.Context, first *generation) error {
 			return supervisor.CheckSet(ctx, options, first.plugins, func(described supervisor.Store) error {
-				return storecheck.Described(first.settings.DataDir, described.Backend)
+				return storecheck.Described(first.settings.DataDir, described.Backend, described.Exclusive)
 			})
 		},
 		Start: func(ctx context.Context, first *generation) (err error) {
@@ -58,13 +63,14 @@ func pluginProcesses(h *host) component {
 			options.Tasks, options.Identify, options.DataGone = h.Tasks, h.tokens.ForPlugin, h.fail
 			options.HostID, options.HostAddress, options.Unsafe = h.id, h.Port.Address, h.fail
 			options.HostCAFile, options.StoragePrefix = datadir.ServingCA(settings.DataDir), settings.StoragePrefix
+			options.VetPlace, options.VetStore, options.BeforeWork = h.vetPlace, h.vetStore, h.beforeWork
 			if h.Plugins, err = supervisor.Open(options); err != nil {
 				return err
 			}
 			client, _ = storage.Dial(h.Plugins.Handle(roles.Storage.Key).Socket) // It refuses only an empty path.
-			h.Keyspace = storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix}
+			h.bindStore(storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix})
 			h.launched = h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
-				return storecheck.Servable(ctx, h.Keyspace, reached.Backend, settings.DataDir, reached.Private)
+				return h.Bound.Admit(ctx, reached.Private)
 			})
 			return nil
 		},
@@ -77,12 +83,7 @@ func pluginProcesses(h *host) component {
 
 func pluginSet(h *host) component {
 	return component{
-		Start: func(context.Context, *generation) error {
-			if err := h.launched(); err != nil {
-				return err
-			}
-			return h.dir.RecordBackend(h.Plugins.Store().Backend)
-		},
+		Start: func(context.Context, *generation) error { return h.launched() },
 		Prepare: func(ctx context.Context, old, next *generation) (change, error) {
 			if old == nil {
 				return change{}, nil
@@ -119,7 +120,10 @@ func objectStore(h *host) component {
 			plugin := h.Plugins.Handle(roles.Cache.Key)
 			client, _ := hostside.DialCache(plugin.Socket) // It refuses only an empty path.
 			go func() {
-				plugin.While(caching, func(ctx context.Context) { h.objects.Reads().Use(ctx, client, h.Logger) })
+				// The cache follows whatever is in the store, so it is not asked while that is refused.
+				h.Bound.While(caching, func(served context.Context) {
+					plugin.While(served, func(ctx context.Context) { h.objects.Reads().Use(ctx, client, h.Logger) })
+				})
 				_ = client.Close() // It never fails.
 			}()
 			return nil
@@ -134,7 +138,9 @@ func serviceAddresses(h *host) component {
 		Start: func(context.Context, *generation) (err error) {
 			plugin := h.Plugins.Handle(roles.Allocator.Key)
 			client, err = hostside.DialAllocator(plugin.Socket)
-			h.addresses = service.NewAddresses(service.Options{Allocator: client, Plugin: plugin, Logger: h.Logger})
+			h.addresses = service.NewAddresses(service.Options{
+				Allocator: boundAllocator{client, h.Bound}, Plugin: plugin, Logger: h.Logger,
+			})
 			return err
 		},
 		Stop: func() { _ = client.Close() }, // It never fails.

@@ -125,6 +125,7 @@ func (h *host) components() components {
 		outsideListener(h),
 		// Replacing a plugin is the costly part of a reload, so it is prepared last.
 		pluginSet(h),
+		clusterIdentity(h),
 		informerCaches(h),
 		hooksAndLoops(h),
 		{Stop: func() { h.cutOff = h.FinishRequests(h.settings, h.keeper.Withdraw) }},
@@ -173,7 +174,8 @@ func Run(ctx context.Context, options Options) error {
 		fail(err)
 	} else {
 		h.Logger.Info("ready", "address", "https://"+h.Port.Address, "version", version.Bulkhead,
-			"kubernetes", version.Kubernetes, "took", time.Since(h.Started).Round(time.Millisecond).String())
+			"kubernetes", version.Kubernetes, "cluster", h.Bound.Cluster(),
+			"took", time.Since(h.Started).Round(time.Millisecond).String())
 		options.Ready()
 		settleGC()
 	}

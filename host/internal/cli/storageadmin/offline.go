@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
@@ -28,18 +29,28 @@ type Options struct {
 	Settings *config.Settings
 	Logger   hclog.Logger
 	Progress func(storecopy.Progress)
+	// Opened is told of each store as soon as it has started, so that a mistake shows before a long wait.
+	Opened func(datadir.Backend)
 }
 
-// lock is for commands that need data to be there, and so make no directory of a mistyped name.
-func lock(ctx context.Context, path string) (*datadir.Dir, error) {
-	if _, err := os.Stat(path); err != nil {
-		return nil, fmt.Errorf("no data directory; name it with --data-dir or --config: %w", err)
+// withDir runs work with the data directory locked, and as its owner. It is for commands that need
+// data to be there, and so makes no directory of a mistyped name.
+func withDir(ctx context.Context, open datadir.Options, work func(*datadir.Dir) error) error {
+	if _, err := os.Stat(open.Path); err != nil {
+		return fmt.Errorf("no data directory; name it with --data-dir or --config: %w", err)
 	}
-	return lockOrMake(ctx, path)
+	return asOwner(open.Path, func() error {
+		dir, err := datadir.Open(ctx, open)
+		if err != nil {
+			return err
+		}
+		defer dir.Close()
+		return work(dir)
+	})
 }
 
-func lockOrMake(ctx context.Context, path string) (*datadir.Dir, error) {
-	return datadir.Open(ctx, datadir.Options{Path: path, LockWait: lockWait})
+func (o Options) directory() datadir.Options {
+	return datadir.Options{Path: o.Settings.DataDir, LockWait: lockWait}
 }
 
 // store is a storage plugin under a supervisor of its own.
@@ -79,25 +90,28 @@ func describe(ctx context.Context, settings *config.Settings, logger hclog.Logge
 	return s, nil
 }
 
-func (s *store) start(ctx context.Context) (err error) {
+func (s *store) start(ctx context.Context, opened func(datadir.Backend)) (err error) {
 	if err := s.plugins.Start(ctx, s.spec); err != nil {
 		return err
 	}
 	s.StoreID = s.plugins.Store().StoreID
+	opened(s.Backend)
 	s.client, err = storage.Dial(s.plugins.Handle(s.spec.Name).Socket)
 	s.Keyspace.Store = s.client
 	return err
 }
 
 // startCurrent starts the store, and fails unless it holds the data directory's current data.
-func (s *store) startCurrent(ctx context.Context, dataDir string) error {
-	if err := datadir.Check(dataDir, datadir.Backend{Use: s.Use}); err != nil {
-		return err
+func (s *store) startCurrent(
+	ctx context.Context, dir *datadir.Dir, opened func(datadir.Backend),
+) (storecopy.Identity, error) {
+	if err := storecheck.Described(dir.Path(), s.Backend, s.exclusive); err != nil {
+		return storecopy.Identity{}, err
 	}
-	if err := s.start(ctx); err != nil {
-		return err
+	if err := s.start(ctx, opened); err != nil {
+		return storecopy.Identity{}, err
 	}
-	return datadir.Check(dataDir, s.Backend)
+	return storecheck.Admit(ctx, s.Keyspace, s.Backend, dir)
 }
 
 func (s *store) close() {
@@ -109,20 +123,17 @@ func (s *store) close() {
 
 // WithStore runs work on the store of a stopped server, once that has been found to be the data directory's.
 func WithStore(ctx context.Context, options Options, work func(storecopy.Keyspace, datadir.Backend) error) error {
-	dir, err := lock(ctx, options.Settings.DataDir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	current, err := describe(ctx, options.Settings, options.Logger)
-	if err != nil {
-		return err
-	}
-	defer current.close()
-	if err := current.startCurrent(ctx, options.Settings.DataDir); err != nil {
-		return err
-	}
-	return work(current.Keyspace, current.Backend)
+	return withDir(ctx, options.directory(), func(dir *datadir.Dir) error {
+		current, err := describe(ctx, options.Settings, options.Logger)
+		if err != nil {
+			return err
+		}
+		defer current.close()
+		if _, err := current.startCurrent(ctx, dir, options.Opened); err != nil {
+			return err
+		}
+		return work(current.Keyspace, current.Backend)
+	})
 }
 
 // Backup writes a backup of the data directory's store to output.

@@ -14,26 +14,26 @@ func TestRecordTellsAPluginsStoresApart(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(path, markerName), []byte(marker), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	dir := open(t, path, "etcd")
-	if err := dir.RecordBackend(embedded); err != nil {
+	dir := open(t, path)
+	if err := dir.Bind(embedded, true, Cluster{}); err != nil {
 		t.Fatal(err)
 	}
-	expectError(t, dir.RecordBackend(external), "bulkhead storage migrate --data-dir "+path)
+	expectError(t, Check(path, external), "bulkhead storage migrate --data-dir "+path)
 
-	if err := dir.SwitchBackend(external, Stale{Backend: embedded, Revision: 7}); err != nil {
+	if err := dir.Bind(external, false, Cluster{}, Stale{Backend: embedded, Revision: 7}); err != nil {
 		t.Fatal(err)
 	}
 	expectError(t, Check(path, embedded), "stale since a migration")
 	expectError(t, Check(path, Backend{Use: "etcd", Store: "external", StoreID: "2"}), "leads to etcd (external, 2)")
 	if err := errors.Join(Check(path, Backend{Use: "etcd", Store: "external"}),
-		dir.RecordBackend(Backend{Use: "etcd", Store: "renamed", StoreID: "1"})); err != nil {
+		dir.Bind(Backend{Use: "etcd", Store: "renamed", StoreID: "1"}, false, Cluster{})); err != nil {
 		t.Error(err)
 	}
 	if record, err := Read(path); err != nil || record.StaleAt(embedded) != 7 {
 		t.Errorf("record %+v, %v; want the embedded store stale at 7", record, err)
 	}
 
-	if err := dir.SwitchBackend(embedded, Stale{Backend: external, Revision: 9}); err != nil {
+	if err := dir.Bind(embedded, true, Cluster{}, Stale{Backend: external, Revision: 9}); err != nil {
 		t.Fatal(err)
 	}
 	if record, err := Read(path); err != nil || record.StaleAt(embedded) != 0 || record.StaleAt(external) != 9 {

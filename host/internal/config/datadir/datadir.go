@@ -3,10 +3,16 @@ package datadir
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // Dir is a data directory that this process has locked.
@@ -18,16 +24,15 @@ type Dir struct {
 // Options says which directory to open, and for what.
 type Options struct {
 	Path string
-	// Backend is the storage plugin about to be used. A directory that records another is refused,
-	// unless this is empty.
-	Backend string
+	// Repair lets a directory with a damaged record be opened, for Bind to replace that.
+	Repair bool
 	// LockWait is how long to wait for a server that is still stopping.
 	LockWait time.Duration
 }
 
 // Open makes the directory if need be, locks it and checks its marker.
 func Open(ctx context.Context, options Options) (*Dir, error) {
-	if err := os.MkdirAll(options.Path, 0o700); err != nil {
+	if err := atomicfile.MkdirAll(options.Path, 0o700); err != nil {
 		return nil, fmt.Errorf("making the data directory: %w", err)
 	}
 	lock, err := acquire(ctx, options.Path, options.LockWait)
@@ -35,10 +40,9 @@ func Open(ctx context.Context, options Options) (*Dir, error) {
 		return nil, err
 	}
 	dir := &Dir{path: options.Path, lock: lock}
-	if options.Backend == "" {
-		_, err = Read(options.Path)
-	} else {
-		err = Check(options.Path, Backend{Use: options.Backend})
+	_, err = Read(options.Path)
+	if options.Repair && errors.Is(err, ErrDamaged) {
+		err = nil
 	}
 	if err != nil {
 		dir.Close()
@@ -50,6 +54,41 @@ func Open(ctx context.Context, options Options) (*Dir, error) {
 // Close gives up the lock. The lock file stays: removing it would let two processes lock two files.
 func (d *Dir) Close() {
 	_ = d.lock.Close()
+}
+
+// Path is where the directory is.
+func (d *Dir) Path() string { return d.path }
+
+// Owner returns the user and group of the data directory at path, or of the nearest folder above one
+// that is yet to be made. A directory of root's that another user serves, as a volume may be, is that user's.
+func Owner(path string) (uid, gid int) {
+	uid, gid = nearestOwner(path)
+	if uid == 0 {
+		return nearestOwner(filepath.Join(path, lockName))
+	}
+	return uid, gid
+}
+
+func nearestOwner(path string) (uid, gid int) {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil {
+			owner := info.Sys().(*syscall.Stat_t)
+			return int(owner.Uid), int(owner.Gid)
+		}
+	}
+	return 0, 0
+}
+
+// HasFiles reports whether a plugin keeps any data in its folder of the data directory at path.
+func HasFiles(path, use string) bool {
+	entries, err := os.ReadDir(PluginFolder(path, use))
+	if err != nil {
+		return !errors.Is(err, os.ErrNotExist)
+	}
+	// An empty file system has lost+found, and a plugin's notes of the history that it has shown are no data.
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		return entry.Name() != "lost+found" && !strings.HasPrefix(entry.Name(), "history-")
+	})
 }
 
 // Kubeconfig is the path of the administrator's kubeconfig in the data directory at path.

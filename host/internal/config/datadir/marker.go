@@ -15,13 +15,25 @@ import (
 const (
 	markerName = "bulkhead.json"
 	// format rises whenever an older Bulkhead would misread the directory.
-	format = 1
+	format = 2
 )
+
+// localInFormat1 lists the stores that were Local before the record said so.
+var localInFormat1 = []string{"the embedded etcd", "the SQLite file in the data directory"}
+
+// ErrDamaged means that the directory's record can't be read.
+var ErrDamaged = errors.New("damaged")
 
 // Record says where a data directory's data is. A directory that has never been served has the zero Record.
 type Record struct {
 	Format int `json:"format"`
 	Backend
+	// Local says that the store's files are in the plugin's folder of this directory.
+	Local bool `json:"local,omitempty"`
+	// Cluster is zero in format 1.
+	Cluster Cluster `json:"cluster,omitzero"`
+	// Leaving names a migration that may have fenced the store, and has not handed over to its target.
+	Leaving string `json:"leaving,omitempty"`
 	// Stale lists the stores that the data was migrated from.
 	Stale []Stale `json:"stale,omitempty"`
 }
@@ -59,9 +71,12 @@ func Read(path string) (Record, error) {
 	case recorded.Format > format:
 		return Record{}, fmt.Errorf("data directory %s has format %d, and this bulkhead reads only up to %d; "+
 			"run a newer bulkhead", path, recorded.Format, format)
-	case err != nil || recorded.Format < 1 || recorded.Use == "":
-		return Record{}, fmt.Errorf(`%s is damaged; restore it, in the form `+
-			`{"format": %d, "backend": "<the storage plugin that holds the data>"}`, file, format)
+	case err != nil || recorded.Format < 1 || recorded.Use == "",
+		recorded.Cluster != Cluster{} && !recorded.Cluster.Valid():
+		return Record{}, fmt.Errorf("%s is %w; to bind the directory to the store that the settings name, "+
+			"run 'bulkhead storage adopt'", file, ErrDamaged)
+	case recorded.Format == 1:
+		recorded.Local = slices.Contains(localInFormat1, recorded.Store)
 	}
 	return recorded, nil
 }
@@ -84,37 +99,44 @@ func Check(path string, backend Backend) error {
 			"serve the settings that were given as --to, or move the data back with '%s --replace-stale'",
 			problem, migrate)
 	}
-	advice := "set it back, choose another directory with --data-dir, or move the data with '" + migrate + "'"
-	if recorded.Use == backend.Use {
-		advice += `. To serve this store as it is, as after restoring an etcd snapshot, ` +
-			`delete "store" and "storeID" from ` + filepath.Join(path, markerName)
-	}
-	return fmt.Errorf("%s; %s", problem, advice)
+	return fmt.Errorf("%s; set it back, choose another directory with --data-dir, move the data with '%s', "+
+		"or accept that store as it is with 'bulkhead storage adopt'", problem, migrate)
 }
 
-// RecordBackend is Check, and then durably records what is newly known of the backend. Call it once
-// the backend has started and before the first write, so that a start that fails on a mistaken
-// choice does not bind the directory to it. Nor does a volatile backend, which leaves no data.
-func (d *Dir) RecordBackend(backend Backend) error {
-	if err := Check(d.path, backend); err != nil || backend.Volatile() {
-		return err
-	}
-	return d.SwitchBackend(backend)
-}
-
-// SwitchBackend durably records that the data is now in backend, and no longer in those left.
-func (d *Dir) SwitchBackend(backend Backend, left ...Stale) error {
+// Bind durably records that the directory's cluster is in backend, and no longer in those left.
+// exclusive is the plugin's word that one process owns the store. Call it once the backend has
+// started, so that a start that fails on a mistaken choice does not bind the directory to it.
+func (d *Dir) Bind(backend Backend, exclusive bool, cluster Cluster, left ...Stale) error {
 	recorded, err := Read(d.path)
-	if err != nil || (recorded.Backend == backend && len(left) == 0) {
+	if err != nil && !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	stale := slices.DeleteFunc(recorded.Stale, func(old Stale) bool { return old.Matches(backend) })
-	content, err := json.Marshal(Record{Format: format, Backend: backend, Stale: append(left, stale...)})
+	next := Record{Backend: backend, Cluster: cluster, Local: exclusive && HasFiles(d.path, backend.Use)}
+	if recorded.Backend == backend && recorded.Cluster == cluster && recorded.Leaving == "" && len(left) == 0 {
+		return nil
+	}
+	next.Stale = append(left, slices.DeleteFunc(recorded.Stale, func(old Stale) bool { return old.Matches(backend) })...)
+	return d.write(next)
+}
+
+// BeginLeaving durably records a migration, until the next Bind.
+func (d *Dir) BeginLeaving(migration string) error {
+	recorded, err := Read(d.path)
+	if err != nil {
+		return err
+	}
+	recorded.Leaving = migration
+	return d.write(recorded)
+}
+
+func (d *Dir) write(record Record) error {
+	record.Format = format
+	content, err := json.Marshal(record)
 	if err == nil {
 		err = atomicfile.Write(filepath.Join(d.path, markerName), append(content, '\n'), 0o600)
 	}
 	if err != nil {
-		return fmt.Errorf("recording the storage backend: %w", err)
+		return fmt.Errorf("recording the data directory's store: %w", err)
 	}
 	return nil
 }

@@ -11,7 +11,8 @@ func FuzzAMarkerBindsItsDirectory(f *testing.F) {
 	for _, marker := range []string{
 		`{"format":1,"backend":"storage-etcd","store":"embedded","storeID":"1",
 			"stale":[{"backend":"storage-sqlite","revision":7}]}`,
-		`{"format":2,"backend":{}}`, `{"format":1}`, "null", "",
+		`{"format":2,"backend":"a","local":true,"cluster":{"id":"c","since":1},"leaving":"m"}`,
+		`{"format":3,"backend":{}}`, `{"format":1}`, "null", "",
 	} {
 		f.Add([]byte(marker))
 	}
@@ -21,10 +22,10 @@ func FuzzAMarkerBindsItsDirectory(f *testing.F) {
 			t.Fatal(err)
 		}
 		recorded, err := Read(dir.path)
-		if dir.RecordBackend(Backend{Use: recorded.Use + "-other"}) == nil {
+		if Check(dir.path, Backend{Use: recorded.Use + "-other"}) == nil {
 			t.Errorf("another backend was accepted after %+v (%v)", recorded, err)
 		}
-		if err == nil && (recorded.Format != format || Check(dir.path, recorded.Backend) != nil) {
+		if err == nil && (recorded.Format > format || Check(dir.path, recorded.Backend) != nil) {
 			t.Errorf("%+v was read, but can't be served", recorded)
 		}
 	})

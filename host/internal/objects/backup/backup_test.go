@@ -14,20 +14,24 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 )
 
 var (
-	sampleHeader  = Header{Prefix: "/registry", Revision: 7, Taken: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)}
+	sampleHeader = Header{
+		Prefix: "/registry", Revision: 7, Taken: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
+		Cluster: datadir.Cluster{ID: "c", Since: 9},
+	}
 	sampleEntries = []storecopy.Entry{
 		{Key: "/registry/a", Value: []byte{}},
 		{Key: "/registry/e\xff", Value: []byte("v\x00"), TTL: 258 * time.Second},
 	}
 )
 
-// sampleFile is format 1 spelled out, so that a change to the writer and the reader alike fails.
-var sampleFile = sealed("BULKHEAD-BACKUP\n\x00\x00\x00\x01" +
-	"\x00\x00\x00\x42" + `{"prefix":"/registry","revision":7,"taken":"2026-01-02T03:04:05Z"}` +
+// sampleFile is format 2 spelled out, so that a change to the writer and the reader alike fails.
+var sampleFile = sealed("BULKHEAD-BACKUP\n\x00\x00\x00\x02\x00\x00\x00\x61" +
+	`{"prefix":"/registry","revision":7,"taken":"2026-01-02T03:04:05Z","cluster":{"id":"c","since":9}}` +
 	"\x00\x00\x00\x0b/registry/a\x00\x00\x00\x00\x00\x00\x00\x00" +
 	"\x00\x00\x00\x0c/registry/e\xff\x00\x00\x01\x02\x00\x00\x00\x02v\x00" +
 	"\x00\x00\x00\x00")
@@ -95,7 +99,7 @@ func TestEveryTruncationAndFlippedBitIsRefused(t *testing.T) {
 func refusedFiles(t testing.TB) map[string][]byte {
 	return map[string][]byte{
 		"not a Bulkhead backup":     []byte("listen: 127.0.0.1:6443\n"),
-		"has format 2":              []byte(magic + "\x00\x00\x00\x02"),
+		"has format 3":              []byte(magic + "\x00\x00\x00\x03"),
 		"truncated":                 sampleFile[:len(sampleFile)-1],
 		"follows its checksum":      append(slices.Clone(sampleFile), '\n'),
 		"beyond the format's limit": []byte(magic + "\x00\x00\x00\x01\xff\xff\xff\xff"),
@@ -142,7 +146,7 @@ func TestSaveIsPrivateAndAllOrNothing(t *testing.T) {
 	folder := t.TempDir()
 	path := filepath.Join(folder, "cluster.backup")
 	save := func(content []byte, failure error) error {
-		_, err := Save(t.Context(), path, func(output io.Writer) error {
+		_, err := Save(t.Context(), path, func(output *os.File) error {
 			_, err := output.Write(content)
 			return errors.Join(err, failure)
 		})

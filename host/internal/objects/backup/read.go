@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 )
 
@@ -34,21 +35,50 @@ type Backup struct {
 
 // Verify reads all of a backup, holding one entry at a time.
 func Verify(ctx context.Context, content io.ReaderAt) (*Backup, error) {
-	b := &Backup{content: content}
-	var err error
-	b.Header, err = parse(ctx, content, func(storecopy.Entry) error {
-		b.Keys++
-		return nil
-	})
+	b, err := survey(ctx, content)
 	if err != nil {
 		return nil, err
 	}
 	return b, nil
 }
 
+// survey returns what it has learnt even with an error.
+func survey(ctx context.Context, content io.ReaderAt) (b *Backup, err error) {
+	b = &Backup{content: content}
+	if b.Header, err = readHeader(content); err != nil {
+		return b, err
+	}
+	keys := storecopy.Keyspace{Prefix: b.Prefix}
+	_, err = parse(ctx, content, func(entry storecopy.Entry) error {
+		if keys.IsData(entry.Key) {
+			b.Keys++
+		}
+		switch {
+		case b.Cluster.ID != "":
+		case entry.Key == keys.IdentityKey(): // A build that knew no identities took it for data.
+			identity, _ := storecopy.ParseIdentity(entry.Value) // Failing that, the namespace comes later.
+			b.Cluster = identity.Cluster
+		case entry.Key == b.Prefix+storecopy.SystemNamespace:
+			b.Cluster.ID = storecopy.IDImpliedBy(entry.Value)
+		}
+		return nil
+	})
+	return b, err
+}
+
+func readHeader(content io.ReaderAt) (Header, error) {
+	return (&reader{input: io.NewSectionReader(content, 0, math.MaxInt64)}).header()
+}
+
 // Entries is a storecopy.Entries. It checks the file anew, in case that has changed.
 func (b *Backup) Entries(ctx context.Context, visit func(storecopy.Entry) error) error {
-	_, err := parse(ctx, b.content, visit)
+	keys := storecopy.Keyspace{Prefix: b.Prefix}
+	_, err := parse(ctx, b.content, func(entry storecopy.Entry) error {
+		if !keys.IsData(entry.Key) {
+			return nil
+		}
+		return visit(entry)
+	})
 	return err
 }
 
@@ -108,8 +138,8 @@ func (r *reader) header() (header Header, err error) {
 		return header, errNotBackup
 	}
 	version := r.number()
-	if r.err == nil && version != format {
-		return header, fmt.Errorf("it has format %d, and this bulkhead reads only format %d; run a newer bulkhead",
+	if r.err == nil && (version < 1 || version > format) {
+		return header, fmt.Errorf("it has format %d, and this bulkhead reads only 1 to %d; run a newer bulkhead",
 			version, format)
 	}
 	described := r.field(maxHeaderBytes)
@@ -118,7 +148,7 @@ func (r *reader) header() (header Header, err error) {
 	}
 	// The upper bound leaves a restore room to raise the revision.
 	if json.Unmarshal(described, &header) != nil || header.Revision < 1 || header.Revision > math.MaxInt64/2 ||
-		!strings.HasPrefix(header.Prefix, "/") {
+		!strings.HasPrefix(header.Prefix, "/") || header.Cluster != (datadir.Cluster{}) && !header.Cluster.Valid() {
 		return header, corrupt("its header can't be read")
 	}
 	return header, nil

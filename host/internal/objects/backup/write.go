@@ -11,13 +11,14 @@ import (
 	"io"
 	"time"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 )
 
 const (
 	magic = "BULKHEAD-BACKUP\n"
 	// format rises whenever an older Bulkhead would misread a file.
-	format = 1
+	format = 2
 
 	maxHeaderBytes = 64 << 10
 	maxKeyBytes    = 1 << 20
@@ -25,19 +26,25 @@ const (
 	bufferBytes    = 64 << 10
 )
 
-// Header says what a backup is of.
+// Header says what a backup is of. Readers pass over fields that they don't know.
 type Header struct {
 	// Prefix is the storagePrefix that every key is under.
 	Prefix string `json:"prefix"`
 	// Revision is the one at which all keys were read.
 	Revision int64     `json:"revision"`
 	Taken    time.Time `json:"taken"`
+	// Cluster is new in format 2. Verify works out that of an older file from its data.
+	Cluster datadir.Cluster `json:"cluster,omitzero"`
 }
 
 // Begin returns the header of a backup of the keyspace as it is now.
 func Begin(ctx context.Context, keyspace storecopy.Keyspace, now time.Time) (Header, error) {
 	revision, err := keyspace.Readable(ctx)
-	return Header{Prefix: keyspace.Prefix, Revision: revision, Taken: now.UTC()}, err
+	if err != nil {
+		return Header{}, err
+	}
+	identity, err := keyspace.Identity(ctx)
+	return Header{Prefix: keyspace.Prefix, Revision: revision, Taken: now.UTC(), Cluster: identity.Cluster}, err
 }
 
 // Write streams a backup. After an error the checksum is missing, so no reader accepts what was written.

@@ -26,6 +26,11 @@ type Copy struct {
 	Above, Reach int64
 	// StaleAt, if positive, lets the copy replace the target's data, unless some is newer than that revision.
 	StaleAt int64
+	// Freeze, if set, runs once the target has been accepted and marked, before Source is read. It
+	// returns a revision that takes the place of Above.
+	Freeze func() (int64, error)
+	// Identity is what the target is to say of itself.
+	Identity Identity
 	// HandOver runs once the copy has been compared, while the target can't yet be served.
 	HandOver func() error
 	// Progress is called by the goroutine that called Run.
@@ -57,7 +62,7 @@ func (c Copy) Run(ctx context.Context) error {
 		return err
 	}
 	mustClear := held.revision != 0 || c.StaleAt > 0
-	held.Command, held.Compared = c.Command, false
+	held = mark{Command: c.Command, revision: held.revision}
 	if err := c.Target.writeMark(ctx, &held); err != nil {
 		return err
 	}
@@ -70,6 +75,12 @@ func (c Copy) Run(ctx context.Context) error {
 
 func (c Copy) fill(ctx context.Context, held mark, mustClear bool, began time.Time) error {
 	guard := storage.Guard{Key: c.Target.markKey(), Revision: held.revision}
+	if err := c.Target.disown(ctx, guard); err != nil {
+		return err
+	}
+	if err := c.freeze(ctx); err != nil {
+		return err
+	}
 	if mustClear {
 		if err := c.clear(ctx, guard); err != nil {
 			return err
@@ -86,6 +97,10 @@ func (c Copy) fill(ctx context.Context, held mark, mustClear bool, began time.Ti
 	if err := c.compare(ctx, began); err != nil {
 		return err
 	}
+	c.Identity.Revision = 0
+	if _, err := c.Target.SetIdentity(ctx, c.Identity, guard); err != nil {
+		return err
+	}
 	held.Compared = true
 	if err := c.Target.writeMark(ctx, &held); err != nil {
 		return err
@@ -97,7 +112,17 @@ func (c Copy) fill(ctx context.Context, held mark, mustClear bool, began time.Ti
 	if err := c.HandOver(); err != nil {
 		return err
 	}
-	return c.Target.removeMark(ctx, held)
+	return c.Target.removeMark(ctx, held, storage.Guard{})
+}
+
+func (c Copy) freeze(ctx context.Context) (err error) {
+	if c.Freeze == nil {
+		return nil
+	}
+	if c.Above, err = c.Freeze(); err != nil {
+		return err
+	}
+	return c.raise(ctx)
 }
 
 func (c Copy) checkVacant(ctx context.Context) error {
@@ -113,7 +138,7 @@ func (c Copy) checkVacant(ctx context.Context) error {
 }
 
 func (c Copy) raise(ctx context.Context) error {
-	current, _, err := c.Target.peek(ctx)
+	current, err := c.Target.Revision(ctx)
 	wanted := max(c.Above, c.Reach)
 	if err != nil || current >= wanted {
 		return err
@@ -128,7 +153,7 @@ func (c Copy) raise(ctx context.Context) error {
 		return nil
 	default:
 		return fmt.Errorf("the target is at revision %d, and resourceVersions must not go backwards: "+
-			"raise it by N = %d, and run this command again. Nothing was written: %w",
+			"raise it by N = %d, and run this command again. No key was copied: %w",
 			current, wanted-current, err)
 	}
 }

@@ -89,13 +89,17 @@ func filled(t *testing.T, objects int) Keyspace {
 
 func copyOf(t *testing.T, source, target Keyspace) Copy {
 	return Copy{Command: "migrate", Source: source.At(0), Target: target, Above: source.revision(t),
-		HandOver: func() error { return nil }, Progress: func(Progress) {}}
+		Identity: Identity{Cluster: NextCopy("c")}, HandOver: func() error { return nil }, Progress: func(Progress) {}}
 }
 
 func wantCopied(t *testing.T, source, target Keyspace) {
 	t.Helper()
 	want, _ := source.dump(t)
 	got, oldest := target.dump(t)
+	if identity, err := target.Identity(t.Context()); err != nil || identity.ID != "c" {
+		t.Errorf("the target's identity is %+v, %v", identity, err)
+	}
+	delete(got, target.IdentityKey())
 	if !maps.Equal(got, want) {
 		t.Fatalf("the target holds %q, want %q", got, want)
 	}
@@ -217,7 +221,9 @@ func TestSecondRunCompletesAFailureAtAnyStep(t *testing.T) {
 			}
 
 			if handedOver {
-				_, err := target.Conclude(t.Context())
+				identity, err := target.Identity(t.Context())
+				check(t, err)
+				_, err = target.Conclude(t.Context(), identity)
 				check(t, err)
 				wantCopied(t, source, target)
 				continue
@@ -244,7 +250,7 @@ func TestSecondRunCompletesAFailureAtAnyStep(t *testing.T) {
 func TestUncomparedCopyIsNeitherConcludedNorRead(t *testing.T) {
 	target := filled(t, 1)
 	check(t, target.writeMark(t.Context(), &mark{Command: "restore"}))
-	if concluded, err := target.Conclude(t.Context()); concluded || err != nil {
+	if concluded, err := target.Conclude(t.Context(), Identity{}); concluded || err != nil {
 		t.Errorf("Conclude = %t, %v", concluded, err)
 	}
 	_, err := target.Readable(t.Context())

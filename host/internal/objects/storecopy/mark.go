@@ -29,11 +29,9 @@ type mark struct {
 func (k Keyspace) markKey() string { return k.Prefix + "/bulkhead/unfinished" }
 
 func (k Keyspace) readMark(ctx context.Context) (mark, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	item, _, err := k.Store.Get(ctx, k.markKey())
+	item, err := k.read(ctx, k.markKey())
 	if err != nil {
-		return mark{}, fmt.Errorf("reading the store: %w", err)
+		return mark{}, err
 	}
 	found := mark{Command: "migrate", revision: item.Revision}
 	_ = json.Unmarshal(item.Value, &found) // The key alone marks the store, whatever it holds.
@@ -59,19 +57,19 @@ func (k Keyspace) writeMark(ctx context.Context, m *mark) error {
 	return err
 }
 
-func (k Keyspace) removeMark(ctx context.Context, m mark) error {
-	_, err := k.commit(ctx, storage.Write{Key: k.markKey(), IfRevision: m.revision, Delete: true})
+func (k Keyspace) removeMark(ctx context.Context, m mark, guard storage.Guard) error {
+	_, err := k.commit(ctx, storage.Write{Key: k.markKey(), IfRevision: m.revision, Delete: true, Guard: guard})
 	return err
 }
 
 // Conclude removes the mark of a copy that was cut off after its hand-over, and reports whether
-// there was one. It leaves the mark of a copy that has not been compared.
-func (k Keyspace) Conclude(ctx context.Context) (bool, error) {
+// there was one. It leaves the mark of a copy that has not been compared, or that has replaced identity.
+func (k Keyspace) Conclude(ctx context.Context, identity Identity) (bool, error) {
 	found, err := k.readMark(ctx)
 	if err != nil || !found.Compared {
 		return false, err
 	}
-	return true, k.removeMark(ctx, found)
+	return true, k.removeMark(ctx, found, k.Unchanged(identity))
 }
 
 // commit makes an error of a failed comparison, unless a key to be deleted has expired by itself.
@@ -79,7 +77,14 @@ func (k Keyspace) commit(ctx context.Context, write storage.Write) (int64, error
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	outcome, err := k.Store.Commit(ctx, write)
+	if errors.Is(err, storage.ErrTooLarge) && write.Guard.Key != "" {
+		outcome, err = k.commitUnguarded(ctx, write)
+	}
 	switch {
+	case errors.Is(err, storage.ErrTooLarge):
+		return 0, fmt.Errorf("writing %q, of %d bytes: %w; raise the target's limit, "+
+			"as with --max-request-bytes=%d on an external etcd",
+			write.Key, len(write.Value), err, 2*storage.MaxValueBytes)
 	case err != nil:
 		return 0, fmt.Errorf("writing %q: %w", write.Key, err)
 	case outcome.Committed:
@@ -89,6 +94,17 @@ func (k Keyspace) commit(ctx context.Context, write storage.Write) (int64, error
 	case write.Delete && outcome.Current.Revision == 0:
 		return outcome.Revision, nil
 	default:
-		return 0, fmt.Errorf("something else has written %q in the target; stop every server that uses it", write.Key)
+		return 0, fmt.Errorf("something else has written %q; stop every server that uses it", write.Key)
 	}
+}
+
+// commitUnguarded compares the guard in a call of its own. etcd counts a guard towards its limit,
+// and took the value without one.
+func (k Keyspace) commitUnguarded(ctx context.Context, write storage.Write) (storage.Outcome, error) {
+	guard, err := k.read(ctx, write.Guard.Key)
+	if err != nil || guard.Revision != write.Guard.Revision {
+		return storage.Outcome{GuardFailed: true}, err
+	}
+	write.Guard = storage.Guard{}
+	return k.Store.Commit(ctx, write)
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -53,38 +54,41 @@ func (k Keyspace) Readable(ctx context.Context) (int64, error) {
 	if err := k.Servable(ctx); err != nil {
 		return 0, err
 	}
-	revision, empty, err := k.peek(ctx)
-	if err == nil && empty {
-		err = fmt.Errorf("the store holds nothing under %s; "+
+	switch empty, err := k.Empty(ctx); {
+	case err != nil:
+		return 0, err
+	case empty:
+		return 0, fmt.Errorf("the store holds nothing under %s; "+
 			"give the --config, --data-dir and --set that the server runs with", k.Prefix)
 	}
-	return revision, err
+	return k.Revision(ctx)
 }
 
-func (k Keyspace) peek(ctx context.Context) (revision int64, empty bool, err error) {
+// Empty reports whether the keyspace holds no data.
+func (k Keyspace) Empty(ctx context.Context) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	empty = true
-	err = k.Store.Range(ctx, storage.RangeRequest{Span: k.span(), Limit: 1}, func(page storage.Page) error {
-		revision, empty = page.Revision, empty && len(page.Items) == 0
-		return nil
-	})
-	return revision, empty, err
+	key, err := k.WrittenAfter(ctx, 0)
+	return key == "", err
 }
 
-// items visits every item but the mark. Revision 0 is the current one.
+// Revision returns the store's current one.
+func (k Keyspace) Revision(ctx context.Context) (int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return k.Store.Revision(ctx)
+}
+
+// IsData is false for the keys that describe one store, and so are never copied to another.
+func (k Keyspace) IsData(key string) bool {
+	return key != k.markKey() && key != k.IdentityKey() && !strings.HasPrefix(key, k.permitKey(""))
+}
+
+// items visits every item that is data. Revision 0 is the current one.
 func (k Keyspace) items(ctx context.Context, revision int64, visit func([]storage.Item) error) error {
-	mark := k.markKey()
+	own := func(item storage.Item) bool { return !k.IsData(item.Key) }
 	err := k.Store.Range(ctx, storage.RangeRequest{Span: k.span(), Revision: revision}, func(page storage.Page) error {
-		for i, item := range page.Items {
-			if item.Key == mark {
-				if err := visit(page.Items[:i]); err != nil {
-					return err
-				}
-				return visit(page.Items[i+1:])
-			}
-		}
-		return visit(page.Items)
+		return visit(slices.DeleteFunc(slices.Clone(page.Items), own))
 	})
 	if errors.Is(err, storage.ErrCompacted) {
 		return fmt.Errorf("%w while it was being read; lengthen the backend's compactionInterval, or stop its servers",

@@ -102,8 +102,12 @@ func (s *step) keepsStore() error {
 // ErrDataGone means that the storage plugin ended, and its next process found another store.
 var ErrDataGone = errors.New("the data is gone")
 
-// findsItsData is keepsStore for a restart. A store in memory never passes.
+// findsItsData is keepsStore for a restart. A store in memory never passes. Any other is left to
+// Options.VetStore if that is set, since the data may come back, or have been restored under a new ID.
 func (s *slot) findsItsData(restarted *process) error {
+	if s.supervisor.options.VetStore != nil && !restarted.facts.store.Volatile() {
+		return nil
+	}
 	was, now := s.acceptedFacts().store.StoreID, restarted.facts.store.StoreID
 	if s.name != config.StoragePlugin || was == "" || now == "" || was == now {
 		return nil

@@ -134,7 +134,10 @@ func (s *step) launch(ctx context.Context) (err error) {
 		return err
 	}
 	s.exclusive = s.old != nil && (s.process.facts.store.Exclusive || s.slot.acceptedFacts().store.Exclusive)
-	return s.keepsStore()
+	if err := s.keepsStore(); err != nil {
+		return err
+	}
+	return s.slot.vetPlace(s.process)
 }
 
 func (s *step) start(ctx context.Context) error {

@@ -76,6 +76,10 @@ func (s *slot) fill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.vetPlace(process); err != nil {
+		process.kill()
+		return err
+	}
 	request := s.supervisor.startRequest(s.release.Spec)
 	if err = process.start(ctx, request, process.timing.start, s.reportStart); err == nil {
 		err = s.findsItsData(process)
@@ -97,7 +101,7 @@ func (s *slot) takeOver(process *process) error {
 	if err := s.supervisor.sockets.point(s.name, process.socket); err != nil {
 		return fmt.Errorf("cannot link its socket: %w", err)
 	}
-	if err := s.supervisor.options.Tasks.Set(s.owner(), process.tasks(s.name)); err != nil {
+	if err := s.supervisor.options.Tasks.Set(s.owner(), s.heldBack(process.tasks(s.name))); err != nil {
 		return err
 	}
 	s.record(func(status *Status) {

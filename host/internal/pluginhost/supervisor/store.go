@@ -5,6 +5,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 )
 
 // Store is what a storage plugin says of the store that its config leads to. Any of it may be unset.
@@ -24,6 +25,36 @@ func (s *Supervisor) Store() Store {
 		}
 	}
 	return Store{}
+}
+
+func (s *slot) vetPlace(launched *process) error {
+	if vet := s.supervisor.options.VetPlace; vet != nil && s.name == config.StoragePlugin {
+		return vet(launched.facts.store)
+	}
+	return nil
+}
+
+// heldBack puts Options.BeforeWork ahead of each hook and loop.
+func (s *slot) heldBack(work tasks.Set) tasks.Set {
+	before := s.supervisor.options.BeforeWork
+	if before == nil {
+		return work
+	}
+	hold := func(run func(context.Context) error) func(context.Context) error {
+		return func(ctx context.Context) error {
+			if err := before(ctx, s.name); err != nil {
+				return err
+			}
+			return run(ctx)
+		}
+	}
+	for i := range work.Hooks {
+		work.Hooks[i].Run = hold(work.Hooks[i].Run)
+	}
+	for i := range work.Loops {
+		work.Loops[i].Run = hold(work.Loops[i].Run)
+	}
+	return work
 }
 
 // Check launches a plugin only to ask whether it accepts the Spec and, of a storage plugin, which

@@ -65,6 +65,10 @@ type Options struct {
 	Resources []*bulkheadv1.Resource
 	// Identify, if set, returns who a plugin is on the API socket, and its bearer token.
 	Identify func(plugin string) (user, token string)
+	// VetPlace, if set, may refuse a storage process by what it describes, before that makes an empty store.
+	VetPlace func(Store) error
+	// BeforeWork, if set, precedes each run of a plugin's hooks and loops, and its error fails the run.
+	BeforeWork func(ctx context.Context, slot string) error
 	// DataGone, if set, is given an ErrDataGone when storage will not be restarted. It must not block.
 	DataGone func(error)
 	// Unsafe, if set, is told when someone else may have put sockets in the plugins' place. It must not block.

@@ -24,6 +24,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
@@ -48,6 +49,7 @@ type Parts struct {
 
 	Tasks     *tasks.Runner
 	Plugins   *supervisor.Supervisor
+	Bound     *storecheck.Bound
 	Keyspace  storecopy.Keyspace
 	Space     *space.Keeper
 	Flow      *flowstage.Plugins

@@ -26,6 +26,8 @@ type Status struct {
 	Kubernetes string `json:"kubernetes"`
 	PID        int    `json:"pid"`
 	Address    string `json:"address"`
+	// Cluster is the ID of the cluster that is served.
+	Cluster string `json:"cluster"`
 	// State is starting, ready, degraded, unready or stopping.
 	State   string              `json:"state"`
 	Started time.Time           `json:"started"`
@@ -54,6 +56,7 @@ func (rt router) status(ctx context.Context) Status {
 		Kubernetes: version.Kubernetes,
 		PID:        os.Getpid(),
 		Address:    rt.Port.Address,
+		Cluster:    rt.Bound.Cluster(),
 		State:      "ready",
 		Started:    rt.Started,
 		Plugins:    rt.Plugins.Status(ctx),
