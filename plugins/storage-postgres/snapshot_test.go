@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore/sqltest"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/internal/config"
@@ -24,11 +22,8 @@ func (u unsynced) Write(ctx context.Context, transaction sqlstore.Transaction) e
 
 // The work is the pages that the server looks at, in the tables and their indexes. One key takes every write,
 // which is the worst case: it is read, updated, deleted and made again, with a time to live.
-func openSnapshot(t *testing.T, _ *postgrestest.Server, settings config.Config) {
+func openSnapshot(t *testing.T, server *postgrestest.Server, settings config.Config) {
 	const commits, sampled = 10_000, 200
-	dump, err := pgx.Connect(t.Context(), settings.DSN)
-	sqltest.Must(t, err)
-	defer func() { _ = dump.Close(context.Background()) }()
 	// With one session, that session's report of its work is the whole.
 	d := connect(t, config.Config{DSN: settings.DSN + "&pool_max_conns=1"})
 	store := serve(t, unsynced{d})
@@ -56,8 +51,9 @@ func openSnapshot(t *testing.T, _ *postgrestest.Server, settings config.Config) 
 		sqltest.Create(t, store, fmt.Sprint("cold/", i))
 	}
 	free := work()
-	_, err = dump.Exec(t.Context(), "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM bulkhead_log")
+	release, err := server.HoldSnapshot(settings.DSN)
 	sqltest.Must(t, err)
+	defer func() { sqltest.Must(t, release()) }()
 	write(commits)
 	held := work()
 	t.Logf("a read and a write look at %.1f pages, and at %.1f after %d commits under a snapshot", free, held, commits)

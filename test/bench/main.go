@@ -1,6 +1,6 @@
 // Command bench runs the same workloads on Bulkhead and on kube-apiserver with etcd, in turn, and
-// prints the medians and their ratios. With -growth or -soak it holds Bulkhead to bounds of its own.
-// docs/design/performance.md gives the method.
+// prints the medians and their ratios. With -growth, -snapshot or -soak it holds Bulkhead to bounds
+// of its own. docs/design/performance.md gives the method.
 package main
 
 import (
@@ -36,6 +36,7 @@ var (
 		{"backends", "compare Bulkhead's storage backends with each other", []string{"rounds", "scale", "suites", "profiles"}, compareBackends},
 		{"kine", "compare Bulkhead on SQLite with kube-apiserver on kine, which make bench-kine builds", defaultMode.takes, compareWithKine},
 		{"growth", "hold Bulkhead alone to its bounds at 15,000 and 150,000 Pods", []string{"rounds", "scale"}, measureGrowth},
+		{"snapshot", "hold the cost of an open snapshot in PostgreSQL to its bound", []string{"scale"}, measureSnapshot},
 		{"soak", "check that Bulkhead's processes stay flat under steady traffic", []string{"duration"}, soak},
 	}
 )

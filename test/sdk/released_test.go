@@ -30,7 +30,8 @@ func buildReleased(t *testing.T, folders ...string) string {
 	}
 	source, plugins := shell{t: t, dir: t.TempDir()}, t.TempDir()
 	archive := filepath.Join(source.dir, "source.tar")
-	checkout.run("git", append([]string{"archive", "--output", archive, released, "sdk"}, folders...)...)
+	checkout.run("git", append([]string{"archive", "--output", archive, released, "sdk", "plugins/internal"},
+		folders...)...)
 	source.run("tar", "-xf", archive)
 	for _, folder := range folders {
 		module := shell{t, filepath.Join(source.dir, folder), []string{"GOWORK=off"}}

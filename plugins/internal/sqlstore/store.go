@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -169,8 +170,10 @@ func (s *Store) retrying(ctx context.Context, call func() error) error {
 			return context.Cause(s.running)
 		}
 		err := call()
-		if err != nil && ctx.Err() != nil && !errors.Is(err, storage.ErrOutcomeUnknown) {
-			return ctx.Err()
+		if err != nil && !errors.Is(err, storage.ErrOutcomeUnknown) {
+			if ended := cmp.Or(ctx.Err(), context.Cause(s.running)); ended != nil {
+				return ended
+			}
 		}
 		if !errors.Is(err, storage.ErrUnavailable) || time.Since(began) > timeout {
 			return err

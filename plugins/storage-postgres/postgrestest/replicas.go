@@ -1,13 +1,16 @@
 package postgrestest
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -44,23 +47,26 @@ func (s *Server) Standby(t testing.TB) *Server {
 	return standby
 }
 
-// LaggingStandby makes a standby that has all that is committed now, and never gets more. The result crashes
-// the server and promotes the standby in its place, at the same address.
+// LaggingStandby makes a standby that has all that is committed now, and never gets more. The result fails over to it.
 func (s *Server) LaggingStandby(t testing.TB) (failOver func()) {
 	t.Helper()
-	_, err := s.run("pg_basebackup", "--pgdata=lagging", "--checkpoint=fast", "--no-sync", "--dbname="+s.dsn("postgres"))
+	standby := s.Standby(t)
+	standby.Stop()
+	return func() { s.FailOverTo(t, standby) }
+}
+
+// FailOverTo crashes the server, and promotes its standby in its place, at the same address.
+func (s *Server) FailOverTo(t testing.TB, standby *Server) {
+	t.Helper()
+	s.Crash()
+	standby.Stop()
+	data := filepath.Join(s.dir, "data")
+	must(t, os.RemoveAll(data))
+	must(t, os.Rename(filepath.Join(standby.dir, "data"), data))
+	must(t, os.Truncate(filepath.Join(data, "postgresql.auto.conf"), 0)) // It names the primary.
+	must(t, s.Resume())
+	_, err := s.SQL("SELECT pg_promote()")
 	must(t, err)
-	return func() {
-		t.Helper()
-		s.Crash()
-		data := filepath.Join(s.dir, "data")
-		must(t, os.RemoveAll(data))
-		must(t, os.Rename(filepath.Join(s.dir, "lagging"), data))
-		must(t, os.WriteFile(filepath.Join(data, "standby.signal"), nil, 0o644))
-		must(t, s.Resume())
-		_, err := s.SQL("SELECT pg_promote()")
-		must(t, err)
-	}
 }
 
 // Dump runs pg_dump on a database. The result puts the dump back in its place with pg_restore.
@@ -115,4 +121,29 @@ func (s *Server) Pooler(t testing.TB, dsn string, settings ...string) string {
 			return dsn
 		}
 	}
+}
+
+// HoldSnapshot keeps a snapshot of a database open, as pg_dump does, until release.
+func (s *Server) HoldSnapshot(dsn string) (release func() error, err error) {
+	cmd := s.command("psql", "--no-psqlrc", "--quiet", "--tuples-only", "--set=ON_ERROR_STOP=1", dsn)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: cmd.SysProcAttr.Credential} // It ends with its input.
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	release = func() error { return errors.Join(input.Close(), cmd.Wait()) }
+	if _, err = io.WriteString(input, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1;\n"); err == nil {
+		_, err = output.Read(make([]byte, 1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("psql took no snapshot: %w", errors.Join(err, release()))
+	}
+	return release, nil
 }
