@@ -23,7 +23,7 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (storage.Outcom
 		}
 		defer done()
 	}
-	for {
+	for bare := false; ; {
 		var lease int64
 		var err error
 		if write.TTL > 0 && !write.Delete {
@@ -32,11 +32,24 @@ func (s *Store) Commit(ctx context.Context, write storage.Write) (storage.Outcom
 			}
 		}
 		before := s.seen.Load()
-		response, err := s.etcd.Txn(ctx, transaction(write, lease))
+		txn := transaction(write, lease)
+		if bare {
+			txn.Failure = nil
+		}
+		response, err := s.etcd.Txn(ctx, txn)
 		switch {
+		case err == nil && bare && !response.Succeeded:
+			current, revision, err := s.Get(ctx, write.Key)
+			if err != nil || current.Revision != write.IfRevision {
+				return storage.Outcome{Revision: revision, Current: current}, err
+			}
 		case err == nil:
 			s.seen.Store(response.Header.Revision)
 			return outcome(write, response), nil
+		case tooLarge(err) && !bare && write.Guard.Key == "":
+			// What one etcd took can be a few bytes too large for another with the same limit, which
+			// counts a request's ID and user too. Leaving out the read makes up for that.
+			bare = true
 		case lease != 0 && Is(err, rpctypes.ErrGRPCLeaseNotFound):
 			s.leases.forget(write.TTL, lease)
 		case refused(err), Is(err, rpctypes.ErrGRPCNoSpace) && s.unwrittenSince(ctx, write, before):
