@@ -104,8 +104,13 @@ func (m *movable) serve(storage, seen string) {
 	if !equality.Semantic.DeepEqual(found.ObjectMeta, m.secret.ObjectMeta) || !equality.Semantic.DeepEqual(found.Data, m.secret.Data) {
 		m.t.Errorf("on %s the Secret is %v, want %v", storage, found, m.secret)
 	}
+	m.wantExpired(seen)
+}
 
-	watcher, err := client.Secrets(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: seen})
+func (m *movable) wantExpired(seen string) {
+	m.t.Helper()
+	secrets := m.Client(harness.Admin).CoreV1().Secrets(namespace)
+	watcher, err := secrets.Watch(bounded(m.t), metav1.ListOptions{ResourceVersion: seen})
 	if err == nil {
 		defer watcher.Stop()
 		if event := <-watcher.ResultChan(); event.Type == watch.Error {
@@ -113,7 +118,7 @@ func (m *movable) serve(storage, seen string) {
 		}
 	}
 	if !apierrors.IsResourceExpired(err) {
-		m.t.Errorf("on %s a watch from %s gave %v, want 410", storage, seen, err)
+		m.t.Errorf("on %s a watch from %s gave %v, want 410", m.Options.Set, seen, err)
 	}
 }
 

@@ -113,7 +113,8 @@ func TestInstallAndDistRunWithoutTheCheckout_Slow(t *testing.T) {
 		check(t, executable.Close())
 	}
 	wantContains(t, runIn(t, unpacked, "sha256sum", "-c", "SHA256SUMS"), "bin/bulkhead: OK", "bin/bulkhead-cacher: OK", "config.yaml: OK", "bulkhead.service: OK")
-	wantContains(t, runIn(t, unpacked, "cat", "bulkhead.service"), "\nKillMode=mixed\n")
+	wantContains(t, runIn(t, unpacked, "cat", "bulkhead.service"), "\nKillMode=mixed\n", " --data-dir /var/lib/bulkhead\n")
+	wantContains(t, runIn(t, unpacked, "cat", "service.yaml"), "use: storage-sqlite\n", "\ndataDir: /var/lib/bulkhead\n")
 
 	link := filepath.Join(t.TempDir(), "bulkhead")
 	check(t, os.Symlink(filepath.Join(installed, "bulkhead"), link))

@@ -51,6 +51,9 @@ func faults() []fault {
 		fault{name: "cut-link", strike: cutLink, stores: external},
 		fault{name: "break-link", strike: breakLink, stores: external},
 		fault{name: "slow-link", strike: slowLink, stores: external},
+		fault{name: "lost-store", strike: loseStore},
+		fault{name: "foreign-store", strike: offerForeignStore},
+		fault{name: "migrated-store", strike: migrateUnderHosts, stores: external, options: forgettingHistory},
 		fault{name: "compaction", strike: compactUnderWatcher, options: compactingOften},
 		fault{name: "full-store", strike: fillStore, options: smallStore},
 	)

@@ -2,6 +2,7 @@
 package proxy
 
 import (
+	"cmp"
 	"net"
 	"sync"
 	"testing"
@@ -17,6 +18,8 @@ type Condition struct {
 	HoldRequests, HoldAnswers bool
 	// Broken closes every connection, and drops what was held.
 	Broken bool
+	// Divert, if set, is the HOST:PORT that new connections lead to, whatever their target.
+	Divert string
 }
 
 // Link is the way from one client to any number of servers.
@@ -80,6 +83,9 @@ func (l *Link) Set(condition Condition) {
 }
 
 func (l *Link) serve(client net.Conn, target string) {
+	l.mu.Lock()
+	target = cmp.Or(l.condition.Divert, target)
+	l.mu.Unlock()
 	server, err := net.Dial("tcp", target)
 	if err != nil {
 		_ = client.Close() // That is all that the client learns.
