@@ -144,12 +144,13 @@ func (s *Service) deleteObjects(ctx context.Context, d *definition) error {
 	if err != nil {
 		return err
 	}
-	// A slow host may have listed the objects of a new definition with the same name.
+	// A slow host may have listed the objects of a new definition with the same name, or of one whose
+	// deletion storage has lost.
 	now, err := s.current(ctx, d.Name)
 	if err != nil {
 		return err
 	}
-	if now == nil || now.UID != d.UID {
+	if now == nil || now.UID != d.UID || !now.needsCleanup() {
 		return s.collection.NotFound(ctx, d.Name)
 	}
 	if err := deleteEach(ctx, objects, left); err != nil {

@@ -40,7 +40,7 @@ func (s *Service) follow(ctx context.Context) error {
 	defer changes.Close()
 	listed := map[string]*definition{}
 	revision, err := changes.Start(ctx, func(entry store.Entry) error {
-		name, d := s.read(entry.Item)
+		name, d := s.read(entry.Item, true)
 		listed[name] = d
 		return nil
 	})
@@ -65,7 +65,7 @@ func (s *Service) follow(ctx context.Context) error {
 		for i, change := range step.Changes {
 			name, d := s.nameOf(change.Object.Key), (*definition)(nil)
 			if change.Type != apiwatch.Deleted {
-				_, d = s.read(change.Object.Item)
+				_, d = s.read(change.Object.Item, false)
 			}
 			revision := change.Object.Revision
 			if i+1 < len(step.Changes) && step.Changes[i+1].Object.Revision == revision {
@@ -87,8 +87,9 @@ func (s *Service) isSynced() bool {
 
 func (s *Service) nameOf(key string) string { return key[len(s.collection.KeyPrefix()):] }
 
-// read gives a stand-in for an unreadable value, so that one bad definition stops no other.
-func (s *Service) read(item storage.Item) (string, *definition) {
+// read gives a stand-in for an unreadable value, so that one bad definition stops no other. An item
+// that is listed, unlike a change, may be of another history than the index: storage can have been rewound.
+func (s *Service) read(item storage.Item, listed bool) (string, *definition) {
 	name := s.nameOf(item.Key)
 	object, err := s.collection.Decode(item)
 	if err != nil {
@@ -96,12 +97,17 @@ func (s *Service) read(item storage.Item) (string, *definition) {
 			"name", name, "error", err)
 		return name, s.standIn(name, err)
 	}
-	d := summarize(object.(*apiextensions.CustomResourceDefinition))
-	if old := s.byName[name]; old != nil && old.UID == d.UID && old.Generation == d.Generation &&
-		equality.Semantic.DeepEqual(old.Status.AcceptedNames, d.Status.AcceptedNames) {
+	crd := object.(*apiextensions.CustomResourceDefinition)
+	d, old := summarize(crd), s.byName[name]
+	same := old != nil && old.UID == d.UID && old.Generation == d.Generation &&
+		equality.Semantic.DeepEqual(old.Status.AcceptedNames, d.Status.AcceptedNames)
+	if same && (!listed || old.serving.hasSpec(crd.Spec)) {
 		d.serving = old.serving
-	} else {
-		d.serving = s.newServing(d, loader(s.collection, item))
+		return name, d
+	}
+	d.serving = s.newServing(d, loader(s.collection, item))
+	if same {
+		d.serving.id += d.ResourceVersion // Or the documents of the lost spec would pass for current.
 	}
 	return name, d
 }

@@ -146,3 +146,24 @@ func TestAnIdleDefinitionCostsNoGoroutineWatchOrValidator(t *testing.T) {
 		t.Errorf("the first request did not load its definition: served %v, error %v", served, err)
 	}
 }
+
+func TestARewindMayGiveAGenerationAnotherSpec(t *testing.T) {
+	r := newRig(t)
+	crd := established("things", 2)
+	revision := r.define(crd)
+	listed := func() *serving {
+		value, err := r.Encode(crd)
+		r.check(err)
+		item := storage.Item{Key: r.service.collection.KeyPrefix() + crd.Name, Value: value, Revision: revision}
+		_, d := r.service.read(item, true)
+		return d.serving
+	}
+	old := r.service.indexed(crd.Name).serving
+	if listed() != old {
+		t.Error("listing the same spec again has replaced what serves it")
+	}
+	crd.Spec.Validation.OpenAPIV3Schema.Required = []string{"spec"}
+	if next := listed(); next == old || next.id == old.id {
+		t.Error("the lost spec is still served")
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
@@ -14,7 +15,7 @@ import (
 
 // serving is what serves one spec of a definition under one set of accepted names.
 type serving struct {
-	// id is the same on every host, and across restarts.
+	// id is the same on every host, and across restarts, unless a rewind has given a generation a second spec.
 	id   string
 	load func() (*apiextensions.CustomResourceDefinition, error)
 	// endpoints is built by the first request.
@@ -33,6 +34,11 @@ type endpointKey struct{ version, subresource string }
 func (s *serving) supersede(revision int64, next *definition) {
 	s.last, s.next = revision, next
 	s.end()
+}
+
+func (s *serving) hasSpec(spec apiextensions.CustomResourceDefinitionSpec) bool {
+	served, err := s.load()
+	return err == nil && equality.Semantic.DeepEqual(served.Spec, spec)
 }
 
 func (s *Service) newServing(d *definition, load func() (*apiextensions.CustomResourceDefinition, error)) *serving {
