@@ -72,6 +72,10 @@ func start(ctx context.Context, env plugin.Env, settings config.Config) (plugin.
 func open(ctx context.Context, env plugin.Env, settings config.Config) (etcd store.Etcd, where string, err error) {
 	if settings.Embedded() {
 		options := embedded.Options{Dir: env.DataDir, QuotaBytes: settings.QuotaBytes, Logger: env.Logger}
+		options.Lost = func(cause error) {
+			env.Logger.Error("exiting, so that the host starts etcd again", "cause", cause)
+			os.Exit(1)
+		}
 		etcd, err = embedded.Start(ctx, options)
 		return etcd, "embedded in " + env.DataDir, err
 	}

@@ -29,6 +29,8 @@ type Options struct {
 	Dir        string
 	QuotaBytes int64
 	Logger     hclog.Logger
+	// Lost, if set, is told when etcd has stopped for good without Close.
+	Lost func(error)
 }
 
 // Etcd is a store.Etcd in this process.
@@ -37,6 +39,7 @@ type Etcd struct {
 	logger  *zap.Logger
 	ledger  *ledger.Ledger
 	log     logBudget
+	gaps    gaps
 
 	// Every call holds mu for reading, because etcd panics if it is used after it has stopped.
 	mu     sync.RWMutex
@@ -164,6 +167,9 @@ func (e *Etcd) RaiseRevision(ctx context.Context, revision int64) error {
 	// A caller that gives up must not leave the store stopped.
 	var err error
 	e.member, err = startMember(context.WithoutCancel(ctx), e.options.Dir, e.logger)
+	if err != nil && e.options.Lost != nil {
+		e.options.Lost(err)
+	}
 	return errors.Join(closeErr, err)
 }
 

@@ -34,6 +34,7 @@ func (e *Etcd) fits(write storage.Write, unseen int64) error {
 	if err != nil {
 		return err
 	}
+	usage = e.gaps.without(usage)
 	return e.limit().AdmitWrite(quota.Usage{Used: usage.Used + unseen, Reusable: usage.Reusable - unseen}, write)
 }
 
@@ -67,7 +68,9 @@ func (e *Etcd) Usage(context.Context) (storage.Usage, error) {
 	if err != nil {
 		return storage.Usage{}, err
 	}
-	return e.limit().Report(usage), nil
+	report := e.limit().Report(e.gaps.without(usage))
+	report.Size = usage.Used + usage.Reusable
+	return report, nil
 }
 
 // Compact implements store.Etcd. It returns once the room that it made can be used.
@@ -75,28 +78,45 @@ func (e *Etcd) Compact(ctx context.Context, revision int64) error {
 	return e.do(func(m *member) error {
 		_, err := m.kv.Compact(ctx, &pb.CompactionRequest{Revision: revision, Physical: true})
 		m.settle()
+		// Free pages are of no use to a disk that has no room for the log. What fits then is quick to copy.
+		usage, _ := m.usage()
+		diskFull := quota.Limit{Dir: e.options.Dir}.AdmitWrite(e.gaps.without(usage), storage.Write{}) != nil
+		if diskFull && usage.Reusable > usage.Used && e.roomToCopy(m) == nil {
+			if failed := e.shrink(ctx, m); failed != nil {
+				e.options.Logger.Warn("cannot shrink etcd's database on a full disk", "cause", failed)
+			}
+		}
 		return err
 	})
 }
 
-// Shrink implements store.Etcd. It copies the database, and writes wait outside etcd meanwhile, where
-// a deadline leaves no doubt about their outcome.
+// Shrink implements store.Etcd.
 func (e *Etcd) Shrink(ctx context.Context) error {
-	return e.do(func(m *member) error {
-		e.log.turn.Lock()
-		defer e.log.turn.Unlock()
-		if err := m.trimLog(ctx); err != nil {
-			return err
+	return e.do(func(m *member) error { return e.shrink(ctx, m) })
+}
+
+// shrink copies the database. Writes wait outside etcd meanwhile, where a deadline leaves no doubt about them.
+func (e *Etcd) shrink(ctx context.Context, m *member) error {
+	e.log.turn.Lock()
+	defer e.log.turn.Unlock()
+	if err := m.trimLog(ctx); err != nil {
+		return err
+	}
+	m.settle()
+	if err := e.roomToCopy(m); err != nil {
+		return err
+	}
+	// etcd does not sync its rename, and the old file lacks what the log is about to forget.
+	return errors.Join(m.Server.Defragment(), atomicfile.SyncDir(datadir.ToSnapDir(e.options.Dir)))
+}
+
+func (e *Etcd) roomToCopy(m *member) error {
+	var disk syscall.Statfs_t
+	if known := syscall.Statfs(e.options.Dir, &disk) == nil && disk.Blocks > 0; known {
+		if free, used := int64(disk.Bavail*uint64(disk.Bsize)), m.Server.Backend().SizeInUse(); free < used {
+			return fmt.Errorf("%w: shrinking copies the %d bytes in use, and the disk has %d free; "+
+				"delete objects, or make room on the disk", storage.ErrFull, used, free)
 		}
-		var disk syscall.Statfs_t
-		if syscall.Statfs(e.options.Dir, &disk) == nil && disk.Blocks > 0 {
-			free, used := int64(disk.Bavail*uint64(disk.Bsize)), m.Server.Backend().SizeInUse()
-			if free < used {
-				return fmt.Errorf("%w: shrinking copies the %d bytes in use, and the disk has %d free; "+
-					"delete objects, or make room on the disk", storage.ErrFull, used, free)
-			}
-		}
-		// etcd does not sync its rename, and the old file lacks what the log is about to forget.
-		return errors.Join(m.Server.Defragment(), atomicfile.SyncDir(datadir.ToSnapDir(e.options.Dir)))
-	})
+	}
+	return nil
 }
