@@ -56,6 +56,9 @@ func faults() []fault {
 		fault{name: "migrated-store", strike: migrateUnderHosts, stores: external, options: forgettingHistory},
 		fault{name: "compaction", strike: compactUnderWatcher, options: compactingOften},
 		fault{name: "full-store", strike: fillStore, options: smallStore},
+		fault{name: "rewind-folder", strike: rewindFolder, stores: []setups.Store{setups.EmbeddedEtcd}},
+		fault{name: "rewind-snapshot", strike: rewindSnapshot, stores: etcd},
+		fault{name: "rewind-bumped", strike: rewindBumped, stores: etcd},
 	)
 }
 
