@@ -13,6 +13,7 @@ require (
 	github.com/go-viper/mapstructure/v2 v2.4.0 // indirect
 	github.com/golang/protobuf v1.5.4 // indirect
 	github.com/google/uuid v1.6.0 // indirect
+	github.com/hashicorp/go-hclog v1.6.3 // indirect
 	github.com/hashicorp/yamux v0.1.2 // indirect
 	github.com/knadh/koanf/maps v0.1.2 // indirect
 	github.com/knadh/koanf/providers/confmap v1.0.1 // indirect
@@ -43,7 +44,6 @@ require (
 require (
 	github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore v0.0.0
 	github.com/bulkhead-project/bulkhead/sdk v0.0.0
-	github.com/hashicorp/go-hclog v1.6.3
 	modernc.org/sqlite v1.55.0
 )
 
