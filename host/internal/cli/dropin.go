@@ -36,12 +36,12 @@ func standIn(arguments []string, process Process) error {
 	ctx, release := untilSignalled(process.Stderr)
 	defer release()
 	reloads := hangUps()
-	scratch, remove, err := supervisor.OpenScratch()
+	scratch, err := supervisor.OpenScratch()
 	if err != nil {
 		return fmt.Errorf("making a private folder: %w; set TMPDIR to a writable one", err)
 	}
-	defer remove()
-	sources, err := command.Sources(process.Environment, scratch)
+	defer scratch.Remove()
+	sources, err := command.Sources(process.Environment, scratch.Path)
 	if err != nil {
 		return err
 	}
@@ -54,6 +54,6 @@ func standIn(arguments []string, process Process) error {
 		logger.Warn(warning)
 	}
 	return server.Run(ctx, server.Options{
-		Settings: settings, Sources: sources, Reloads: reloads, Logger: logger, Ready: func() {},
+		Settings: settings, Sources: sources, Reloads: reloads, Logger: logger, Ready: scratch.Remember,
 	})
 }

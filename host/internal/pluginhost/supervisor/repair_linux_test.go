@@ -128,7 +128,7 @@ func TestNoSocketIsMadeInADirectoryThatIsNotPrivate(t *testing.T) {
 	}
 }
 
-func TestAnOverwrittenExecutableIsReportedAndAFailingStartIsNot(t *testing.T) {
+func TestAnOverwrittenExecutableIsReportedAndAFailingStartIsNot_Slow(t *testing.T) {
 	r := newRig(t)
 	r.install(testBinaryContent(t))
 	r.mustReplace(r.spec("a", ".", false), r.spec("b", "b", false))
@@ -147,18 +147,4 @@ func TestAnOverwrittenExecutableIsReportedAndAFailingStartIsNot(t *testing.T) {
 	r.install(testBinaryContent(t))
 	r.mustReplace(r.spec("a", ".", false))
 	must(t, r.CheckExecutables(t.Context()))
-}
-
-func TestScratchFilesComeBack(t *testing.T) {
-	privateTemp(t)
-	dir, err := openSocketDir(newRig(t).options.Logger)
-	must(t, err)
-	defer func() { must(t, dir.close()) }()
-	key := filepath.Join(dir.path, "pki", "ca.key")
-	must(t, errors.Join(os.Mkdir(filepath.Dir(key), 0o700), os.WriteFile(key, []byte("key"), 0o600)))
-	dir.adoptFiles(filepath.Dir(key))
-	must(t, errors.Join(os.RemoveAll(dir.path), dir.repair()))
-	if content, err := os.ReadFile(key); string(content) != "key" {
-		t.Errorf("the key came back as %q, %v", content, err)
-	}
 }

@@ -11,20 +11,32 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
-// OpenScratch makes a data directory in TMPDIR. The host's own files there come back if they are
-// removed. If the process is killed before remove, the next host's start removes the directory.
-func OpenScratch() (path string, remove func(), err error) {
+// Scratch is a data directory in TMPDIR. The host's own files there come back if they are removed.
+type Scratch struct {
+	Path string
+	dir  *socketDir
+}
+
+// OpenScratch makes one. If the process is killed before Remove, the next host's start removes it.
+func OpenScratch() (*Scratch, error) {
 	dir, err := openSocketDir(hclog.NewNullLogger())
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
+	s := &Scratch{Path: dir.path, dir: dir}
 	// Whatever keeps this from being repaired does the same to the sockets, which tell of it.
-	dir.keepInRepair(func(error) {
-		dir.adoptFiles(dir.path)
-		dir.adoptFiles(datadir.PKI(dir.path))
-	})
-	return dir.path, func() { _ = dir.close() }, nil
+	dir.keepInRepair(func(error) { s.Remember() })
+	return s, nil
 }
+
+// Remember notes the files as they are now, as also happens after each repair.
+func (s *Scratch) Remember() {
+	s.dir.adoptFiles(s.Path)
+	s.dir.adoptFiles(datadir.PKI(s.Path))
+}
+
+// Remove deletes the directory.
+func (s *Scratch) Remove() { _ = s.dir.close() }
 
 // adoptFiles remembers what the files in a folder hold now. Hidden ones are still being written.
 func (d *socketDir) adoptFiles(folder string) {

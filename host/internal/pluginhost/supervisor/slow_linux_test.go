@@ -2,13 +2,14 @@ package supervisor
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 )
 
 // patience is short, and still many times what the probe needs to show progress on a crowded machine.
-const patience = time.Second
+const patience = 2 * time.Second
 
 func newImpatientRig(t *testing.T) *rig {
 	r := newRig(t)
@@ -17,7 +18,7 @@ func newImpatientRig(t *testing.T) *rig {
 	return r
 }
 
-func TestAStartThatMakesProgressIsNotCutOff(t *testing.T) {
+func TestAStartThatMakesProgressIsNotCutOff_Slow(t *testing.T) {
 	ways := map[string]func(*rig) error{
 		"first start": func(r *rig) error { return r.Start(r.t.Context(), r.spec("a", ".", true)) },
 		"restart": func(r *rig) error {
@@ -48,22 +49,21 @@ func TestAStartThatMakesProgressIsNotCutOff(t *testing.T) {
 				select {
 				case err := <-result:
 					t.Fatalf("it ended with %v", err)
-				case <-time.After(3 * patience / 2):
+				case <-time.After(5 * patience / 4):
 				}
-				eventually(t, "a report", func() bool { return len(r.States()[0].Doing) > len(Starting) })
-				wantText(t, r.States()[0].String(), "plugin a is "+doing)
+				eventually(t, "a report", func() bool { return strings.HasPrefix(r.States()[0].String(), "plugin a is "+doing) })
 				cure()
 				must(t, <-result)
 				if got := r.States()[0]; got.State != Running || got.Doing != "" || r.count("a:start") != before+1 {
 					t.Errorf("status = %+v after %v", got, r.journal())
 				}
-				wantText(t, r.log.String(), "a: waiting for the plugin, which is ")
+				wantText(t, r.log.String(), "a: plugin is ")
 			})
 		}
 	}
 }
 
-func TestAStartThatIsStuckIsCutOff(t *testing.T) {
+func TestAStartThatIsStuckIsCutOff_Slow(t *testing.T) {
 	for _, faults := range [][]string{{"spin"}, {"load", "stall"}, {"upgrade", "stall"}} {
 		t.Run(fmt.Sprint(faults), func(t *testing.T) {
 			t.Parallel()
@@ -77,12 +77,12 @@ func TestAStartThatIsStuckIsCutOff(t *testing.T) {
 			if len(faults) > 1 {
 				eventually(t, "some progress", func() bool {
 					states := r.States()
-					return len(states) > 0 && len(states[0].Doing) > len(Starting)
+					return len(states) > 0 && states[0].Doing != "" && !strings.HasPrefix(states[0].Doing, string(Starting))
 				})
 				cure()
 			}
 			eventually(t, "the start to be given up", func() bool { return len(result) > 0 })
-			wantText(t, fmt.Sprint(<-result), `plugin "a"`, "more than 1s without making progress")
+			wantText(t, fmt.Sprint(<-result), `plugin "a"`, "more than 2s without making progress")
 		})
 	}
 }

@@ -68,14 +68,14 @@ func (p *process) followStart(ctx context.Context, patience time.Duration, repor
 		if doing == "" && mark > first {
 			doing = fmt.Sprintf("loading its data (%d MiB of I/O and memory so far)", (moved-first)>>20)
 		} else if doing == "" {
-			doing = "starting"
+			doing = string(Starting)
 		}
-		if stalled >= p.timing.slow {
+		if stalled >= patience/2 {
 			doing += fmt.Sprintf(", with no progress for %s of the %s allowed", stalled, patience)
 		}
 		report(doing)
 		if waited := time.Since(began); waited >= nextLog {
-			p.logger.Info("waiting for the plugin, which is "+doing, "waited", waited.Round(time.Second).String())
+			p.logger.Info("plugin is "+doing, "waited", waited.Round(time.Second).String())
 			nextLog = waited + 3*p.timing.slow
 		}
 	}
@@ -102,7 +102,7 @@ func (s *Supervisor) checkStore(name string, check func() error) error {
 			const doing = "having its store checked"
 			slot.reportStart(doing)
 			defer slot.reportStart("")
-			slow := func() { slot.logger.Info("waiting for the plugin, which is " + doing) }
+			slow := func() { slot.logger.Info("plugin is " + doing) }
 			defer time.AfterFunc(s.timing.slow, slow).Stop()
 		}
 	}
