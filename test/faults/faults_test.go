@@ -6,6 +6,7 @@ import (
 	"flag"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/bulkhead-project/bulkhead/test/faults/setups"
@@ -26,6 +27,25 @@ type fault struct {
 	options func(setups.Store) setups.Options
 }
 
+// local are the stores that lie in the data directory.
+var local = []setups.Store{setups.EmbeddedEtcd, setups.SQLite}
+
+// drill is a fault that does not fit the usual traffic and checkers, and so judges itself.
+type drill struct {
+	name   string
+	run    func(t *testing.T, setup setups.Setup, seed uint64)
+	stores []setups.Store
+}
+
+var drills = []drill{
+	{"cut-power-in-first-start", cutFirstStart, local},
+	{"cut-power-after-commands", cutAfterCommands, local},
+	{"cut-power-as-store-ages", cutAgedStore, local},
+	{"cut-power-without-store-syncs", skipStoreSyncs, local},
+	{"cut-power-without-file-syncs", skipFileSyncs, []setups.Store{setups.SQLite}},
+	{"slow-start", startSlowly, local},
+}
+
 func faults() []fault {
 	var list []fault
 	for _, sort := range []struct {
@@ -42,6 +62,8 @@ func faults() []fault {
 		fault{name: "kill-host", strike: killHost},
 		fault{name: "freeze-host", strike: freezeHost},
 		fault{name: "rolling-restart", strike: rollingRestart, stores: external},
+		fault{name: "cut-power", strike: cutPower, stores: local, options: onDisk},
+		fault{name: "empty-tmpdir", strike: emptyTemp, options: ownTemp},
 		fault{name: "reloads", strike: reloads},
 		fault{name: "kill-leader", strike: killLeader, stores: etcd},
 		fault{name: "freeze-leader", strike: freezeLeader, stores: etcd},
@@ -65,9 +87,22 @@ func faults() []fault {
 // short is what runs without -all.
 var short = []string{"embedded/kill-storage", "embedded/kill-cacher", "sqlite/kill-host", "sqlite/kill-allocator", "etcd/kill-leader", "postgres/break-link"}
 
+// shortPower adds the power cuts, and the proofs that each of them can fail.
+var shortPower = []string{
+	"embedded/cut-power", "embedded/cut-power-in-first-start", "embedded/cut-power-without-store-syncs",
+	"sqlite/cut-power", "sqlite/cut-power-after-commands", "sqlite/cut-power-without-store-syncs", "sqlite/cut-power-without-file-syncs",
+}
+
+// wanted reports whether a fault for those stores is to strike the set-up.
+func wanted(setup setups.Setup, name string, stores []setups.Store) bool {
+	applies := stores == nil || slices.Contains(stores, setup.Store)
+	return applies && (*all || slices.Contains(slices.Concat(short, shortPower), setup.Name+"/"+name))
+}
+
 func TestFaults(t *testing.T) {
 	chosen := max(*seed, 1)
 	var table figureTable
+	var drilled atomic.Bool
 	if *all {
 		if *seed == 0 {
 			chosen = 1 + rand.Uint64N(1e9)
@@ -78,15 +113,22 @@ func TestFaults(t *testing.T) {
 		t.Run(setup.Name, func(t *testing.T) {
 			t.Parallel()
 			for _, fault := range faults() {
-				applies := fault.stores == nil || slices.Contains(fault.stores, setup.Store)
-				if applies && (*all || slices.Contains(short, setup.Name+"/"+fault.name)) {
+				if wanted(setup, fault.name, fault.stores) {
 					t.Run(fault.name, func(t *testing.T) { table.add(fault.name, execute(t, setup, fault, chosen)) })
+				}
+			}
+			for _, drill := range drills {
+				if wanted(setup, drill.name, drill.stores) {
+					t.Run(drill.name, func(t *testing.T) {
+						drilled.Store(true)
+						drill.run(t, setup, chosen)
+					})
 				}
 			}
 		})
 	}
 	t.Cleanup(func() {
-		if *all && len(table.byFault) == 0 && !t.Failed() {
+		if *all && len(table.byFault) == 0 && !drilled.Load() && !t.Failed() {
 			t.Error("no run was made: the names of the set-ups and faults are in test/faults/README.md")
 		}
 	})

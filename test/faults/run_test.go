@@ -43,15 +43,12 @@ func execute(t *testing.T, setup setups.Setup, fault fault, seed uint64) history
 	if fault.options != nil {
 		options = fault.options(setup.Store)
 	}
-	r := &run{T: t, random: rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(t.Name())))))}
 	defer func() {
 		if t.Failed() {
 			t.Logf("to take the same steps again: make test-faults SEED=%d SETUP=%s FAULT=%s", seed, setup.Name, fault.name)
 		}
 	}()
-	r.cluster = setup.Start(t, options)
-	r.victim = r.cluster.Hosts[r.random.IntN(setup.Hosts)]
-	r.recorder = history.NewRecorder(setup.Hosts, cmp.Or(options.Retention, defaultRetention))
+	r := newRun(t, setup, options, seed)
 	defer func() {
 		if t.Failed() {
 			r.save(fmt.Sprintf("%s-%s-%d", setup.Name, fault.name, seed))
@@ -63,16 +60,30 @@ func execute(t *testing.T, setup setups.Setup, fault fault, seed uint64) history
 	return figures
 }
 
-func (r *run) drive(fault fault) {
+func newRun(t *testing.T, setup setups.Setup, options setups.Options, seed uint64) *run {
+	r := &run{T: t, random: rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(t.Name())))))}
+	r.cluster = setup.Start(t, options)
+	r.victim = r.cluster.Hosts[r.random.IntN(setup.Hosts)]
+	r.recorder = history.NewRecorder(setup.Hosts, cmp.Or(options.Retention, defaultRetention))
+	return r
+}
+
+// startTraffic returns the context that bounds the clients.
+func (r *run) startTraffic() context.Context {
 	var endpoints []harness.Endpoint
 	for _, host := range r.cluster.Hosts {
 		endpoints = append(endpoints, host.Endpoint)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 4*timeout)
-	defer cancel()
+	r.Cleanup(cancel)
 	var err error
 	r.traffic, err = traffic.Start(ctx, endpoints, r.recorder, rand.New(rand.NewPCG(r.random.Uint64(), 0)))
 	r.must(err)
+	return ctx
+}
+
+func (r *run) drive(fault fault) {
+	ctx := r.startTraffic()
 	// If a wait fails, the checkers may still say why.
 	defer r.judge()
 	finished := false
@@ -178,6 +189,9 @@ func (r *run) awaitUnready(host *setups.Host) {
 	r.Helper()
 	if r.awaitReport(host, "[-]etcd failed") {
 		r.Errorf("host %d is ready without storage", host.Index)
+	}
+	if err := host.Liveness(r.Context()); err != nil {
+		r.Errorf("host %d asks for a restart, which would not bring storage back: %v", host.Index, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/bulkhead-project/bulkhead/test/faults/disk"
 	"github.com/bulkhead-project/bulkhead/test/faults/proxy"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
@@ -23,6 +24,9 @@ type Host struct {
 	Index int
 	// Link is its way to an external store.
 	Link *proxy.Link
+	// Disk and TempDir are set if the set-up's options ask for them.
+	Disk    *disk.Disk
+	TempDir string
 
 	storagePlugin, configFile string
 	settings                  Settings
@@ -62,6 +66,12 @@ func (h *Host) Reload(ctx context.Context) error {
 func (h *Host) Readiness(ctx context.Context) (string, error) {
 	report, err := h.admin.Get().AbsPath("/readyz").Param("verbose", "").DoRaw(ctx)
 	return string(report), err
+}
+
+// Liveness fails unless /livez answers 200.
+func (h *Host) Liveness(ctx context.Context) error {
+	_, err := h.admin.Get().AbsPath("/livez").DoRaw(ctx)
+	return err
 }
 
 // Status is the part of `bulkhead status` that faults ask for.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/postgrestest"
+	"github.com/bulkhead-project/bulkhead/test/faults/disk"
 	"github.com/bulkhead-project/bulkhead/test/faults/proxy"
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
@@ -53,6 +54,8 @@ const (
 type Options struct {
 	Settings  Settings
 	EtcdFlags []string
+	// Disk puts each data directory on a disk whose power can be cut. OwnTemp gives each host a TMPDIR.
+	Disk, OwnTemp bool
 	// Retention is how long the fault leaves history uncompacted, if that is less than the default.
 	Retention time.Duration
 }
@@ -83,7 +86,16 @@ func (s Setup) Start(t *testing.T, options Options) *Cluster {
 		host.settings = common.With(reach(host.Link))
 		must(t, host.Configure(nil))
 		var err error
-		host.Bulkhead, err = harness.LaunchBulkhead(harness.Options{Args: []string{"--config", host.configFile}, Controllers: true, KeysOf: first})
+		launch := harness.Options{Args: []string{"--config", host.configFile}, Controllers: true, KeysOf: first}
+		if options.Disk {
+			host.Disk = disk.Mount(t)
+			launch.DataDir = DataDirOn(host.Disk)
+		}
+		if options.OwnTemp {
+			host.TempDir = harness.ShortTempDir(t)
+			launch.Env = []string{"TMPDIR=" + host.TempDir}
+		}
+		host.Bulkhead, err = harness.LaunchBulkhead(launch)
 		must(t, err)
 		t.Cleanup(func() {
 			host.Kill()
@@ -95,6 +107,9 @@ func (s Setup) Start(t *testing.T, options Options) *Cluster {
 	}
 	return c
 }
+
+// DataDirOn is two folders deep, so that the server has to make the one above as well.
+func DataDirOn(d *disk.Disk) string { return filepath.Join(d.Dir, "srv", "data") }
 
 // startStore returns what tells a host how to reach the store over its link.
 func (c *Cluster) startStore(t *testing.T, options Options) func(*proxy.Link) Settings {

@@ -23,6 +23,8 @@ type Options struct {
 	Env  []string // KEY=VALUE
 	// Controllers leaves the controllers plugin on. Without it the server is as bare as kube-apiserver.
 	Controllers bool
+	// DataDir, if set, takes the place of a temporary one, and is left to the caller to remove.
+	DataDir string
 	// KeysOf is a server whose CA and ServiceAccount key this one is to share.
 	KeysOf *Bulkhead
 }
@@ -56,7 +58,8 @@ func LaunchBulkhead(options Options) (*Bulkhead, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bulkhead{Options: options, DataDir: filepath.Join(dir, "data"), dir: dir, listen: "127.0.0.1:0"}
+	b := &Bulkhead{Options: options, dir: dir, listen: "127.0.0.1:0"}
+	b.DataDir = cmp.Or(options.DataDir, filepath.Join(dir, "data"))
 	b.tokenFile, err = writeTokenFile(dir)
 	if err == nil && options.KeysOf != nil {
 		err = copyKeys(options.KeysOf.DataDir, b.DataDir)
