@@ -78,9 +78,13 @@ func faults() []fault {
 		fault{name: "migrated-store", strike: migrateUnderHosts, stores: external, options: forgettingHistory},
 		fault{name: "compaction", strike: compactUnderWatcher, options: compactingOften},
 		fault{name: "full-store", strike: fillStore, options: smallStore},
-		fault{name: "rewind-folder", strike: rewindFolder, stores: []setups.Store{setups.EmbeddedEtcd}},
+		fault{name: "rewind-folder", strike: rewindFolder, stores: []setups.Store{setups.EmbeddedEtcd, setups.SQLite}},
 		fault{name: "rewind-snapshot", strike: rewindSnapshot, stores: etcd},
 		fault{name: "rewind-bumped", strike: rewindBumped, stores: etcd},
+		fault{name: "rewind-file", strike: rewindFile, stores: []setups.Store{setups.SQLite}},
+		fault{name: "rewind-failover", strike: rewindFailover, stores: postgres},
+		fault{name: "rewind-dump", strike: rewindDump, stores: postgres},
+		fault{name: "cut-standby", strike: cutStandby, stores: postgres},
 	)
 }
 
