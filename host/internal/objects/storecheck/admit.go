@@ -141,7 +141,8 @@ func compare(expected datadir.Cluster, found storecopy.Identity) *objection {
 }
 
 func emptiness(expected datadir.Cluster) *objection {
-	return &objection{"holds no cluster under this storagePrefix, and " + nameOf(expected) + " was expected", adviceIfLost}
+	fact := "holds no cluster under this storagePrefix, and " + nameOf(expected) + " was expected"
+	return &objection{fact, adviceIfLost}
 }
 
 func nameOf(cluster datadir.Cluster) string {

@@ -90,6 +90,12 @@ func (b *Bound) Admit(ctx context.Context, private bool) error {
 	if err != nil {
 		return err
 	}
+	if record, _ := datadir.Read(b.options.Dir.Path()); record.Cluster.ID != "" && found.Revision == 0 {
+		// No cache is filled yet, and the operator may have raised the revision with the store's own tools.
+		if err := b.outrun(ctx, b.options.Keys); err != nil {
+			b.options.Logger.Warn("clients may hold revisions that the store has lost", "error", err)
+		}
+	}
 	first := *b.standing.Load()
 	first.held, first.permit = found, b.options.Keys.Unchanged(found)
 	first.shared = !exclusive && !backend.Volatile()
@@ -104,16 +110,20 @@ func (b *Bound) Admit(ctx context.Context, private bool) error {
 // newer copy of the cluster is refused.
 func (b *Bound) Vet(ctx context.Context, store storage.Store, backend datadir.Backend, sameCopy bool) error {
 	held := b.standing.Load().held
-	found, err := inspect(ctx, storecopy.Keyspace{Store: store, Prefix: b.options.Keys.Prefix})
+	keys := storecopy.Keyspace{Store: store, Prefix: b.options.Keys.Prefix}
+	found, err := inspect(ctx, keys)
 	if err != nil {
 		return fmt.Errorf("%s: %w", backend, err)
 	}
 	wrong := compare(held.Cluster, found)
-	if wrong == nil && sameCopy && found.Since != held.Since {
+	if wrong == nil && sameCopy && (found.Since != held.Since || rewound(held, found)) {
 		wrong = &objection{"holds another copy of cluster " + found.ID, "restart the server to follow it"}
 	}
 	if wrong != nil {
 		return wrong.of(backend, b.options.Dir.Path())
+	}
+	if rewound(held, found) {
+		return b.outrun(ctx, keys)
 	}
 	return nil
 }
@@ -183,82 +193,4 @@ func (b *Bound) While(ctx context.Context, work func(context.Context)) {
 		disarm()
 		cancel()
 	}
-}
-
-// Confirm fails unless the store may be served. It asks a shared one.
-func (b *Bound) Confirm(ctx context.Context) error {
-	if now := b.standing.Load(); !now.shared {
-		return now.refusal
-	}
-	_, err := b.confirm(ctx)
-	return err
-}
-
-// confirm also returns the store's revision. It takes one read, unless the permit has changed.
-func (b *Bound) confirm(ctx context.Context) (int64, error) {
-	if now := b.standing.Load(); now.refusal == nil && now.permit.Revision != 0 {
-		permit, revision, err := b.Store.Get(ctx, now.permit.Key)
-		if err != nil || permit.Revision == now.permit.Revision {
-			return revision, err
-		}
-	}
-	if err := b.review(ctx); err != nil {
-		return 0, err
-	}
-	return b.Store.Revision(ctx)
-}
-
-// review reads anew in its turn, so that an older reading never replaces a newer one.
-func (b *Bound) review(ctx context.Context) error {
-	select {
-	case b.reviewing <- struct{}{}:
-		defer func() { <-b.reviewing }()
-	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", storage.ErrUnavailable, ctx.Err())
-	}
-	before := b.standing.Load()
-	found, err := inspect(ctx, b.options.Keys)
-	wrong := compare(before.held.Cluster, found)
-	switch {
-	case errors.Is(err, storecopy.ErrUnfinished), errors.Is(err, storecopy.ErrDamagedIdentity),
-		errors.Is(err, storecopy.ErrNewerIdentity):
-		wrong = &objection{"can't be served", err.Error()}
-	case err != nil:
-		return err
-	case wrong == nil:
-		return b.accept(ctx, found)
-	}
-	backend, _ := b.options.Backend()
-	refusal := wrong.of(backend, b.options.Dir.Path())
-	next := *before
-	// Clients are told no more than this, since the advice is the operator's and names files.
-	next.refusal = fmt.Errorf("%w: %w, which %s", storage.ErrUnavailable, ErrWrongStore, wrong.fact)
-	b.enter(next)
-	if err == nil && found.ID != "" {
-		b.options.End(refusal)
-	} else if before.refusal == nil {
-		b.options.Logger.Error("serving nothing until the cluster is back in its store", "error", refusal)
-	}
-	return next.refusal
-}
-
-func (b *Bound) accept(ctx context.Context, found storecopy.Identity) (err error) {
-	next := *b.standing.Load()
-	if next.permit, err = b.options.Keys.Permit(ctx, found); err != nil {
-		return err
-	}
-	if next.refusal != nil {
-		b.options.Logger.Info("the store holds the cluster again", "cluster", found.ID)
-	}
-	next.held, next.refusal = found, nil
-	b.enter(next)
-	return nil
-}
-
-func (b *Bound) enter(next standing) {
-	if before := b.standing.Load(); (before.refusal == nil) != (next.refusal == nil) {
-		next.period, next.endPeriod = context.WithCancel(context.Background())
-		defer before.endPeriod()
-	}
-	b.standing.Store(&next)
 }

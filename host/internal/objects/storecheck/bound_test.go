@@ -166,6 +166,26 @@ func TestAFullStoreIsServedAndGainsItsIdentityLater(t *testing.T) {
 	}
 }
 
+func TestARewindToBeforeTheIdentityIsOutrun(t *testing.T) {
+	snapshot := func() storage.Store { return holding(t, namespaceKey, `{"metadata":{"uid":"u"}}`) }
+	for name, meet := range map[string]func(*host) error{
+		"running":   func(h *host) error { return h.Settle(t.Context()) },
+		"a restart": func(h *host) error { return h.Vet(t.Context(), h.link, shared, false) },
+		"a start":   func(h *host) error { return Bind(h.options).Admit(t.Context(), false) },
+	} {
+		h := startHost(t, snapshot())
+		if revision := revisionOf(t, h); revision > 10 {
+			t.Errorf("%s: the first start raised the revision to %d", name, revision)
+		}
+		h.link.Store = snapshot()
+		wantError(t, h.Vet(t.Context(), h.link, shared, true), "another copy")
+		check(t, meet(h))
+		if revision := revisionOf(t, h.link); revision < 1e15 {
+			t.Errorf("%s: the store is served at revision %d", name, revision)
+		}
+	}
+}
+
 func TestOnlyARestartFollowsANewerCopy(t *testing.T) {
 	h := startHost(t, holding(t, identityKey, `{"format":1,"id":"a"}`))
 	newer := holding(t, identityKey, `{"format":1,"id":"a","since":5}`)
