@@ -104,3 +104,25 @@ func TestLeaseIsSharedOnlyWhileTheWholeTTLIsLeft(t *testing.T) {
 		t.Fatalf("writes at 0 s, 50 s and 59 s got the leases %d, %d and %d", first, soon, late)
 	}
 }
+
+// tight has room for a write, but not for the read beside it.
+type tight struct{ store.Etcd }
+
+func (e tight) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse, error) {
+	if len(request.Failure) > 0 {
+		return nil, rpctypes.ErrGRPCRequestTooLarge
+	}
+	return e.Etcd.Txn(ctx, request)
+}
+
+func TestAWriteThatIsJustTooLargeGoesWithoutItsRead(t *testing.T) {
+	s, write := store.New(tight{startEtcd(t)}, time.Now), storage.Write{Key: "k", Value: []byte("v")}
+	first, err := s.Commit(t.Context(), write)
+	if err != nil || !first.Committed {
+		t.Fatalf("the first write gave %+v, %v", first, err)
+	}
+	second, err := s.Commit(t.Context(), write)
+	if err != nil || second.Committed || second.Current.Revision != first.Revision || string(second.Current.Value) != "v" {
+		t.Errorf("the same write again gave %+v, %v", second, err)
+	}
+}
