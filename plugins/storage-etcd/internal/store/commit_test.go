@@ -79,8 +79,12 @@ func TestOnlyAWriteThatSurelyFailedIsSaidTo(t *testing.T) {
 		if _, err := tested.Revision(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := tested.Commit(t.Context(), storage.Write{Key: name}); !errors.Is(err, c.want) || tries != 1 {
-			t.Errorf("%s: got %v after %d tries, want %v after one", name, err, tries, c.want)
+		wantTries := 1
+		if errors.Is(c.want, storage.ErrTooLarge) {
+			wantTries = 2 // The first never reached etcd's log, and the second is smaller.
+		}
+		if _, err := tested.Commit(t.Context(), storage.Write{Key: name}); !errors.Is(err, c.want) || tries != wantTries {
+			t.Errorf("%s: got %v after %d tries, want %v after %d", name, err, tries, c.want, wantTries)
 		}
 	}
 }
