@@ -39,8 +39,9 @@ func startSlowly(t *testing.T, setup setups.Setup, _ uint64) {
 	started := make(chan error, 1)
 	go func() { started <- m.Start() }()
 	want := map[setups.Store]string{setups.EmbeddedEtcd: "is loading its data", setups.SQLite: "the caches"}[setup.Store]
+	logged := map[setups.Store]string{setups.EmbeddedEtcd: "storage: plugin is ", setups.SQLite: want}[setup.Store]
 	// The log first tells of a step 10 s into it, and then every 30 s.
-	for strings.Count(m.Log()[before:], want) < 3 {
+	for strings.Count(m.Log()[before:], logged) < 3 {
 		select {
 		case err := <-started:
 			t.Fatalf("the start ended after %s, with %v", time.Since(began), err)

@@ -52,7 +52,8 @@ func (s *Supervisor) launch(ctx context.Context, release *release) (*process, er
 	if err := release.executable.verify(logger); err != nil {
 		return nil, err
 	}
-	p := &process{logger: logger, timing: s.timing, child: newChild(release.executable, logger), forgetSocket: func() {}}
+	p := &process{logger: logger, timing: s.timing, child: newChild(release.executable, logger)}
+	p.forgetSocket = func() {}
 	p.client = goplugin.NewClient(&goplugin.ClientConfig{
 		HandshakeConfig: goplugin.HandshakeConfig{
 			ProtocolVersion:  bulkheadv1.ProtocolVersion,
