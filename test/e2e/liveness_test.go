@@ -20,7 +20,7 @@ func TestLivezFailsOnlyWhileTempCannotBeRepaired(t *testing.T) {
 	awaitLivez := func(want int) (body string) {
 		eventually(t, "/livez to change", func() bool {
 			var code int
-			code, _, body = exchange(t, server.Config(harness.Anonymous), http.MethodGet, "/livez")
+			code, _, body = exchange(t, server.Config(harness.Anonymous), http.MethodGet, "/livez?exclude=etcd")
 			return code == want
 		})
 		return body

@@ -48,7 +48,7 @@ func startSlowly(t *testing.T, setup setups.Setup, _ uint64) {
 		case <-time.After(10 * poll):
 		}
 	}
-	_, liveErr := admin.Discovery().RESTClient().Get().AbsPath("/livez").DoRaw(t.Context())
+	_, liveErr := admin.Discovery().RESTClient().Get().AbsPath("/livez").Param("exclude", "etcd").DoRaw(t.Context())
 	status, statusErr := m.Bulkhead.Run("status")
 	m.disk.SlowReads(0)
 	m.must(<-started)

@@ -45,7 +45,7 @@ type Disk struct {
 }
 
 // Mount returns an empty disk that lasts until the test ends. TestMain must have called Isolate.
-// Where no disk can be had the test is skipped, except as root in CI.
+// Where no disk can be had the test is skipped, except as root in CI on a kernel that offers FUSE.
 func Mount(t testing.TB) *Disk {
 	t.Helper()
 	d := &Disk{Dir: t.TempDir()}
@@ -55,7 +55,7 @@ func Mount(t testing.TB) *Disk {
 	}
 	if err != nil {
 		report := t.Skipf
-		if os.Getenv("CI") == "true" && os.Geteuid() == 0 {
+		if _, absent := os.Stat("/dev/fuse"); absent == nil && os.Getenv("CI") == "true" && os.Geteuid() == 0 {
 			report = t.Fatalf
 		}
 		report("cutting the power needs root on Linux, with mount namespaces and /dev/fuse: %v", err)

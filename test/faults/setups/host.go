@@ -68,9 +68,9 @@ func (h *Host) Readiness(ctx context.Context) (string, error) {
 	return string(report), err
 }
 
-// Liveness fails unless /livez answers 200.
+// Liveness fails unless the advised liveness probe answers 200.
 func (h *Host) Liveness(ctx context.Context) error {
-	_, err := h.admin.Get().AbsPath("/livez").DoRaw(ctx)
+	_, err := h.admin.Get().AbsPath("/livez").Param("exclude", "etcd").DoRaw(ctx)
 	return err
 }
 

@@ -32,7 +32,7 @@ var flags = []flag{
 	sets("external-hostname", "externalHost", text),
 	sets("feature-gates", "featureGates", featureGates),
 	ignores("goaway-chance", "clients are never asked to reconnect", "0"),
-	ignores("livez-grace-period", "/livez passes however long the start takes", "0", "0s"),
+	ignores("livez-grace-period", "/livez never waits for the hooks", "0", "0s"),
 	sets("max-mutating-requests-inflight", flowConfig+"maxMutatingRequestsInFlight", number),
 	sets("max-requests-inflight", flowConfig+"maxRequestsInFlight", number),
 	refuses("min-compatibility-version", "what is stored stays readable by Kubernetes 1.36, and no earlier",

@@ -93,12 +93,12 @@ func (o Options) Paths() []string {
 	return paths
 }
 
-// checks leaves storage and the hooks out of /livez, unlike kube-apiserver. Both are tried for as long
-// as it takes, so a restart would cure nothing, and would begin a slow start over.
+// checks leaves the hooks out of /livez, as an endless --livez-grace-period would: they are tried for as
+// long as it takes, and a restart would only begin a slow start over.
 func (o Options) checks(report string) []Check {
 	checks := []Check{
 		{Name: "ping", Run: func(context.Context) error { return nil }},
-		{Name: "etcd", Run: o.CheckStorage, unlisted: report == "livez"},
+		{Name: "etcd", Run: o.CheckStorage},
 	}
 	if report == "readyz" {
 		checks = append(checks, Check{Name: "informer-sync", Run: o.Informers})

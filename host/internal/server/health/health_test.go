@@ -42,10 +42,11 @@ func TestReports(t *testing.T) {
 		{state{}, "/readyz?verbose", "200 [+]ping ok\n[+]etcd ok\n[+]informer-sync ok\n" + restOK + "[+]shutdown ok\nreadyz check passed\n"},
 		{state{}, "/healthz?verbose=1", "200 [+]ping ok\n[+]etcd ok\n" + restOK + "healthz check passed\n"},
 		{state{storage: down}, "/healthz", "500 [+]ping ok\n[-]etcd failed: reason withheld\n" + restOK + "healthz check failed\n"},
-		{state{storage: down, hookPending: true}, "/livez", "200 ok"},
+		{state{storage: down}, "/livez", "500 [+]ping ok\n[-]etcd failed: reason withheld\n[+]sockets ok\nlivez check failed\n"},
+		{state{storage: down, hookPending: true}, "/livez?exclude=etcd", "200 ok"},
 		{state{storage: down}, "/livez?verbose&exclude=etcd&exclude=b&exclude=a&exclude=b", "200 [+]ping ok\n[+]etcd excluded: ok\n[+]sockets ok\n" +
 			"warn: some health checks cannot be excluded: no matches for \"a\",\"b\"\nlivez check passed\n"},
-		{state{sockets: down}, "/livez", "500 [+]ping ok\n[-]sockets failed: they are gone\nlivez check failed\n"},
+		{state{sockets: down}, "/livez", "500 [+]ping ok\n[+]etcd ok\n[-]sockets failed: they are gone\nlivez check failed\n"},
 		{state{sockets: down}, "/livez/sockets", "500 internal server error: connection refused\n"},
 		{state{storage: down}, "/livez/etcd", "500 internal server error: connection refused\n"},
 		{state{storage: down}, "/livez/ping", "200 ok"},
