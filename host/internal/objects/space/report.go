@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +95,7 @@ func (k *Keeper) warn(ctx context.Context, usage storage.Usage) {
 		largest = append(largest, resource.Name+" "+Bytes(resource.Bytes))
 	}
 	k.logger.Warn(report.Warning, "used", Bytes(report.Used), "quota", Bytes(report.Quota),
-		"largest", strings.Join(largest, ", "))
+		"largest", cmp.Or(strings.Join(largest, ", "), "being counted; see 'bulkhead status'"))
 }
 
 // Percent rounds down. quota must be positive.
