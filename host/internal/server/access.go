@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
-	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
@@ -13,21 +12,6 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 )
-
-func auditLog(h *host) component {
-	log := audit.NewLog(h.Logger)
-	return component{
-		Check: func(_, next *generation) (err error) {
-			next.audit.Policy, err = audit.Read(next.settings.Audit)
-			return err
-		},
-		Prepare: func(_ context.Context, _, next *generation) (change, error) {
-			next.audit.Sink = log
-			return change{Commit: func() { log.Use(next.settings.Audit) }}, audit.Probe(next.settings.Audit)
-		},
-		Stop: log.Close,
-	}
-}
 
 func authenticationAndAuthorization(h *host) component {
 	return component{
