@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 )
 
@@ -34,4 +35,9 @@ func certificates(h *host) component {
 			}}, nil
 		},
 	}
+}
+
+// authority returns the cluster's CA as it is now.
+func (h *host) authority(next *generation) (*pki.Authority, error) {
+	return pki.LoadAuthority(datadir.PKI(next.settings.DataDir), time.Now())
 }
