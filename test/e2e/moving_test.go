@@ -277,7 +277,9 @@ func TestBackupRouteIsAuthorizedAndUntimed(t *testing.T) {
 		harness.Dave:  {NonResourceURLs: []string{"/bulkhead/v1/backup"}, Verbs: []string{"post"}},
 	} {
 		name := string(user)
-		_, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: named(name), Rules: []rbacv1.PolicyRule{rule}}, metav1.CreateOptions{})
+		_, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: named(name), Rules: []rbacv1.PolicyRule{
+			rule, {APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"list"}},
+		}}, metav1.CreateOptions{})
 		check(t, err)
 		_, err = rbac.ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
 			ObjectMeta: named(name), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: name}},

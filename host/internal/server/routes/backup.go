@@ -11,15 +11,10 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
 )
 
-// BackupPath answers with a backup file, and is authorized like any other non-resource path. It
-// takes a POST, because read-only roles often grant get on every path, and a backup holds every Secret.
+// BackupPath answers with a backup file. It takes a POST, because read-only roles often grant get on every path.
 const BackupPath = chain.BackupPath
 
 func (p *Parts) serveBackup(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodPost {
-		respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
-		return
-	}
 	header, err := backup.Begin(r.Context(), p.Keyspace, time.Now())
 	if err != nil {
 		respond.Error(w, r, apierrors.NewServiceUnavailable(err.Error()))

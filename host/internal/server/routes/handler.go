@@ -11,7 +11,6 @@ import (
 
 	"github.com/gorilla/mux"
 	"github.com/hashicorp/go-hclog"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
@@ -21,6 +20,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/groupversions"
+	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
@@ -116,10 +116,12 @@ func (rt router) build(issuer *accounts.Issuer) http.Handler {
 	paths.Path("/metrics").Handler(rt.Metrics.Handler(delegates, rt.Plugins, metrics.Space(rt.Space)))
 	paths.PathPrefix(flowstage.DumpPrefix).Handler(rt.Flow.Dumps(roles.FlowControl.Listed(rt.settings), delegates))
 	paths.Path("/version{slash:/?}").Handler(versionHandler())
-	paths.Path(StatusPath).Handler(document(runtime.ContentTypeJSON, rt.serveStatus))
-	paths.Path(ReloadPath).Handler(rt.Reloads)
-	paths.Path(BackupPath).HandlerFunc(rt.serveBackup)
-	paths.Path(CompactPath).HandlerFunc(rt.serveCompact)
+	for _, route := range rt.ownRoutes() {
+		paths.Path(route.path).Methods(route.method).Handler(route.guardedBy(rt.Auth.Authorizer))
+	}
+	paths.MethodNotAllowedHandler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
+	})
 	optional := rt.routeIssuer(paths, issuer)
 	if rt.settings.Profiling {
 		profiling.Route(paths, rt.Plugins)

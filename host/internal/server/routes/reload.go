@@ -24,8 +24,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 )
 
-// ReloadPath takes a POST, with a ReloadRequest or no body, and answers with a Reloaded. It is
-// authorized like any other non-resource path.
+// ReloadPath takes a POST, with a ReloadRequest or no body, and answers with a Reloaded.
 const ReloadPath = chain.ReloadPath
 
 const maxReloadRequestBytes = 1 << 20
@@ -118,10 +117,6 @@ func (l *Reloads) reload() (*Reloaded, error) {
 }
 
 func (l *Reloads) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if r.Method != http.MethodPost {
-		respond.Error(w, r, respond.NoRoute(http.StatusMethodNotAllowed))
-		return
-	}
 	var request ReloadRequest
 	decoder := json.NewDecoder(io.LimitReader(r.Body, maxReloadRequestBytes))
 	decoder.DisallowUnknownFields()

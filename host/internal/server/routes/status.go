@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 )
 
-// StatusPath serves a Status. It is authorized like any other non-resource path.
+// StatusPath serves a Status.
 const StatusPath = "/bulkhead/v1/status"
 
 // MeasureParameter, in the query of StatusPath, has the store's resources counted first.
@@ -38,16 +38,26 @@ type Status struct {
 	LastReload *LastReload `json:"lastReload,omitempty"`
 	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
 	Degraded []string `json:"degraded,omitempty"`
-	// Storage is nil only from an older server.
+	// Storage is nil from an older server, and for a user who may not get /metrics, which shows the same.
 	Storage *space.Report `json:"storage,omitempty"`
 	tasks.Status
 }
 
 func (rt router) serveStatus(w http.ResponseWriter, r *http.Request) {
-	if r.URL.Query().Has(MeasureParameter) && rt.Gate.IsOpen() {
-		rt.Space.Measure(r.Context())
+	ctx := r.Context()
+	seesStorage := require(ctx, rt.Auth.Authorizer, toReadMetrics) == nil
+	if seesStorage && r.URL.Query().Has(MeasureParameter) && rt.Gate.IsOpen() {
+		rt.Space.Measure(ctx)
 	}
-	writeJSON(w, r, rt.status(r.Context()))
+	status := rt.status(ctx)
+	if !seesStorage {
+		status.Storage = nil
+	}
+	// The reason may quote the settings.
+	if last := status.LastReload; last != nil && last.Error != "" && require(ctx, rt.Auth.Authorizer, toReload) != nil {
+		status.LastReload = &LastReload{Time: last.Time, Error: "the reason is shown to those who may reload"}
+	}
+	writeJSON(w, r, status)
 }
 
 func (rt router) status(ctx context.Context) Status {
