@@ -14,6 +14,11 @@ import (
 )
 
 func authenticationAndAuthorization(h *host) component {
+	build := func(_ context.Context, _, next *generation) (_ change, err error) {
+		keys := auth.Keys{ClientCAs: next.keys.ClientCAs, ProxyCAs: next.keys.ProxyCAs, Issuer: next.issuer}
+		next.checks, err = h.Auth.Prepare(next.access, keys)
+		return change{Commit: func() { h.Auth.Use(next.checks) }}, err
+	}
 	return component{
 		Check: func(_, next *generation) (err error) {
 			next.access, err = auth.Read(next.settings.Authentication, next.settings.Authorization)
@@ -24,19 +29,20 @@ func authenticationAndAuthorization(h *host) component {
 			h.Auth = auth.New(auth.Options{Config: first.access, Client: core, Informers: factory, Logger: h.Logger})
 			return nil
 		},
-		Prepare: func(_ context.Context, _, next *generation) (change, error) {
+		Prepare: func(ctx context.Context, old, next *generation) (built change, err error) {
 			settings := next.settings
-			issuer, err := accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
+			next.issuer, err = accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
 			if err != nil {
 				return change{}, err
 			}
-			keys := auth.Keys{ClientCAs: next.keys.ClientCAs, ProxyCAs: next.keys.ProxyCAs, Issuer: issuer}
-			if next.checks, err = h.Auth.Prepare(next.access, keys); err != nil {
-				issuer.Discard()
+			if built, err = build(ctx, old, next); err != nil {
+				next.issuer.Discard()
 			}
-			return change{Discard: issuer.Discard, Commit: func() { h.Auth.Use(next.checks) }}, err
+			built.Discard = next.issuer.Discard
+			return built, err
 		},
-		Stop: func() { h.Auth.Close() },
+		Amend: build,
+		Stop:  func() { h.Auth.Close() },
 	}
 }
 

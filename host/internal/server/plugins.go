@@ -148,6 +148,12 @@ func serviceAddresses(h *host) component {
 }
 
 func delegatePlugins(h *host) component {
+	use := func(_ context.Context, _, next *generation) (change, error) {
+		return change{Commit: func() {
+			hooks := h.Delegates.Use(roles.Delegate.Listed(next.settings), next.keys.ClientCABundle())
+			_ = h.Tasks.Set("delegate routes", hooks) // Each hook is named after its own plugin.
+		}}, nil
+	}
 	return component{
 		Start: func(context.Context, *generation) error {
 			h.Delegates = delegated.New(delegated.Options{
@@ -156,13 +162,9 @@ func delegatePlugins(h *host) component {
 			})
 			return nil
 		},
-		Prepare: func(_ context.Context, _, next *generation) (change, error) {
-			return change{Commit: func() {
-				hooks := h.Delegates.Use(roles.Delegate.Listed(next.settings), next.keys.ClientCABundle())
-				_ = h.Tasks.Set("delegate routes", hooks) // Each hook is named after its own plugin.
-			}}, nil
-		},
-		Stop: func() { h.Delegates.Close() },
+		Prepare: use,
+		Amend:   use,
+		Stop:    func() { h.Delegates.Close() },
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
@@ -58,6 +59,7 @@ type generation struct {
 
 	// The preparations fill these in.
 	keys    *pki.Material
+	issuer  *accounts.Issuer
 	tls     *tls.Config
 	checks  *auth.Checks
 	handler http.Handler
@@ -74,7 +76,8 @@ type (
 // host holds what the components share. Each field is set by the start of one, for the later ones.
 type host struct {
 	routes.Parts
-	id string
+	id    string
+	parts components
 	// fail begins the stop. The first error given is the outcome of the run.
 	fail    context.CancelCauseFunc
 	current atomic.Pointer[generation]
@@ -160,6 +163,7 @@ func Run(ctx context.Context, options Options) error {
 	if err := list.Check(nil, first); err != nil {
 		return err
 	}
+	h.parts = list
 	h.current.Store(first) // It is whole by the time the listeners start.
 	h.Reloads = &routes.Reloads{
 		Running: running, Gate: h.Gate, Sources: options.Sources, Logger: h.Logger,

@@ -26,6 +26,10 @@ func port(h *host) component {
 }
 
 func requestHandler(h *host) component {
+	build := func(_ context.Context, _, next *generation) (_ change, err error) {
+		next.handler, err = h.Handler(next.settings, next.checks, next.audit)
+		return change{}, err
+	}
 	return component{
 		Check: func(_, next *generation) error { return routes.Check(next.settings) },
 		Start: func(context.Context, *generation) error {
@@ -35,10 +39,8 @@ func requestHandler(h *host) component {
 			})
 			return nil
 		},
-		Prepare: func(_ context.Context, _, next *generation) (_ change, err error) {
-			next.handler, err = h.Handler(next.settings, next.checks, next.audit)
-			return change{}, err
-		},
+		Prepare: build,
+		Amend:   build,
 	}
 }
 

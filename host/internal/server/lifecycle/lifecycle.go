@@ -21,7 +21,10 @@ type Component[G any] struct {
 	// Prepare does all that can fail in taking a generation on. It follows Start, and comes again in
 	// each reload. After an error it has left nothing to discard.
 	Prepare func(ctx context.Context, old, next *G) (Change, error)
-	Stop    func()
+	// Amend takes the place of Prepare where next is a copy of old with some part replaced. It builds
+	// again what depends on other parts, and reads no file.
+	Amend func(ctx context.Context, old, next *G) (Change, error)
+	Stop  func()
 }
 
 // Change is what is left to do after Prepare. Every step is optional.
@@ -111,6 +114,15 @@ func (l List[G]) Apply(ctx context.Context, old, next *G, swap func()) (unfinish
 		}
 	}
 	return unfinished, nil
+}
+
+// Amend is Apply for a next that is a copy of old with some part replaced.
+func (l List[G]) Amend(ctx context.Context, old, next *G, swap func()) (unfinished []error, _ error) {
+	amending := make(List[G], len(l))
+	for i, c := range l {
+		amending[i].Prepare = c.Amend
+	}
+	return amending.Apply(ctx, old, next, swap)
 }
 
 // Stop goes in reverse.

@@ -82,17 +82,33 @@ func (l *Reloads) Follow(signals <-chan os.Signal) {
 	}
 }
 
-func (l *Reloads) reload() (*Reloaded, error) {
+// InTurn runs change once the server has started, and while no reload or other change runs.
+func (l *Reloads) InTurn(ctx context.Context, change func() error) error {
 	select {
 	case <-l.Gate.opened:
 	case <-l.Running.Done():
+	case <-ctx.Done():
 	}
 	l.turn.Lock()
 	defer l.turn.Unlock()
 	if l.Running.Err() != nil {
-		return nil, errStopping
+		return errStopping
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return change()
+}
 
+func (l *Reloads) reload() (reloaded *Reloaded, err error) {
+	err = l.InTurn(l.Running, func() error {
+		reloaded, err = l.applyAndReport()
+		return err
+	})
+	return reloaded, err
+}
+
+func (l *Reloads) applyAndReport() (*Reloaded, error) {
 	began := time.Now()
 	reloaded, err := l.Apply(l.Running)
 	if err != nil {
