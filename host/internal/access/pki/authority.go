@@ -18,6 +18,8 @@ type Authority struct {
 	Key         crypto.Signer
 	// Trusted has every CA that logs in and that clients are told to trust, Certificate included.
 	Trusted []*x509.Certificate
+	// Bridges follow the serving certificate, in DER, for clients that trust only another CA of Trusted.
+	Bridges [][]byte
 }
 
 // LoadAuthority reads or makes the CA in dir.
