@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/jackc/pgx/v5"
@@ -25,6 +26,9 @@ type database struct {
 	turn   chan struct{}
 	limits limits
 	logger hclog.Logger
+
+	reserve reserve
+	meter   meter
 }
 
 // PostgreSQL lets go of a row's lock only once the transaction is visible to all.
@@ -33,14 +37,25 @@ var begin = []sqlstore.Statement{
 	sqlstore.Exec("SELECT FROM bulkhead_meta WHERE id = 1 FOR UPDATE"),
 }
 
-var dialect = sqlstore.Dialect{
-	Integer: "bigint", Bytes: "bytea", KeysOptions: "WITH (fillfactor = 70)",
-	Now: `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
+const (
 	// A failover brings another server, and pg_restore other indexes. It makes each only when its table has been
 	// filled, so to name them also keeps tables that are half restored from being served.
-	Instance: `(date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint
+	instanceSQL = `(date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint
 		+ 'bulkhead_meta_pkey'::regclass::bigint + 'bulkhead_keys_pkey'::regclass::bigint
-		+ 'bulkhead_log_pkey'::regclass::bigint + 'bulkhead_log_key'::regclass::bigint`,
+		+ 'bulkhead_log_pkey'::regclass::bigint + 'bulkhead_log_key'::regclass::bigint`
+
+	// markSQL tells a session from those of the first release. The lock's numbers are "bulk" in ASCII, and the schema.
+	markSQL = `SELECT pg_advisory_lock_shared(1651862635, 2)`
+	// A DSN can set another name, and another user's query is hidden, so either sign counts.
+	olderPluginsSQL = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+		AND (application_name = 'bulkhead' OR query = 'LISTEN ` + channel + `') AND pid NOT IN (SELECT pid FROM pg_locks
+			WHERE locktype = 'advisory' AND classid = 1651862635 AND objid = 2 AND pid IS NOT NULL)`
+)
+
+var dialect = sqlstore.Dialect{
+	Integer: "bigint", Bytes: "bytea", KeysOptions: "WITH (fillfactor = 70)",
+	Now:      `(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
+	Instance: instanceSQL, OlderPlugins: olderPluginsSQL,
 	// The steps are one statement, since the driver prepares all of a batch before it runs any.
 	Upgrade: func(steps []string) []string {
 		return []string{`DO $$ BEGIN SET LOCAL ` + briefLocks + `;` + strings.Join(steps, ";") + `;
@@ -72,16 +87,31 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 	case <-ctx.Done():
 		return translate(ctx.Err())
 	}
+	if transaction.Urgency == sqlstore.Ordinary {
+		d.refill(ctx)
+	}
+	err := d.transact(ctx, transaction)
+	if errors.Is(err, storage.ErrFull) && d.giveUp(ctx, transaction.Urgency) {
+		d.reserve.filledAt = time.Time{}
+		return sqlstore.ErrRoomMade
+	}
+	return err
+}
+
+func (d *database) transact(ctx context.Context, transaction sqlstore.Transaction) error {
 	connection, err := d.pool.Acquire(ctx)
 	if err != nil {
 		return translate(err)
 	}
 	defer connection.Release() // The pool closes one that is still in a transaction.
 	locked := d.evictWhileWaiting(ctx, connection.Conn().PgConn().PID())
-	err = d.send(ctx, connection, slices.Concat(begin, transaction.Reads)...)
+	var tables int64
+	census := []sqlstore.Statement{sqlstore.Exec(ballastsSQL).Into(&tables)}
+	err = d.send(ctx, connection, slices.Concat(begin, census, transaction.Reads)...)
 	if locked(); err != nil {
 		return translate(err)
 	}
+	d.reserve.noteBallasts(tables)
 	writes, err := transaction.Decide()
 	if err != nil || len(writes) == 0 {
 		_ = d.send(ctx, connection, sqlstore.Exec("ROLLBACK")) // What was read stands either way.
@@ -91,7 +121,11 @@ func (d *database) Write(ctx context.Context, transaction sqlstore.Transaction) 
 		writes = append(writes, sqlstore.Exec("SELECT pg_notify('"+channel+"', $1)", d.name))
 	}
 	writes = append(writes, sqlstore.Exec("COMMIT"))
-	return commit(connection.Conn(), func() error { return d.send(ctx, connection, writes...) })
+	err = commit(connection.Conn(), func() error { return d.send(ctx, connection, writes...) })
+	if errors.Is(err, storage.ErrFull) {
+		_ = d.send(ctx, connection, sqlstore.Exec("ROLLBACK")) // A new session may find no room to start.
+	}
+	return err
 }
 
 // send makes one round trip. A server that is silent, or no longer the primary, is that for all the

@@ -46,7 +46,7 @@ func (d *database) hear(ctx context.Context, wake, connected func()) error {
 	defer func() { _ = bounded(context.WithoutCancel(ctx), time.Second, connection.Close) }()
 	// Listening twice changes nothing, so this is the test of the connection too.
 	subscribe := func(ctx context.Context) error {
-		_, err := connection.Exec(ctx, "LISTEN "+channel)
+		_, err := connection.Exec(ctx, "LISTEN "+channel+";"+markSQL)
 		return err
 	}
 	if err := bounded(ctx, connectTimeout, subscribe); err != nil {

@@ -47,7 +47,11 @@ func startPolling(
 	if err != nil {
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)
 	}
-	store, err := sqlstore.Open(ctx, database, poll, env)
+	database.meter.limit.Bytes = settings.QuotaBytes
+	var store *sqlstore.Store
+	if err = database.count(ctx, true); err == nil {
+		store, err = sqlstore.Open(ctx, database, poll, env)
+	}
 	if err != nil {
 		database.pool.Close()
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)

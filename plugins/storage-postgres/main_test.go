@@ -73,6 +73,8 @@ func TestOnPostgreSQL(t *testing.T) {
 		{"tables and log level off", levelsOff},
 		{"commits are synced", commitsAreSynced},
 		{"a full disk", fullDisk},
+		{"a quota", quotaIsKept},
+		{"a small disk", smallDisk},
 		{"a wrong password", wrongPassword},
 		{"hosts start together and share a counter", hostsShareACounter},
 		{"a late commit", lateCommit},
@@ -100,7 +102,7 @@ func levelsOff(t *testing.T, server *postgrestest.Server, settings config.Config
 	d := connect(t, settings)
 	sqltest.LevelsOff(t, host(t, settings), d, func(round int) {
 		size := sqltest.Number(t, d, `SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
-			WHERE relkind = 'r' AND relname LIKE 'bulkhead%'`)
+			WHERE relkind = 'r' AND relname LIKE 'bulkhead%' AND relname NOT LIKE '%reserve%'`)
 		if size > 5*sqltest.RoundBytes {
 			t.Fatalf("after round %d, of %d bytes each, the tables have %d bytes", round, sqltest.RoundBytes, size)
 		}

@@ -48,7 +48,7 @@ func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hcl
 	config.AfterConnect = func(ctx context.Context, connection *pgx.Conn) error {
 		// No caller's deadline reaches here, and a connection that hangs would keep its place in the pool.
 		return bounded(ctx, connection.Config().ConnectTimeout, func(ctx context.Context) error {
-			_, err := connection.Exec(ctx, fmt.Sprintf(sessionSQL, limits.stall.Milliseconds()))
+			_, err := connection.Exec(ctx, fmt.Sprintf(sessionSQL, limits.stall.Milliseconds())+";"+markSQL)
 			return err
 		})
 	}

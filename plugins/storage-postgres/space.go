@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -11,27 +12,35 @@ import (
 )
 
 const (
-	tables = "bulkhead_keys, bulkhead_log, bulkhead_meta"
-	// Schema 1 lacks this one.
-	sweptTable = "bulkhead_swept"
-
+	tables  = "bulkhead_keys, bulkhead_log, bulkhead_meta"
 	sizeSQL = `SELECT pg_total_relation_size('bulkhead_keys') + pg_total_relation_size('bulkhead_log')`
 )
 
-// Admit leaves it to the server, whose disk can't be seen from here.
-func (d *database) Admit(storage.Write) error { return nil }
-
-// Usage counts free space inside the tables as used, since only a scan or an extension could tell how much it is.
+// Usage counts rows only for a quota. Without one, free space inside the tables counts as used.
 func (d *database) Usage(ctx context.Context) (storage.Usage, error) {
 	var size int64
-	err := d.Read(ctx, sqlstore.Exec(sizeSQL).Into(&size))
-	return storage.Usage{Size: size, Used: size}, err
+	if err := d.Read(ctx, sqlstore.Exec(sizeSQL).Into(&size)); err != nil || d.meter.limit.Bytes == 0 {
+		return storage.Usage{Size: size, Used: size}, err
+	}
+	err := d.count(ctx, false)
+	return storage.Usage{Size: size, Used: d.meter.used.Load(), Quota: d.meter.limit.Bytes}, err
 }
 
 // Reclaim does not leave it to autovacuum, which waits until a fifth of a table is dead.
 func (d *database) Reclaim(ctx context.Context) error {
+	if err := d.count(ctx, true); err != nil {
+		return err
+	}
+	err := d.vacuum(ctx)
+	if errors.Is(err, storage.ErrFull) && d.giveUp(ctx, sqlstore.MakesRoom) { // Its maps of the tables may grow.
+		err = d.vacuum(ctx)
+	}
+	return err
+}
+
+func (d *database) vacuum(ctx context.Context) error {
 	return translate(bounded(ctx, vacuumLimit, func(ctx context.Context) error {
-		_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) "+tables+", "+sweptTable)
+		_, err := d.pool.Exec(ctx, "VACUUM (SKIP_LOCKED) "+tables)
 		return err
 	}))
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -18,9 +17,19 @@ const (
 	currentSQL = `SELECT k.revision, k.deleted, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1` + ofKeySQL
 	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp)
 		VALUES ($1, $2, $3, $4, $5, $6)`
+	appendUnstampedSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value)
+		VALUES ($1, $2, $3, $4, $5)`
 	addKeySQL = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)`
 	pointSQL  = `UPDATE bulkhead_keys SET revision = $2, deleted = $3, expires = $4 WHERE key = $1 AND revision = $5`
 )
+
+// logRow adds a change to the log. Only schema 1 has a stamp of 0.
+func logRow(at point, key []byte, previous, deleted int64, value []byte) Statement {
+	if at.stamp == 0 {
+		return Exec(appendUnstampedSQL, at.revision, blob(key), previous, deleted, blob(value))
+	}
+	return Exec(appendSQL, at.revision, blob(key), previous, deleted, blob(value), at.stamp)
+}
 
 // item is a key's current item, and the revision in its row of bulkhead_keys, which a deleted key has too.
 type item struct {
@@ -116,7 +125,11 @@ func (s *Store) commitWrites() {
 // alone, so that puts which did not fit can't stand in the way of making room.
 func (s *Store) settle(group []*pending) {
 	err := s.commitGroup(s.running, group)
-	least := slices.MinFunc(group, func(a, b *pending) int { return a.urgency() - b.urgency() }).urgency()
+	// An ordinary put that came between would have the reserve made again.
+	for tries := 0; errors.Is(err, ErrRoomMade) && tries < 2; tries++ {
+		err = s.commitGroup(s.running, group)
+	}
+	least := leastUrgency(group)
 	var urgent []*pending
 	for _, p := range group {
 		if errors.Is(err, storage.ErrFull) && p.urgency() > least {
@@ -136,14 +149,22 @@ func (s *Store) settle(group []*pending) {
 	}
 }
 
-func (p *pending) urgency() int {
+func leastUrgency(group []*pending) Urgency {
+	least := MakesRoom
+	for _, p := range group {
+		least = min(least, p.urgency())
+	}
+	return least
+}
+
+func (p *pending) urgency() Urgency {
 	switch {
 	case p.write.Delete:
-		return 2
+		return MakesRoom
 	case p.write.UseReserve:
-		return 1
+		return UsesReserve
 	}
-	return 0
+	return Ordinary
 }
 
 func (s *Store) gather(first *pending) []*pending {
@@ -171,7 +192,7 @@ func (s *Store) commitGroup(ctx context.Context, group []*pending) error {
 		}
 	}
 	var before view
-	err := s.transact(ctx, plan{true, reads, func(found *state) ([]Statement, error) {
+	err := s.transact(ctx, plan{true, leastUrgency(group), reads, func(found *state) ([]Statement, error) {
 		before, c.point, c.now = found.head(), point{found.revision(), found.nextStamp()}, found.now
 		for _, p := range group {
 			p.outcome = c.apply(p.write)
@@ -224,7 +245,6 @@ func (c *change) apply(write storage.Write) storage.Outcome {
 	}
 	current.row = c.revision
 	c.events = append(c.events, event)
-	c.writes = append(c.writes,
-		Exec(appendSQL, c.revision, key, event.PreviousRevision, deleted, blob(event.Value), c.stamp), pointer)
+	c.writes = append(c.writes, logRow(c.point, key, event.PreviousRevision, deleted, event.Value), pointer)
 	return storage.Outcome{Committed: true, Revision: c.revision}
 }

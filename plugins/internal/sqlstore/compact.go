@@ -14,15 +14,22 @@ const (
 	sweepRows, sweepBytes = groupWrites, groupBytes
 
 	markSQL    = `UPDATE bulkhead_meta SET compacted = $1 WHERE id = 1`
-	sweptSQL   = `SELECT revision FROM bulkhead_swept ORDER BY revision DESC LIMIT 1`
 	unsweptSQL = `SELECT l.revision, l.key, l.previous, l.deleted,
 		coalesce((SELECT length(p.value) FROM bulkhead_log p WHERE p.revision = l.previous), 0)
-		FROM bulkhead_log l WHERE l.revision >= (` + sweptSQL + `)
+		FROM bulkhead_log l WHERE l.revision >= (%s)
 		AND l.revision <= (SELECT compacted FROM bulkhead_meta WHERE id = 1) ORDER BY l.revision LIMIT $1`
-	dropRowSQL   = `DELETE FROM bulkhead_log WHERE revision = $1`
-	dropKeySQL   = `DELETE FROM bulkhead_keys WHERE key = $1 AND revision = $2`
-	moveSweptSQL = `UPDATE bulkhead_swept SET revision = $1 WHERE revision = $2`
+	dropRowSQL = `DELETE FROM bulkhead_log WHERE revision = $1`
+	dropKeySQL = `DELETE FROM bulkhead_keys WHERE key = $1 AND revision = $2`
 )
+
+// sweptSQL reads and moves the revision that sweeps have reached, in each version of the schema.
+var sweptSQL = map[int64]struct{ read, move string }{
+	1: {`SELECT swept FROM bulkhead_meta WHERE id = 1`, `UPDATE bulkhead_meta SET swept = $1 WHERE swept = $2`},
+	2: {
+		`SELECT revision FROM bulkhead_swept ORDER BY revision DESC LIMIT 1`,
+		`UPDATE bulkhead_swept SET revision = $1 WHERE revision = $2`,
+	},
+}
 
 // Compact implements storage.Store. It returns when the rows are gone. The next call finishes the
 // work of one that was cut short.
@@ -45,10 +52,11 @@ func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
 		case !raise:
 			return nil, storage.ErrFutureRevision
 		}
-		jump := Exec(appendSQL, revision, blob(""), int64(0), int64(1), blob(""), found.nextStamp())
+		jump := logRow(point{revision, found.nextStamp()}, nil, 0, 1, nil)
 		return []Statement{jump, Exec(markSQL, revision)}, nil
 	}
-	if err := s.idempotently(ctx, func() error { return s.transact(ctx, plan{true, nil, mark}) }); err != nil {
+	err := s.idempotently(ctx, func() error { return s.transact(ctx, plan{true, MakesRoom, nil, mark}) })
+	if err != nil {
 		return err
 	}
 	removed := false
@@ -73,10 +81,10 @@ func (s *Store) idempotently(ctx context.Context, call func() error) error {
 // row is left to the next sweep, so that the compacted revision keeps its stamp.
 func (s *Store) sweep(ctx context.Context) (more bool, err error) {
 	var writes []Statement
-	var swept, last int64
-	statement := Exec(unsweptSQL, int64(sweepRows))
+	var swept, last, deletion int64
+	version := min(max(s.version.Load(), 1), SchemaVersion)
+	statement := Exec(fmt.Sprintf(unsweptSQL, sweptSQL[version].read), int64(sweepRows))
 	statement.Scan = func(rows Rows) error {
-		var deletion int64
 		for size := int64(0); size < sweepBytes && rows.Next(); {
 			var key []byte
 			var previous, deleted, length int64
@@ -95,13 +103,19 @@ func (s *Store) sweep(ctx context.Context) (more bool, err error) {
 		}
 		return nil
 	}
-	reads := []Statement{Exec(sweptSQL).Into(&swept), statement}
-	err = s.transact(ctx, plan{false, reads, func(found *state) ([]Statement, error) {
+	reads := []Statement{Exec(sweptSQL[version].read).Into(&swept), statement}
+	err = s.transact(ctx, plan{false, MakesRoom, reads, func(found *state) ([]Statement, error) {
 		s.tail.compact(found.compacted)
+		if found.version != version {
+			return nil, errAgain
+		}
 		if last <= swept {
 			return nil, nil
 		}
-		return append(writes, Exec(moveSweptSQL, last, swept)), nil
+		if version == 1 && deletion != 0 { // The next sweep may be an older plugin's, which starts after this row.
+			writes = append(writes, Exec(dropRowSQL, deletion))
+		}
+		return append(writes, Exec(sweptSQL[version].move, last, swept)), nil
 	}})
 	return last > swept, err
 }

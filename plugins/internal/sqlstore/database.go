@@ -17,6 +17,7 @@ package sqlstore
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -49,6 +50,8 @@ type Dialect struct {
 	Instance string
 	// Upgrade completes the common steps from schema 1 to 2.
 	Upgrade func(steps []string) []string
+	// OlderPlugins, if others can share the database, counts the sessions of plugins that know only schema 1.
+	OlderPlugins string
 	// LongKeys says that an entry of an index can have any size.
 	LongKeys bool
 }
@@ -60,7 +63,21 @@ type Transaction struct {
 	Decide func() ([]Statement, error)
 	// Announce says that other hosts need to hear of the writes, if there are any.
 	Announce bool
+	Urgency  Urgency
 }
+
+// Urgency is a transaction's claim on the last of a disk's room.
+type Urgency int
+
+// Deletes and compactions make room, and have the zero value.
+const (
+	Ordinary Urgency = iota - 2
+	UsesReserve
+	MakesRoom
+)
+
+// ErrRoomMade is the error of a Write that met a full disk, and has freed some of it for another try.
+var ErrRoomMade = fmt.Errorf("%w: the disk was full, and its reserve has been given up", storage.ErrUnavailable)
 
 // Statement is SQL that both databases understand, with its arguments.
 type Statement struct {

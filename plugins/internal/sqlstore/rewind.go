@@ -127,7 +127,8 @@ func (s *Store) mend(ctx context.Context, shown view) (*closeLook, error) {
 			return nil, fmt.Errorf("%w (the database has gone back in time, and its revision must be raised)", err)
 		}
 	}
-	for from := shown.revision; from > 0 && shown.stamp != anyStamp; {
+	// In schema 1 nothing tells which rows are new.
+	for from := shown.revision; from > 0 && shown.stamp != anyStamp && s.version.Load() > 1; {
 		if from, err = s.renew(ctx, from, since); err != nil {
 			return nil, err
 		}
@@ -156,11 +157,11 @@ func (s *Store) jump(ctx context.Context, shown view) error {
 		}
 		revision := continuity.Ahead(max(shown.revision, found.revision()), time.Now())
 		return []Statement{
-			Exec(appendSQL, revision, blob(""), int64(0), int64(0), blob(""), found.nextStamp()),
+			logRow(point{revision, found.nextStamp()}, nil, 0, 0, nil),
 			Exec(markSQL, revision),
 		}, nil
 	}
-	return repeatable(s.write(ctx, &found.state, s.identify, plan{true, s.closeReads(found), decide}))
+	return repeatable(s.write(ctx, &found.state, s.identify, plan{true, MakesRoom, s.closeReads(found), decide}))
 }
 
 // renew gives new revisions to some of the items that reuse one. A host that had not seen the lost revisions may
@@ -196,6 +197,6 @@ func (s *Store) renew(ctx context.Context, from, since int64) (next int64, err e
 		}
 		return writes, nil
 	}
-	err = s.write(ctx, &state{}, s.identify, plan{true, []Statement{statement}, decide})
+	err = s.write(ctx, &state{}, s.identify, plan{true, MakesRoom, []Statement{statement}, decide})
 	return next, repeatable(err)
 }

@@ -29,9 +29,9 @@ func (d Dialect) firstSchema() []Statement {
 // Schema returns the statements that make an empty store. It takes the way that every older store has taken.
 func (d Dialect) Schema() []Statement { return append(d.firstSchema(), d.upgrade()...) }
 
-// upgrade takes schema 1 to 2. Reads work on both, so it waits for the first write: a store that is only
-// looked at, and then refused, stays as it was. It does not alter bulkhead_meta, since other hosts'
-// writers hold that table while they wait for this one.
+// upgrade takes schema 1 to 2. It waits at least for the first write, so a store that is only looked at,
+// and then refused, stays as it was. It does not alter bulkhead_meta, since other hosts' writers hold
+// that table while they wait for this one.
 func (d Dialect) upgrade() []Statement {
 	return statements(d.Upgrade([]string{
 		fmt.Sprintf(`ALTER TABLE bulkhead_log ADD COLUMN stamp %s NOT NULL DEFAULT 0`, d.Integer),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -54,6 +55,9 @@ func (f *state) head() view { return view{point{f.revision(), f.stamp}, f.instan
 // nextStamp is for the rows of the next transaction. It is the time in nanoseconds, but rises even if the
 // clock falls, and has a random part so that two histories differ even then.
 func (f *state) nextStamp() int64 {
+	if f.version == 1 {
+		return 0
+	}
 	return max(f.now*int64(time.Millisecond), f.stamp) + 1 + rand.Int64N(1<<16)
 }
 
@@ -63,6 +67,7 @@ func (s *Store) readState(into *state) Statement {
 
 // identify fails unless the tables are those that this process began with.
 func (s *Store) identify(found *state) error {
+	s.version.Store(found.version)
 	err := checkVersion(found.version)
 	if errors.Is(err, errNewerSchema) {
 		s.end(err)
@@ -124,6 +129,7 @@ func (s *Store) observe(ctx context.Context, statements ...Statement) (*state, e
 // plan is a transaction that runs reads and then what decide returns, with no other writer in between.
 type plan struct {
 	announce bool
+	urgency  Urgency
 	reads    []Statement
 	decide   func(*state) ([]Statement, error)
 }
@@ -134,22 +140,27 @@ func (s *Store) transact(ctx context.Context, p plan) error {
 	return err
 }
 
-// write carries out a plan if check passes. On an older schema it upgrades that instead, and asks for another try.
+// write carries out a plan if check passes. It may upgrade the schema instead, and ask for another try.
 func (s *Store) write(ctx context.Context, found *state, check func(*state) error, p plan) error {
 	ctx, cancel := context.WithTimeout(ctx, transactionLimit)
 	defer cancel()
+	asks, ready := s.askToUpgrade()
 	upgrading := false
 	decide := func() ([]Statement, error) {
 		if err := check(found); err != nil {
 			return nil, err
 		}
-		if upgrading = found.version < SchemaVersion; upgrading {
+		if upgrading = found.version == 1 && ready(found); upgrading {
 			return s.dialect.upgrade(), nil
 		}
-		return p.decide(found)
+		writes, err := p.decide(found)
+		if found.version == 1 && len(writes) > 0 {
+			writes = append(writes, Exec(advanceSQL))
+		}
+		return writes, err
 	}
-	reads := append(p.reads, s.readState(found))
-	err := s.database.Write(ctx, Transaction{Announce: p.announce, Reads: reads, Decide: decide})
+	reads := append(slices.Concat(p.reads, asks), s.readState(found))
+	err := s.database.Write(ctx, Transaction{Announce: p.announce, Urgency: p.urgency, Reads: reads, Decide: decide})
 	switch {
 	case !upgrading:
 		return err

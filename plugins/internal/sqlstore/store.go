@@ -39,6 +39,9 @@ type Store struct {
 	tail             tail
 	witness          witness
 	inquiry          inquiry
+	older            olderPlugins
+	// version is that of the schema when it was last read.
+	version atomic.Int64
 	// clusterRevision is that of the item under clusterKey, when a caller last saw it.
 	clusterRevision atomic.Int64
 
@@ -78,6 +81,7 @@ func Open(ctx context.Context, database Database, poll time.Duration, env plugin
 	}
 	s.id, s.witness.view, s.witness.memory = found.id, found.head(), continuity.New(env)
 	s.witness.asked.Add(1)
+	s.version.Store(found.version)
 	s.tail.start, s.tail.compacted, s.tail.changed = found.revision(), found.compacted, make(chan struct{})
 	s.running, s.end = context.WithCancelCause(context.Background())
 	s.workers.Go(s.commitWrites)

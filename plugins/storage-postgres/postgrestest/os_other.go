@@ -2,6 +2,12 @@
 
 package postgrestest
 
-import "syscall"
+import (
+	"errors"
+	"syscall"
+)
 
 func quitWithParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }
+
+// MountSmallDisk works only on Linux.
+func MountSmallDisk(string, int) (unmount func() error, err error) { return nil, errors.ErrUnsupported }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/quota"
 	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
@@ -21,6 +22,7 @@ type Config struct {
 	DSN                string          `json:"dsn"`
 	DSNFile            string          `json:"dsnFile"`
 	CompactionInterval plugin.Duration `json:"compactionInterval"`
+	QuotaBytes         int64           `json:"quotaBytes"`
 }
 
 // Defaults returns the config that the operator's is laid over.
@@ -43,6 +45,11 @@ func (c Config) Store() string {
 func (c Config) Validate() error {
 	if err := sqlstore.CheckCompactionInterval(c.CompactionInterval); err != nil {
 		return err
+	}
+	if c.QuotaBytes != 0 {
+		if err := quota.Check(c.QuotaBytes); err != nil {
+			return err
+		}
 	}
 	_, err := c.Pool()
 	return err
