@@ -59,14 +59,14 @@ func (d *Dir) Close() {
 // Path is where the directory is.
 func (d *Dir) Path() string { return d.path }
 
-// Owner returns the user and group of the data directory at path, or of the nearest folder above one
-// that is yet to be made. A directory of root's that another user serves, as a volume may be, is that user's.
+// Owner returns the user and group that serve the data directory at path: a volume may be root's and served
+// by another user, or the other way round. Only a server makes the pki folder. Failing that it goes by the
+// lock, the directory, or the nearest folder above one that is yet to be made.
 func Owner(path string) (uid, gid int) {
-	uid, gid = nearestOwner(path)
-	if uid == 0 {
-		return nearestOwner(filepath.Join(path, lockName))
+	if _, err := os.Stat(PKI(path)); err == nil {
+		return nearestOwner(PKI(path))
 	}
-	return uid, gid
+	return nearestOwner(filepath.Join(path, lockName))
 }
 
 func nearestOwner(path string) (uid, gid int) {
