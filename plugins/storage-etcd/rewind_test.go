@@ -325,6 +325,7 @@ func TestNormalWorkIsNoRewind(t *testing.T) {
 		func() { put(t, h, object, "g"); compact(remove(other)) },
 		func() { put(t, h, object, "h"); put(t, other, "/another tenant", "i"); h.awaitProof(h.revision()) },
 		func() { compact(put(t, other, "/another tenant", "j")); h.awaitProof(h.revision()) },
+		func() { put(t, h, "/shared", "k"); put(t, other, "/shared", "l"); h.awaitProof(h.revision()) },
 	} {
 		work()
 		before, err := other.Revision(bounded(t))

@@ -100,6 +100,9 @@ func (g *Guard) holds(ctx context.Context, change proof, upTo int64) (bool, erro
 	if change.key == "" {
 		return true, nil
 	}
+	if !g.prefix.Contains(change.key) {
+		upTo = change.revision // A proof is extended past the changes of such a key, as by another's compactor.
+	}
 	item, err := g.itemAt(ctx, change.key, upTo)
 	if errors.Is(err, storage.ErrCompacted) {
 		// The key may have changed since, but it can't have become older.
