@@ -373,6 +373,30 @@ func TestExternalLeavesAnotherClustersStoreAlone(t *testing.T) {
 	must(t, readAt(t, h, shown))
 }
 
+func TestACopyThatTheHostRefusesChangesNeitherCopy(t *testing.T) {
+	left, current := newMovable(t), newMovable(t)
+	h, inLeft := newHost(t, current.settings), left.unaware()
+	found(t, inLeft, "ours")
+	leftAt := put(t, inLeft, object, "stale")
+	found(t, h, "ours")
+	put(t, h, object, "1")
+	shown := put(t, h, object, "2")
+
+	h.settings = left.settings
+	h.restart()
+	get(t, h, continuity.ClusterKey("/registry"))
+	get(t, h, "/registry/bulkhead/unfinished")
+	if now, err := inLeft.Revision(bounded(t)); err != nil || now != leftAt {
+		t.Errorf("the refused copy went from revision %d to %d: %v", leftAt, now, err)
+	}
+	h.settings = current.settings
+	h.restart()
+	h.wantRewinds(0)
+	if now := h.revision(); now != shown {
+		t.Errorf("the current copy went from revision %d to %d", shown, now)
+	}
+}
+
 // raise does to a stopped etcd's folder what etcdutl's --bump-revision does.
 func raise(t *testing.T, dir string, revision int64) {
 	etcd, err := embedded.Start(bounded(t), embedded.Options{Dir: dir, Logger: hosted("").Logger})

@@ -125,7 +125,9 @@ func (b *Bound) Vet(ctx context.Context, store storage.Store, backend datadir.Ba
 	if rewound(held, found) {
 		return b.outrun(ctx, keys)
 	}
-	return nil
+	// A plugin may put off its check of the history until it is asked for more than the identity.
+	_, err = keys.Revision(ctx)
+	return err
 }
 
 // complete gives the store the identity and the permit that it lacks. A full store must still be served,

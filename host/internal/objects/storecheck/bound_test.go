@@ -193,3 +193,13 @@ func TestOnlyARestartFollowsANewerCopy(t *testing.T) {
 	wantError(t, h.Vet(t.Context(), newer, shared, true), "another copy of cluster a")
 	wantError(t, h.Vet(t.Context(), holding(t), shared, false), "cluster a was expected")
 }
+
+// wentBack is a store whose plugin tells its identity, and refuses its history.
+type wentBack struct{ storage.Store }
+
+func (wentBack) Revision(context.Context) (int64, error) { return 0, errors.New("gone back too far") }
+
+func TestAProcessThatRefusesItsHistoryDoesNotTakeCharge(t *testing.T) {
+	store := holding(t)
+	wantError(t, startHost(t, store).Vet(t.Context(), wentBack{store}, shared, true), "gone back too far")
+}

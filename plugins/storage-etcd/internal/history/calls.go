@@ -39,6 +39,11 @@ func (g *Guard) lost(revision int64) bool { return revision > 0 && revision < g.
 
 // Range implements store.Etcd.
 func (g *Guard) Range(ctx context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	// The host judges a store by its own keys. One that it refuses, such as a copy that the cluster has left,
+	// has other revisions than those shown, and must be neither raised nor noted.
+	if g.latest.Load() == nil && request.RangeEnd == nil && g.hostsOwn(request.Key) {
+		return g.etcd.Range(ctx, request)
+	}
 	return guarded(ctx, g, func(ctx context.Context) (*pb.RangeResponse, error) {
 		if g.lost(request.Revision) {
 			return nil, rpctypes.ErrGRPCCompacted

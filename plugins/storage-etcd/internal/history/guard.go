@@ -9,6 +9,7 @@ package history
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -72,8 +73,8 @@ type check struct {
 	endedAt       time.Time
 }
 
-// New guards etcd, whose kind is name. The first check waits for the first call, since the host may yet
-// refuse this process. Close closes etcd too.
+// New guards etcd, whose kind is name. The first check waits for the first call about more than the host's
+// own keys, since the host may yet refuse this process. Close closes etcd too.
 func New(etcd store.Etcd, name string, env plugin.Env) *Guard {
 	g := &Guard{
 		etcd: etcd, direct: store.New(etcd, time.Now), witness: continuity.New(env), logger: env.Logger, name: name,
@@ -99,6 +100,11 @@ func (g *Guard) Recheck(ctx context.Context) error {
 	g.doubts.Add(1)
 	_, err := g.passed(ctx)
 	return err
+}
+
+// hostsOwn reports whether a key is one of those that the host keeps beside the objects.
+func (g *Guard) hostsOwn(key []byte) bool {
+	return strings.HasPrefix(string(key), g.prefix.Start+"bulkhead/")
 }
 
 func (g *Guard) epoch() int64 {

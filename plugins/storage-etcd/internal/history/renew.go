@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
@@ -60,7 +59,7 @@ func (g *Guard) newestBelow(ctx context.Context, floor int64) ([]*mvccpb.KeyValu
 		}
 		for _, kv := range page.Kvs {
 			// The revisions of the host's own keys are what its writes are guarded by.
-			if kv.ModRevision < floor && !strings.HasPrefix(string(kv.Key), g.prefix.Start+"bulkhead/") {
+			if kv.ModRevision < floor && !g.hostsOwn(kv.Key) {
 				newest = append(newest, kv)
 			}
 		}
