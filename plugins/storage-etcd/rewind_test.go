@@ -17,6 +17,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/embedded"
+	"github.com/bulkhead-project/bulkhead/plugins/storage-etcd/internal/store"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 	"github.com/bulkhead-project/bulkhead/sdk/storage/continuity"
@@ -394,6 +395,28 @@ func TestACopyThatTheHostRefusesChangesNeitherCopy(t *testing.T) {
 	h.wantRewinds(0)
 	if now := h.revision(); now != shown {
 		t.Errorf("the current copy went from revision %d to %d", shown, now)
+	}
+}
+
+func TestEmbeddedStopsWritingWhenItsFolderIsSwapped(t *testing.T) {
+	dir, lost := filepath.Join(t.TempDir(), "data"), make(chan error, 2)
+	options := embedded.Options{Dir: dir, Logger: hosted("").Logger, Lost: func(cause error) { lost <- cause }}
+	etcd, err := embedded.Start(bounded(t), options)
+	must(t, err)
+	defer func() { must(t, etcd.Close()) }()
+	served := store.New(etcd, time.Now)
+	put(t, served, object, "kept")
+	putBack(t, copyOf(t, dir), dir)
+
+	if err := etcd.Shrink(bounded(t)); err == nil {
+		t.Error("the folder that was put back has been shrunk")
+	}
+	if segments, _ := filepath.Glob(filepath.Join(dir, "member/wal/*.wal")); len(segments) == 0 {
+		t.Error("the folder that was put back has lost its log")
+	}
+	_, err = served.Commit(bounded(t), storage.Write{Key: "/registry/configmaps/two"})
+	if !errors.Is(err, storage.ErrUnavailable) || len(lost) == 0 {
+		t.Errorf("a write to files that no start would find: %v, and %d losses were told", err, len(lost))
 	}
 }
 

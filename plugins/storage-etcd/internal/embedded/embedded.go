@@ -29,7 +29,7 @@ type Options struct {
 	Dir        string
 	QuotaBytes int64
 	Logger     hclog.Logger
-	// Lost, if set, is told when etcd has stopped for good without Close.
+	// Lost, if set, is told when etcd has stopped for good without Close, or its folder has gone.
 	Lost func(error)
 }
 
@@ -48,6 +48,9 @@ type Etcd struct {
 
 // Start returns when etcd can serve.
 func Start(ctx context.Context, options Options) (*Etcd, error) {
+	if options.Lost == nil {
+		options.Lost = func(error) {}
+	}
 	e := &Etcd{options: options, logger: etcdlog.New(options.Logger)}
 	e.ledger = ledger.New(e.fits, e.measure)
 	var err error
@@ -134,6 +137,10 @@ func (e *Etcd) Txn(ctx context.Context, request *pb.TxnRequest) (*pb.TxnResponse
 	if e.member == nil {
 		return nil, store.ErrNotSent
 	}
+	if err := e.member.inPlace(); err != nil {
+		e.options.Lost(err)
+		return nil, fmt.Errorf("%w: %w", store.ErrNotSent, err)
+	}
 	e.log.enter(int64(proto.Size(request)+entryOverhead), e.trimLog)
 	defer e.log.leave()
 	if ctx.Err() != nil {
@@ -167,7 +174,7 @@ func (e *Etcd) RaiseRevision(ctx context.Context, revision int64) error {
 	// A caller that gives up must not leave the store stopped.
 	var err error
 	e.member, err = startMember(context.WithoutCancel(ctx), e.options.Dir, e.logger)
-	if err != nil && e.options.Lost != nil {
+	if err != nil {
 		e.options.Lost(err)
 	}
 	return errors.Join(closeErr, err)

@@ -53,6 +53,10 @@ func (b *logBudget) leave() { b.turn.RUnlock() }
 
 // trimLog has etcd sync its database and let go of the log up to there, and removes those segments.
 func (m *member) trimLog(ctx context.Context) error {
+	// In another folder no segment is locked.
+	if err := m.inPlace(); err != nil {
+		return err
+	}
 	forceSnapshot(m.Server)
 	// etcd takes the snapshot after it has answered one request, and before it applies the next.
 	for range 2 {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"expvar"
 	"fmt"
+	"io/fs"
+	"os"
 	"sync"
 	"time"
 
@@ -40,6 +42,18 @@ type member struct {
 	*embed.Etcd
 	kv     pb.KVServer
 	leases pb.LeaseServer
+	// logFolder is the one that etcd opened.
+	logFolder fs.FileInfo
+}
+
+// inPlace fails once the member's folder has been removed, or replaced by a copy. etcd would go on
+// writing to the files that it has open, and no start would find those.
+func (m *member) inPlace() error {
+	found, err := os.Stat(m.Server.Cfg.WALDir())
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(found, m.logFolder) {
+		return fmt.Errorf("%s was removed or replaced while in use", m.Server.Cfg.WALDir())
+	}
+	return nil
 }
 
 func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, error) {
@@ -55,13 +69,19 @@ func startMember(ctx context.Context, dir string, logger *zap.Logger) (*member, 
 		etcd = started
 		return Elect(ctx, etcd.Server)
 	})
+	var logFolder fs.FileInfo
+	if err == nil {
+		logFolder, err = os.Stat(etcd.Server.Cfg.WALDir())
+	}
 	if err != nil {
 		if etcd != nil {
 			etcd.Close()
 		}
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
 	}
-	return &member{Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server)}, nil
+	return &member{
+		Etcd: etcd, kv: v3rpc.NewKVServer(etcd.Server), leases: v3rpc.NewLeaseServer(etcd.Server), logFolder: logFolder,
+	}, nil
 }
 
 // Elect tells a lone member to stand for election at once, and waits until it is ready. Left alone it
