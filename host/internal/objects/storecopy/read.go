@@ -81,8 +81,12 @@ func (k Keyspace) Revision(ctx context.Context) (int64, error) {
 
 // IsData is false for the keys that describe one store, and so are never copied to another.
 func (k Keyspace) IsData(key string) bool {
-	return key != k.markKey() && key != k.IdentityKey() && !strings.HasPrefix(key, k.permitKey(""))
+	return key != k.markKey() && key != k.IdentityKey() && !strings.HasPrefix(key, k.permitKey("")) &&
+		!strings.HasPrefix(key, k.HostKey(""))
 }
+
+// HostKey is where a live host describes itself.
+func (k Keyspace) HostKey(id string) string { return k.Prefix + "/bulkhead/hosts/" + id }
 
 // items visits every item that is data. Revision 0 is the current one.
 func (k Keyspace) items(ctx context.Context, revision int64, visit func([]storage.Item) error) error {

@@ -103,6 +103,9 @@ func (k *Keeper) publishSlice(ctx context.Context, ipv6 bool) error {
 	if len(ips) > 0 {
 		want.Ports = []discoveryv1.EndpointPort{{Name: new(portName), Port: &port, Protocol: new(corev1.ProtocolTCP)}}
 	}
+	if metav1.HasAnnotation(have.ObjectMeta, rollCallAnnotation) && deviates(have) {
+		deviate(want)
+	}
 	metav1.SetMetaDataLabel(&want.ObjectMeta, discoveryv1.LabelServiceName, name)
 	if missing {
 		_, err = objects.Create(ctx, want, metav1.CreateOptions{})

@@ -55,6 +55,7 @@ func (k *Keeper) renew(ctx context.Context, ip netip.Addr) error {
 	//nolint:staticcheck // kube-apiserver's format
 	lease := &corev1.Endpoints{Subsets: subsets([]string{ip.String()}, int32(k.options.Listener.Port()))}
 	lease.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Endpoints"))
+	lease.Annotations = map[string]string{keyringAnnotation: ""}
 	value, err := runtime.Encode(leaseCodec, lease)
 	if err != nil {
 		return err
