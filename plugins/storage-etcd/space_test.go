@@ -36,7 +36,7 @@ func TestExternalShrinks(t *testing.T) {
 }
 
 func TestExternalKeepsAReserveBelowTheAlarm(t *testing.T) {
-	storagetest.RunFull(t, mustStart(t, "", startCluster(t, 2*smallQuota).settings).Service)
+	storagetest.RunFull(t, mustStart(t, "", startCluster(t, 4*smallQuota).settings).Service)
 }
 
 func TestABurstOfPutsLeavesTheReserve(t *testing.T) {

@@ -70,6 +70,14 @@ func fillStore(r *run) {
 
 	r.makeRoom()
 	r.await("a large write fits again", func(ctx context.Context) error { return r.createFiller(ctx, metav1.NamespaceDefault, ballastBytes) })
+	if r.cluster.Store == setups.EtcdCluster {
+		// So small a file can cross its quota again for a moment, while compaction copies the fillers' pages.
+		result, err := r.victim.Run("storage", "compact")
+		if err != nil || result.ExitCode != 0 {
+			r.Fatalf("storage compact: %+v, %v", result, err)
+		}
+		r.awaitWrites(r.everyHost()...)
+	}
 	for _, o := range r.recorder.History().Operations {
 		// An external etcd applies the writes that cross its quota, and calls them failed all the same.
 		crossing := r.cluster.Store == setups.EtcdCluster && strings.Contains(o.Error, "database space exceeded")

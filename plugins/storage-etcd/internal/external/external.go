@@ -53,8 +53,9 @@ type Etcd struct {
 	mayCompact bool
 	ledger     *ledger.Ledger
 	// status is the last that any member gave, or nil.
-	status        atomic.Pointer[pb.StatusResponse]
-	defragmenting sync.Mutex
+	status           atomic.Pointer[pb.StatusResponse]
+	defragmenting    sync.Mutex
+	deniedDefragment atomic.Bool
 }
 
 // Close ends the connection.

@@ -33,6 +33,12 @@ func bound(status *pb.StatusResponse, useReserve bool) int64 {
 	return quota - kept
 }
 
+// crowded reports whether a member's file is so near the quota that it may refuse a put which we admit.
+func crowded(status *pb.StatusResponse) bool {
+	most := bound(status, true)
+	return most > 0 && status.DbSize > min(most, status.DbSizeQuota-storage.MaxValueBytes)
+}
+
 // Admit implements store.Etcd.
 func (e *Etcd) Admit(ctx context.Context, write storage.Write) (func(), error) {
 	return e.ledger.Admit(ctx, write)
@@ -42,9 +48,18 @@ func (e *Etcd) Admit(ctx context.Context, write storage.Write) (func(), error) {
 // not show until the next writes.
 func (e *Etcd) fits(write storage.Write, unseen int64) error {
 	status := e.status.Load()
-	most := bound(status, write.UseReserve)
-	if !e.mayCompact || most == 0 || status.DbSizeInUse+unseen+int64(len(write.Key)+len(write.Value)) <= most {
+	most, bytes := bound(status, write.UseReserve), int64(len(write.Key)+len(write.Value))
+	if !e.mayCompact || most == 0 {
 		return nil
+	}
+	if status.DbSizeInUse+unseen+bytes <= most {
+		// etcd goes by the size of its file, however much of that is free, and a put can grow that by more than
+		// itself. If the file won't be shrunk, though, nothing is gained by waiting.
+		if e.deniedDefragment.Load() || status.DbSize+unseen+bytes <= status.DbSizeQuota-(status.DbSizeQuota-most)/4 {
+			return nil
+		}
+		return fmt.Errorf("%w: etcd's file is near its quota of %d bytes, and has yet to be defragmented",
+			storage.ErrFull, status.DbSizeQuota)
 	}
 	return fmt.Errorf("%w: etcd holds %d of %d bytes, and the last %d are kept for deletes; "+
 		"delete objects, or raise its --quota-backend-bytes",
@@ -106,8 +121,14 @@ func (e *Etcd) Compact(ctx context.Context, revision int64) error {
 	if failed := e.settle(ctx, revision); failed != nil {
 		return failed
 	}
-	if failed := e.reclaim(ctx, status); failed != nil {
-		return needsRoot(failed, "defragment and disarm NOSPACE")
+	switch failed := e.reclaim(ctx, status); {
+	case store.Is(failed, rpctypes.ErrGRPCPermissionDenied):
+		if !e.deniedDefragment.Swap(true) {
+			e.logger.Warn("etcd's file is near its quota, and only the root role may shrink it; " +
+				"run 'etcdctl defrag --cluster' and 'etcdctl alarm disarm'")
+		}
+	case failed != nil:
+		return failed
 	}
 	_, _ = e.readStatus(ctx) // The next put that is refused asks again.
 	return err
@@ -149,14 +170,14 @@ func (e *Etcd) reclaim(ctx context.Context, status *pb.StatusResponse) error {
 			alarms = append(alarms, alarm)
 		}
 	}
-	if most := bound(status, true); len(alarms) == 0 && (most == 0 || status.DbSize <= most) {
+	if len(alarms) == 0 && !crowded(status) {
 		return nil
 	}
 	roomy := map[uint64]bool{}
 	for _, endpoint := range e.client.Endpoints() {
 		member, hasRoom, err := e.makeRoom(ctx, endpoint)
 		if err != nil {
-			return fmt.Errorf("defragmenting %s: %w", endpoint, err)
+			return err
 		}
 		roomy[member] = hasRoom
 	}
@@ -185,7 +206,8 @@ func (e *Etcd) makeRoom(ctx context.Context, endpoint string) (member uint64, ha
 	if most == 0 {
 		most = status.DbSize - status.DbSize/16 // The file is about as large as the quota.
 	}
-	if status.DbSize > most && status.DbSizeInUse <= most {
+	worthwhile := status.DbSize > most || crowded(status) && status.DbSizeInUse < status.DbSize-status.DbSize/16
+	if worthwhile && status.DbSizeInUse <= most {
 		_, err = e.client.Defragment(ctx, endpoint)
 	}
 	return member, err == nil && status.DbSizeInUse <= most, err
