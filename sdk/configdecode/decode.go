@@ -117,7 +117,7 @@ func (d decoder) overlayStruct(members map[string]any, target reflect.Value) (ma
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		field, known := Find(target.Type(), name)
 		if !known {
-			return nil, &Error{Type: target.Type(), Unknown: &name}
+			return nil, &Error{Type: target.Type(), Unknown: &name, Value: members[name]}
 		}
 		if other, twice := written[field.Key]; twice {
 			return nil, &Error{Err: fmt.Errorf("%q and %q both set %s: keep one", other, name, field.Key)}

@@ -1,4 +1,4 @@
-package configdecode
+package configdecode_test
 
 import (
 	"encoding/json"
@@ -6,9 +6,11 @@ import (
 	"math"
 	"net"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
+	. "github.com/bulkhead-project/bulkhead/sdk/configdecode"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -62,23 +64,30 @@ func TestDecodeJSONOverlaysDefaults(t *testing.T) {
 
 func TestDecodeJSONNamesTheKey(t *testing.T) {
 	const durationAdvice = "write a number and a unit, such as 30s or 5m"
+	const stray = "an unknown key has no value or is no name, and is not shown since it may be part of a secret: " +
+		"put a value that has a comma in quotes; the keys here are password, user"
 	for encoded, want := range map[string]string{
-		`[]`:                           "must be a map, not a list",
-		`{"On":true,"on":true}`:        `"On" and "on" both set on: keep one`,
-		`{"off":true}`:                 `unknown key "off": the keys here are every, hosts, login, on, realms, small`,
-		`{"realms":{"x":{"usr":"u"}}}`: `unknown key "realms.x.usr": the keys here are password, user`,
-		`{"login":{"password":12345}}`: "login.password: must be a string, not a number",
-		`{"on":"yes"}`:                 "on: must be true or false, not a string",
-		`{"hosts":"a"}`:                "hosts: must be a list, not a string",
-		`{"hosts":["a",{}]}`:           "hosts[1]: must be a string, not a map",
-		`{"small":256}`:                "small: must be a whole number within the setting's range",
-		`{"small":1.5}`:                "small: must be a whole number within the setting's range",
-		`{"every":300}`:                `every: "300" is not a duration: ` + durationAdvice,
-		`{"every":[]}`:                 "every: must be a string, not a list",
-		`{"-":"x"}`:                    `unknown key "-": the keys here are every, hosts, login, on, realms, small`,
-		`{"login":"secret"}`:           "login: must be a map, not a string",
-		`{"realms":{"b":1,"a":true}}`:  "realms.a: must be a map, not a boolean",
-		`{"login":secret}`:             "is not valid JSON",
+		`[]`:                              "must be a map, not a list",
+		`{"On":true,"on":true}`:           `"On" and "on" both set on: keep one`,
+		`{"off":true}`:                    `unknown key "off": the keys here are every, hosts, login, on, realms, small`,
+		`{"realms":{"x":{"usr":"u"}}}`:    `unknown key "realms.x.usr": the keys here are password, user`,
+		`{"login":{"password":12345}}`:    "login.password: must be a string, not a number",
+		`{"on":"yes"}`:                    "on: must be true or false, not a string",
+		`{"hosts":"a"}`:                   "hosts: must be a list, not a string",
+		`{"hosts":["a",{}]}`:              "hosts[1]: must be a string, not a map",
+		`{"small":256}`:                   "small: must be a whole number within the setting's range",
+		`{"small":1.5}`:                   "small: must be a whole number within the setting's range",
+		`{"every":300}`:                   `every: "300" is not a duration: ` + durationAdvice,
+		`{"every":[]}`:                    "every: must be a string, not a list",
+		`{"-":"x"}`:                       `unknown key "-": the keys here are every, hosts, login, on, realms, small`,
+		`{"login":"secret"}`:              "login: must be a map, not a string",
+		`{"realms":{"b":1,"a":true}}`:     "realms.a: must be a map, not a boolean",
+		`{"every":"5s password:secret"}`:  `every: "5s password:..." (the rest may be a secret) is not a duration: ` + durationAdvice,
+		`{"login":{"password:secret":1}}`: "login: the key password runs on into its value: write a colon and a space between them",
+		`{"login":{"secret":null}}`:       "login: " + stray,
+		`{"login":{"secret@host":1}}`:     "login: " + stray,
+		`{"realms":{"dsn:secret":1}}`:     "realms.dsn:...: must be a map, not a number",
+		`{"login":secret}`:                "is not valid JSON",
 	} {
 		if _, err := DecodeJSON(sampleDefaults(), []byte(encoded)); fmt.Sprint(err) != want {
 			t.Errorf("%s: got %q, want %q", encoded, err, want)
@@ -178,4 +187,20 @@ func FuzzDecodeJSONKeepsItsDefaultsAndItsMeaning(f *testing.F) {
 			t.Errorf("%+v came back as %+v (%v, %v)", config, again, err, againErr)
 		}
 	})
+}
+
+func TestQuoteShowsOrdinaryValuesAndNoCredentials(t *testing.T) {
+	for _, ordinary := range []string{"", "5 minutes", "[::1]:6443", ":70000", "https://a.example:443/path", "../sh"} {
+		if got := Quote(ordinary); got != fmt.Sprintf("%q", ordinary) {
+			t.Errorf("%q is shown as %s", ordinary, got)
+		}
+	}
+	for _, secret := range []string{
+		"postgres://u:hunter2@h/db", "https://hunter2@h", "https://h/?token=hunter2", "hunter2@h", "host=h password=hunter2",
+		"hunter2==", "u password:hunter2", "a\nhunter2", strings.Repeat("hunter2", 20),
+	} {
+		if got := Quote(secret); strings.Contains(got, "hunter2") {
+			t.Errorf("%q is shown as %s", secret, got)
+		}
+	}
 }

@@ -18,23 +18,38 @@ type Error struct {
 	Type reflect.Type
 	// Unknown, if set, is a key in the value that Type does not have.
 	Unknown *string
-	// Value is otherwise the value, which does not fit Type.
+	// Value is the value of Unknown, or else the one that does not fit Type.
 	Value any
 }
 
 func (e *Error) Unwrap() error { return e.Err }
 
 func (e *Error) Error() string {
-	if e.Unknown != nil {
-		return fmt.Sprintf("unknown key %q: %s", Join(e.Key, *e.Unknown), listKeys(e.Type))
+	if e.Unknown != nil && !e.Stray() {
+		return fmt.Sprintf("unknown key %q: %s", Join(ShowKey(e.Key), *e.Unknown), listKeys(e.Type))
 	}
 	if e.Key == "" {
 		return e.problem()
 	}
-	return e.Key + ": " + e.problem()
+	return ShowKey(e.Key) + ": " + e.problem()
+}
+
+// Stray reports whether Unknown may be a piece of a value, and so of a secret: it is no name, or has
+// no value of its own.
+func (e *Error) Stray() bool {
+	return e.Unknown != nil && (e.Value == nil || ShowKey(*e.Unknown) != *e.Unknown)
 }
 
 func (e *Error) problem() string {
+	if e.Stray() {
+		if end := strings.IndexAny(*e.Unknown, ":= "); end > 0 {
+			if field, known := Find(e.Type, (*e.Unknown)[:end]); known {
+				return "the key " + field.Key + " runs on into its value: write a colon and a space between them"
+			}
+		}
+		return "an unknown key has no value or is no name, and is not shown since it may be part of a secret: " +
+			"put a value that has a comma in quotes; " + listKeys(e.Type)
+	}
 	if e.Err != nil {
 		return e.Err.Error()
 	}

@@ -3,6 +3,8 @@ package plugin
 import (
 	"fmt"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 // Duration is a time.Duration that a config writes with its unit, such as "5m" or "1.5s".
@@ -18,7 +20,8 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
 	if err != nil {
-		return fmt.Errorf("%q is not a duration: write a number and a unit, such as 30s or 5m", text)
+		return fmt.Errorf("%s is not a duration: write a number and a unit, such as 30s or 5m",
+			configdecode.Quote(string(text)))
 	}
 	*d = Duration(parsed)
 	return nil

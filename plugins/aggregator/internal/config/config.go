@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/frontproxy"
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 )
 
@@ -49,7 +50,7 @@ func (c Config) Validate() error {
 		}
 	}
 	if c.Routing != ClusterIP && c.Routing != Endpoints {
-		return fmt.Errorf("routing: %q is not known; use %s or %s", c.Routing, ClusterIP, Endpoints)
+		return fmt.Errorf("routing: %s is not known; use %s or %s", configdecode.Quote(c.Routing), ClusterIP, Endpoints)
 	}
 	if interval := time.Duration(c.ProbeInterval); interval < time.Second {
 		return fmt.Errorf("probeInterval: %s is too short; use 1s or more", interval)

@@ -4,6 +4,8 @@ package config
 import (
 	"errors"
 	"fmt"
+
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 // The values of Config.Policy.
@@ -35,7 +37,8 @@ func (c Config) Seats() int { return c.MaxRequestsInFlight + c.MaxMutatingReques
 func (c Config) Validate() error {
 	switch {
 	case c.Policy != PriorityAndFairness && c.Policy != MaxInFlight:
-		return fmt.Errorf("policy: unknown policy %q: choose %s or %s", c.Policy, PriorityAndFairness, MaxInFlight)
+		return fmt.Errorf("policy: unknown policy %s: choose %s or %s",
+			configdecode.Quote(c.Policy), PriorityAndFairness, MaxInFlight)
 	case c.MaxRequestsInFlight < 0 || c.MaxRequestsInFlight > maxLimit:
 		return fmt.Errorf("maxRequestsInFlight is %d: it must be from 0 to %d", c.MaxRequestsInFlight, maxLimit)
 	case c.MaxMutatingRequestsInFlight < 0 || c.MaxMutatingRequestsInFlight > maxLimit:

@@ -136,9 +136,9 @@ func (c Config) ReadPassword() (string, error) {
 	if c.PasswordFile == "" {
 		return c.Password, nil
 	}
-	text, err := readText("passwordFile", c.PasswordFile)
+	text, err := textfile.ReadSecret(c.PasswordFile)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("passwordFile: %w", err)
 	}
 	password := strings.Trim(string(text), "\r\n")
 	if password == "" {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,7 +68,7 @@ func (c Config) Pool() (*pgxpool.Config, error) {
 	case strings.Contains(c.DSNFile, "://"), strings.Contains(c.DSNFile, "password="):
 		return nil, errors.New("dsnFile holds a DSN, not a file's path: use dsn for that")
 	case c.DSNFile != "":
-		text, err := textfile.Read(c.DSNFile)
+		text, err := textfile.ReadSecret(c.DSNFile)
 		if err != nil {
 			return nil, fmt.Errorf("dsnFile: %w", err)
 		}
@@ -82,6 +83,9 @@ func (c Config) Pool() (*pgxpool.Config, error) {
 
 // sessionSettings are all that a DSN may pass on to the server.
 var sessionSettings = []string{"application_name", "options", "search_path"}
+
+// badPEM matches the driver's errors about its TLS files, which have no type of their own.
+var badPEM = regexp.MustCompile(`unable to (add CA|load cert|decrypt key|find sslpassword)|failed to decode sslkey`)
 
 // parse also refuses the slips that put part of a password in another field, which errors do quote.
 func parse(dsn string) (*pgxpool.Config, error) {
@@ -109,6 +113,10 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	if unreadable, found := errors.AsType[*fs.PathError](err); found {
 		return nil, fmt.Errorf("names a file that can't be read: %w", unreadable.Err)
 	}
+	if err != nil && badPEM.MatchString(err.Error()) {
+		return nil, errors.New("names an sslrootcert, sslcert or sslkey that can't be used: " +
+			"each must be PEM with no byte order mark, and the key must fit its certificate and sslpassword")
+	}
 	if err != nil {
 		return nil, errors.New("is not valid: write postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=MODE, " +
 			"or KEY=VALUE pairs as for psql")
@@ -116,6 +124,11 @@ func parse(dsn string) (*pgxpool.Config, error) {
 	connection := pool.ConnConfig
 	if strings.Contains(connection.Host+connection.User+connection.Database, "=") {
 		return nil, errors.New("has a host, user or dbname with no value: give it one, or remove it")
+	}
+	if strings.Contains(connection.Host+connection.User+connection.Database, "://") ||
+		strings.LastIndex(connection.Host, "@") > 0 && connection.Host[0] != '/' {
+		return nil, errors.New("has a URL or a login as its host, user or dbname: " +
+			"write either one URL, or KEY=VALUE pairs")
 	}
 	if err := applyLibpq(&connection.Config); err != nil {
 		return nil, err

@@ -2,6 +2,7 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -11,7 +12,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
 // withoutEffect are libpq's parameters that change nothing here. The plugin sends only bytes, uses the one
@@ -187,9 +189,9 @@ func (r revocationLists) read() (lists []*x509.RevocationList, err error) {
 		paths = append(paths, hashed...)
 	}
 	for _, path := range paths {
-		text, err := os.ReadFile(path)
+		text, err := textfile.ReadSecret(path) // The path is part of the DSN.
 		if err != nil {
-			return nil, fmt.Errorf("sslcrl or sslcrldir: %w", errors.Unwrap(err)) // The path is part of the DSN.
+			return nil, fmt.Errorf("sslcrl or sslcrldir: %w", cmp.Or(errors.Unwrap(err), err))
 		}
 		before := len(lists)
 		for block, more := pem.Decode(text); block != nil; block, more = pem.Decode(more) {
