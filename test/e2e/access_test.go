@@ -186,15 +186,18 @@ func TestBadAccessFilesAreRefusedByName_Slow(t *testing.T) {
 		{"authentication: {configFile: bad}", header + "AuthenticationConfiguration\njwts: []", `unknown field "jwts"`},
 		{"authentication: {configFile: bad}", header + "AuthenticationConfiguration\njwt: [{issuer: {url: 'http://a'}}]", "scheme must be https"},
 		{"authentication: {configFile: bad}", "password: hidden", "kind: AuthenticationConfiguration"},
-		{"authentication: {webhook: {kubeconfig: bad}}", "[", "yaml"},
+		{"authentication: {configFile: bad}", header + "AuthenticationConfiguration\njwt: [{issuer: {url: 'https://u:hidden@a'}}]", "username or password"},
+		{"authentication: {configFile: bad}", header + "AuthenticationConfiguration\n---\njwt: []", "second YAML document"},
+		{"authentication: {webhook: {kubeconfig: bad}}", "users: [{name: a, user: {token: hidden}}, {name: a}]", "two are named"},
+		{"audit: {policyFile: bad}", policy + "rules: [{level: None}]\n---\n" + policy, "second YAML document"},
 		{"authorization: {configFile: bad}", header + "AuthorizationConfiguration\nauthorizers: [{type: ABAC, name: abac}]", `Unsupported value: "ABAC"`},
-		{"authorization: {modes: [RBAC, Webhook], webhook: {kubeconfig: bad}}", "[", "yaml"},
+		{"authorization: {modes: [RBAC, Webhook], webhook: {kubeconfig: bad}}", "[", "not valid YAML"},
 		{"audit: {policyFile: bad}", policy + "rules: [{level: All}]", `Unsupported value: "All"`},
 		{"audit: {policyFile: bad}", policy + "rules: [{level: None, user: [bob]}]", `unknown field "rules[0].user"`},
 		{"audit: {policyFile: bad}", policy, "0 rules"},
 	} {
 		r.write("bad", bad.content)
-		r.write("config.yaml", "cors: {allowedOrigins: [changed]}\n"+bad.settings)
+		r.write("config.yaml", "cors: {allowedOrigins: [^changed$]}\n"+bad.settings)
 		for _, command := range []string{"reload", "serve"} {
 			result, err := r.Run(command)
 			check(t, err)

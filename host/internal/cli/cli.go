@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 // Process is what the commands use of their surroundings.
@@ -33,7 +36,7 @@ func Run(arguments []string, process Process) int {
 	)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
+		return fmt.Errorf("%w; see '%s --help'", config.FlagError(err), command.CommandPath())
 	})
 	root.SetArgs(arguments)
 	root.SetOut(process.Stdout)
@@ -72,11 +75,16 @@ func noArguments(command *cobra.Command, arguments []string) error {
 	}
 	switch {
 	case command.HasSubCommands():
-		return fmt.Errorf("unknown command %q; see '%s --help'", arguments[0], command.CommandPath())
+		return fmt.Errorf("unknown command %s; see '%s --help'",
+			configdecode.Quote(arguments[0]), command.CommandPath())
+	case command.Flags().Changed("set"):
+		return errors.New("unexpected argument, which is not shown since it may be part of a secret; " +
+			"write --set 'KEY=VALUE' as one argument, and a settings file as --config FILE")
 	case command.Flags().Lookup("config") != nil:
-		return fmt.Errorf("unexpected argument %q; a settings file is given as --config FILE", arguments[0])
+		return fmt.Errorf("unexpected argument %s; a settings file is given as --config FILE",
+			configdecode.Quote(arguments[0]))
 	default:
-		return fmt.Errorf("unexpected argument %q", arguments[0])
+		return fmt.Errorf("unexpected argument %s", configdecode.Quote(arguments[0]))
 	}
 }
 

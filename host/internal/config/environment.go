@@ -35,6 +35,9 @@ func (l *layer) addVariables(environment []string, others ...*layer) error {
 	}
 	// Sorted by name, so that a variable for a whole section comes before those for its keys.
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if shown := configdecode.ShowKey(name); shown != name {
+			return fmt.Errorf("environment variable %s: its name runs on into its value; write NAME=VALUE", shown)
+		}
 		key, at, err := keyOfVariable(name, append(others, l))
 		if err != nil {
 			return err

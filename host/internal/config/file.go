@@ -5,9 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
-	"unicode/utf8"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
@@ -30,45 +29,13 @@ func (l *layer) addFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("reading the config file: %w", err)
 	}
-	if err := checkText(string(content)); err != nil {
-		return fmt.Errorf("%s: %w; save the file as UTF-8", path, err)
-	}
-	root, err := parseDocument(string(content))
+	root, err := yamlfile.Parse(string(content))
 	if err != nil {
-		return fmt.Errorf("%s: %w%s", path, err, syntaxHint(string(content)))
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	base := filepath.Dir(path)
 	if info, err := file.Stat(); err == nil && !info.Mode().IsRegular() {
 		base = "" // A pipe has no folder of its own.
 	}
 	return l.add(root, reader{source: path, hasLines: true, base: base})
-}
-
-// checkText names the line and the cause, which the YAML parser does not.
-func checkText(text string) error {
-	for i, line := range strings.Split(text, "\n") {
-		if strings.Contains(line, "\x00") {
-			return fmt.Errorf("line %d has a zero byte, as UTF-16 with no byte order mark does", i+1)
-		}
-		if !utf8.ValidString(line) {
-			return fmt.Errorf("line %d is not UTF-8 text", i+1)
-		}
-	}
-	return nil
-}
-
-// syntaxHint names the leftovers of copying and pasting that the parser's own message does not.
-func syntaxHint(text string) string {
-	for i, line := range strings.Split(text, "\n") {
-		line, _, _ = strings.Cut(strings.TrimLeft(line, " "), "#")
-		switch {
-		case strings.HasPrefix(line, "\t"):
-			return fmt.Sprintf(" (line %d is indented with a tab; use spaces)", i+1)
-		case strings.Contains(line, noBreakSpace):
-			return fmt.Sprintf(" (line %d has a no-break space; use a plain one)", i+1)
-		case strings.HasPrefix(line, "```"):
-			return fmt.Sprintf(" (line %d is a Markdown fence; remove it)", i+1)
-		}
-	}
-	return ""
 }

@@ -11,6 +11,7 @@ import (
 	koanfmaps "github.com/knadh/koanf/maps"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
@@ -57,7 +58,7 @@ func (l *layer) setYAML(source string, key []string, text string) error {
 	for _, name := range key {
 		at, _ = at.child(name)
 	}
-	value, err := parseDocument(text)
+	value, err := yamlfile.Parse(text)
 	if err != nil && at.Type.Kind() == reflect.String {
 		value, err = literal(text), nil // An address such as [::1]:6443 is not YAML, yet can mean only itself.
 	}
@@ -89,35 +90,46 @@ func (l *layer) lookUp(key ...string) map[string]any {
 	return values
 }
 
-// locate restates the decoder's error with the place where the mistake was written. It quotes the
-// value, unless that stands for a plugin's config and so may be a secret.
+// locate restates the decoder's error with the place where the mistake was written. It does not quote
+// what stands for a whole section, which may be a plugin's secret.
 func (l *layer) locate(err error) error {
 	mistake, known := errors.AsType[*configdecode.Error](err)
 	if !known || mistake.Err != nil {
 		return err
 	}
 	if mistake.Unknown != nil {
-		key := configdecode.Join(mistake.Key, *mistake.Unknown)
-		advice := advise(mistake.Type, mistake.Key, *mistake.Unknown)
+		unknown := *mistake.Unknown
+		key := configdecode.Join(mistake.Key, unknown)
+		if mistake.Stray() && suggest(mistake.Type, mistake.Key, unknown) == "" {
+			return fmt.Errorf("%s: %w", l.origins[key], mistake)
+		}
+		advice := advise(mistake.Type, mistake.Key, unknown)
 		return fmt.Errorf("%s: unknown setting %q; %s", l.origins[key], key, advice)
 	}
 	want := configdecode.Describe(mistake.Type)
-	switch kind := mistake.Type.Kind(); {
-	case kind == reflect.Struct, kind == reflect.Map:
+	kind := mistake.Type.Kind()
+	isSection := kind == reflect.Struct || kind == reflect.Map
+	switch {
+	case isSection:
 		want += " of key: value pairs"
 	case kind == reflect.Slice:
 		want += ", such as [a, b]"
 	case mistake.Type == reflect.TypeFor[time.Duration]():
 		want = "a duration with a unit, such as 90s, 5m or 1h"
 	}
-	got := fmt.Sprintf("%q", mistake.Value)
+	var got string
 	switch text, isText := mistake.Value.(string); {
 	case !isText:
 		got = configdecode.Describe(reflect.TypeOf(mistake.Value))
 	case text == "":
 		got = "empty"
-	case strings.HasSuffix(mistake.Key, ".config"):
+	case isSection && strings.Contains(text, ":"):
+		got = "a single value; a key's colon needs a space after it"
+	case isSection:
 		got = "a single value"
+	default:
+		got = configdecode.Quote(text)
 	}
-	return fmt.Errorf("%s: %s must be %s, but is %s", l.origins[mistake.Key], mistake.Key, want, got)
+	return fmt.Errorf("%s: %s must be %s, but is %s",
+		l.origins[mistake.Key], configdecode.ShowKey(mistake.Key), want, got)
 }

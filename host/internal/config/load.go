@@ -110,10 +110,11 @@ func (l *layer) addFlags(sources Sources) error {
 	for _, set := range sources.Sets {
 		name, text, found := strings.Cut(set, "=")
 		name = strings.TrimSpace(name)
-		if !found || name == "" {
-			return fmt.Errorf("--set %q: want KEY=YAML, as in --set log.level=debug", set)
+		source := "--set " + configdecode.ShowKey(name)
+		if !found || name == "" || strings.Contains(name, "://") {
+			return fmt.Errorf("%s: want KEY=YAML, as in --set log.level=debug", source)
 		}
-		if err := l.setYAML("--set "+name, strings.Split(name, "."), text); err != nil {
+		if err := l.setYAML(source, strings.Split(name, "."), text); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"net/netip"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 var (
@@ -26,9 +29,26 @@ type validator struct {
 }
 
 func (v *validator) require(holds bool, key, format string, arguments ...any) {
-	if !holds && v.err == nil {
-		v.err = fmt.Errorf("%s: %s %s", v.origins[key], key, fmt.Sprintf(format, arguments...))
+	if holds || v.err != nil {
+		return
 	}
+	for i, argument := range arguments {
+		if text, isText := argument.(string); isText {
+			arguments[i] = written(text)
+		}
+	}
+	v.err = fmt.Errorf("%s: %s %s", v.origins[key], configdecode.ShowKey(key), fmt.Sprintf(format, arguments...))
+}
+
+// written is text that %q shows only as far as it can't be a secret.
+type written string
+
+func (w written) Format(out fmt.State, verb rune) {
+	text := string(w)
+	if verb == 'q' {
+		text = configdecode.Quote(text)
+	}
+	_, _ = io.WriteString(out, text)
 }
 
 func (v *validator) oneOf(key, value string, allowed ...string) {
@@ -125,17 +145,6 @@ func (v *validator) tls(s TLS) {
 		v.require(cipherSuite(name) != 0,
 			"tls.cipherSuites", "must hold names such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, but has %q", name)
 	}
-}
-
-func (v *validator) cors(s *Settings) {
-	const key = "cors.allowedOrigins"
-	for _, origin := range s.CORS.AllowedOrigins {
-		_, err := regexp.Compile(origin)
-		v.require(origin != "", key, "has an empty entry, which would match every origin")
-		v.require(err == nil, key, "must hold regular expressions: %v", err)
-	}
-	v.require(len(s.CORS.AllowedOrigins) == 0 || slices.Contains(s.Chain, "cors"),
-		key, "has no effect without the cors stage; add it to chain, or remove the origins")
 }
 
 func (v *validator) plugin(name string, plugin Plugin) {

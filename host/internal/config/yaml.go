@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -16,40 +15,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
+	"github.com/bulkhead-project/bulkhead/sdk/textfile"
 )
 
-const (
-	// These bound the expansion of YAML aliases, which can be circular or exponential.
-	maxNodes, maxKeyLength = 20_000, 2_000
-
-	noBreakSpace = "\u00a0"
-)
+// These bound the expansion of YAML aliases, which can be circular or exponential.
+const maxNodes, maxKeyLength = 20_000, 2_000
 
 var switchWords = map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}
-
-// parseDocument returns the one YAML document in text, or a null node if there is none.
-func parseDocument(text string) (*yaml.Node, error) {
-	root := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
-	documents := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var document yaml.Node
-		err := documents.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %s", strings.TrimPrefix(err.Error(), "yaml: "))
-		case len(document.Content) == 0 || isNull(document.Content[0]):
-		case !isNull(root):
-			return nil, fmt.Errorf("line %d starts a second YAML document; put all settings in one", document.Line)
-		default:
-			root = document.Content[0]
-		}
-	}
-}
-
-func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
 func literal(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
@@ -87,17 +61,12 @@ func (r *reader) read(node *yaml.Node, at setting, key string) (any, error) {
 	case yaml.SequenceNode:
 		return r.readList(node, at, key)
 	}
-	if unquoted := node.Style == 0; unquoted && r.hasLines {
-		if strings.IndexAny(node.Value, "“”‘’") == 0 {
-			return nil, fmt.Errorf(`%s: a value is in typographic quotes; use " or '`, r.where(node))
-		}
-		if strings.Contains(node.Value, noBreakSpace) {
-			return nil, fmt.Errorf("%s: a value has a no-break space; use a plain one, or quote it", r.where(node))
-		}
+	if err := yamlfile.CheckPasted(node); err != nil && r.hasLines {
+		return nil, fmt.Errorf("%s: %w", r.where(node), err)
 	}
 	value, err := r.readScalar(node, at)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %s %w", r.where(node), key, err)
+		return nil, fmt.Errorf("%s: %s %w", r.where(node), configdecode.ShowKey(key), err)
 	}
 	return value, nil
 }
@@ -107,12 +76,14 @@ func (r *reader) readMap(node *yaml.Node, at setting, key string) (map[string]an
 	for pair := range slices.Chunk(node.Content, 2) {
 		name, content := pair[0], pair[1]
 		if name.Kind != yaml.ScalarNode || name.Value == "" {
-			return nil, fmt.Errorf("%s: a key in %s is not a name", r.where(name), cmp.Or(key, "the settings"))
+			return nil, fmt.Errorf("%s: a key in %s is not a name",
+				r.where(name), cmp.Or(configdecode.ShowKey(key), "the settings"))
 		}
 		child, _ := at.child(name.Value)
 		childKey := configdecode.Join(key, child.Key)
 		if first, twice := lines[child.Key]; twice {
-			return nil, fmt.Errorf("%s: %s is set twice (first on line %d); keep one", r.where(name), childKey, first)
+			return nil, fmt.Errorf("%s: %s is set twice (first on line %d); keep one",
+				r.where(name), configdecode.ShowKey(childKey), first)
 		}
 		lines[child.Key] = name.Line
 
@@ -143,7 +114,7 @@ func (r *reader) inherit(values map[string]any, node *yaml.Node, at setting, key
 		}
 		inherited, isMap := read.(map[string]any)
 		if !isMap {
-			return fmt.Errorf("%s: %s must be a map", r.where(parent), configdecode.Join(key, "<<"))
+			return fmt.Errorf("%s: %s must be a map", r.where(parent), configdecode.Join(configdecode.ShowKey(key), "<<"))
 		}
 		for name, value := range inherited {
 			if _, set := values[name]; !set {
@@ -173,7 +144,7 @@ func (r *reader) readList(node *yaml.Node, at setting, key string) (values []any
 // can't be of that type stays as it is, for the decoder to refuse.
 func (r *reader) readScalar(node *yaml.Node, at setting) (any, error) {
 	text, kind := node.Value, at.Type.Kind()
-	if isNull(node) {
+	if yamlfile.IsNull(node) {
 		text = ""
 	}
 	on, isSwitch := switchWords[strings.ToLower(text)]
@@ -183,9 +154,9 @@ func (r *reader) readScalar(node *yaml.Node, at setting) (any, error) {
 	switch {
 	case kind == reflect.Interface:
 		return readFree(node)
-	case kind == reflect.Slice && isNull(node):
+	case kind == reflect.Slice && yamlfile.IsNull(node):
 		return []any{}, nil
-	case (kind == reflect.Struct || kind == reflect.Map) && isNull(node):
+	case (kind == reflect.Struct || kind == reflect.Map) && yamlfile.IsNull(node):
 		return map[string]any{}, nil
 	case kind == reflect.Bool && isSwitch:
 		return on, nil
@@ -195,6 +166,9 @@ func (r *reader) readScalar(node *yaml.Node, at setting) (any, error) {
 		return duration, nil
 	case kind != reflect.String, path == "", text == "", path == "output" && text == StandardOutput:
 		return text, nil
+	}
+	if err := textfile.CheckPath(text); err != nil {
+		return nil, err
 	}
 	return absolute(r.base, text)
 }

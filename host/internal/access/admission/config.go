@@ -5,16 +5,10 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/admission"
-	apiserverinstall "k8s.io/apiserver/pkg/apis/apiserver/install"
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
-	"sigs.k8s.io/yaml"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
@@ -46,7 +40,7 @@ func Load(settings config.Admission) (*Config, error) {
 		}
 		err := c.try(name)
 		if err != nil && configured {
-			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, err)
+			return nil, fmt.Errorf("admission.configFile %s: %w", c.file, withoutText(err, c.texts[name]))
 		}
 		if err != nil {
 			return nil, fmt.Errorf("admission.enable: %w; give it an entry in admission.configFile", err)
@@ -93,63 +87,4 @@ func checkName(name string) error {
 	}
 	known := slices.Sorted(slices.Values(kubeoptions.AllOrderedPlugins))
 	return fmt.Errorf("unknown plugin %q; the known ones are: %s", name, strings.Join(known, ", "))
-}
-
-// readConfigFile returns the configuration of each of the named plugins that has one.
-func readConfigFile(file string, names []string) (map[string][]byte, error) {
-	if err := checkEntries(file); err != nil {
-		return nil, err
-	}
-	scheme := runtime.NewScheme()
-	apiserverinstall.Install(scheme)
-	provider, err := admission.ReadAdmissionConfiguration(names, file, scheme)
-	if err != nil {
-		return nil, err
-	}
-	texts := map[string][]byte{}
-	for _, name := range names {
-		reader, err := provider.ConfigFor(name)
-		if reader != nil {
-			texts[name], err = io.ReadAll(reader)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return texts, nil
-}
-
-// checkEntries finds what the imported reader does not report. It skips an entry whose name is
-// misspelt or repeated, which leaves a protection off, and exits the process over a missing file.
-func checkEntries(file string) error {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return err
-	}
-	var listed struct {
-		Plugins []struct{ Name, Path string }
-	}
-	if err := yaml.Unmarshal(text, &listed); err != nil {
-		return err
-	}
-	seen := map[string]bool{}
-	for _, entry := range listed.Plugins {
-		if err := checkName(entry.Name); err != nil {
-			return err
-		}
-		if seen[entry.Name] {
-			return fmt.Errorf("%s has two entries; join them", entry.Name)
-		}
-		seen[entry.Name] = true
-		if entry.Path == "" {
-			continue
-		}
-		if !filepath.IsAbs(entry.Path) {
-			entry.Path = filepath.Join(filepath.Dir(file), entry.Path)
-		}
-		if _, err := os.ReadFile(entry.Path); err != nil {
-			return fmt.Errorf("the path of %s: %w", entry.Name, err)
-		}
-	}
-	return nil
 }

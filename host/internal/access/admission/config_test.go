@@ -47,18 +47,26 @@ func TestBadSelectionsAreNamed(t *testing.T) {
 		`"EventRateLimit": limits: Invalid value`:   {Enable: []string{"EventRateLimit"}},
 		`"ImagePolicyWebhook": no config specified`: {Enable: []string{"ImagePolicyWebhook"}},
 		"no such file":                              {ConfigFile: filepath.Join(t.TempDir(), "absent")},
-		"Object 'Kind' is missing":                  file(""),
+		"kind: AdmissionConfiguration":              file(""),
 		"line 4":                                    file(head + "- {name"),
 		`unknown field "plugin"`:                    file(head + "plugin: []"),
 		`unknown plugin "PodSecurty"`:               file(head + "- {name: PodSecurty}"),
 		"PodSecurity has two entries":               file(head + enforcing("baseline") + enforcing("restricted")),
 		"the path of PodSecurity":                   file(head + "- {name: PodSecurity, path: absent.yaml}"),
 		"enforce: must be one of":                   file(head + enforcing("strict")),
-		"absent-manifests":                          file(head + absentManifests),
+		"line 6 starts a second YAML document":      file(head + enforcing("baseline") + "---\n" + head),
+		"PodSecurity: line 2 starts a second YAML":  file(head + "- {name: PodSecurity, path: " + writeFile(t, "a: 1\n---\nb: 2") + "}"),
+		"is missing in its configuration":           file(head + "- {name: PodSecurity, path: " + writeFile(t, "password: hunter2") + "}"),
+		"users: two are named": file(head + "- {name: ValidatingAdmissionWebhook, configuration: {kubeConfigFile: " +
+			writeFile(t, "users: [{name: a, user: {token: hunter2}}, {name: a}]") + "}}"),
+		"it must have apiVersion": file("password: hunter2"),
+		"absent-manifests":        file(head + absentManifests),
 	} {
 		_, err := Load(selection)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), selection.ConfigFile) {
 			t.Errorf("got %v, want %q and the file's name", err, want)
+		} else if strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%v quotes a secret", err)
 		}
 	}
 }
@@ -71,5 +79,16 @@ func TestConfigsAreEqualByMeaning(t *testing.T) {
 	}
 	if read(clean).Equal(read(head + enforcing("restricted"))) {
 		t.Error("another level made no difference")
+	}
+}
+
+func TestAFileInTheOlderFormConfiguresItsPlugin(t *testing.T) {
+	c := load(t, config.Admission{
+		Enable:     []string{"PodNodeSelector"},
+		ConfigFile: writeFile(t, "podNodeSelectorPluginConfig:\n  clusterDefaultNodeSelector: zone=a\n"),
+	})
+	const want = `{"podNodeSelectorPluginConfig":{"clusterDefaultNodeSelector":"zone=a"}}`
+	if got := string(c.texts["PodNodeSelector"]); got != want || len(c.texts) != 1 {
+		t.Errorf("got %q, want only %s", c.texts, want)
 	}
 }

@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/apis/apiserver"
 	"k8s.io/apiserver/pkg/apis/apiserver/install"
 	"k8s.io/apiserver/pkg/apis/apiserver/validation"
@@ -19,7 +20,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/sdk/textfile"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 )
 
 // Config is one reading of the settings and of the files that they name.
@@ -72,7 +73,7 @@ func (c *Config) readAuthenticationFile(path string) error {
 	compiler := authenticationcel.NewDefaultCompiler()
 	problems := validation.ValidateAuthenticationConfiguration(compiler, file, c.settings.ServiceAccounts.Issuers)
 	if len(problems) > 0 {
-		return problems.ToAggregate()
+		return withoutPasswords(problems)
 	}
 	for i, jwt := range file.JWT {
 		if jwt.Issuer.EgressSelectorType != "" {
@@ -130,21 +131,22 @@ func readAuthorizationFile(path string) ([]configuredAuthorizer, error) {
 	return configure(file.Authorizers)
 }
 
-// decodeFile refuses an unknown field: a misspelt rule would otherwise not be enforced.
-func decodeFile[File runtime.Object](path, kind string) (file File, err error) {
-	data, err := textfile.Read(path)
-	if err != nil {
-		return file, err
-	}
+func decodeFile[File runtime.Object](path, kind string) (File, error) {
 	scheme := runtime.NewScheme()
 	install.Install(scheme)
-	decoder := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDecoder()
-	decoded, err := runtime.Decode(decoder, data)
-	file, ok := decoded.(File)
-	// These errors quote the whole file, which may be a secret one that was named by mistake.
-	if err == nil && !ok || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) ||
-		runtime.IsNotRegisteredError(err) {
-		err = fmt.Errorf("it must have apiVersion: apiserver.config.k8s.io/v1 and kind: %s", kind)
+	return yamlfile.Load[File](path, scheme, "apiserver.config.k8s.io/v1", kind)
+}
+
+// withoutPasswords joins the problems, and leaves out the URLs that may hold credentials.
+func withoutPasswords(problems field.ErrorList) error {
+	for _, problem := range problems {
+		text, _ := problem.BadValue.(string)
+		if strings.HasSuffix(strings.ToLower(problem.Field), "url") && strings.ContainsAny(text, "@?") {
+			problem.BadValue = field.OmitValueType{}
+			if strings.Contains(problem.Detail, strconv.Quote(text)) {
+				problem.Detail = "must be a URL with no user, password or query"
+			}
+		}
 	}
-	return file, err
+	return problems.ToAggregate()
 }

@@ -13,14 +13,16 @@ import (
 	tokenwebhook "k8s.io/apiserver/plugin/pkg/authenticator/token/webhook"
 	accesswebhook "k8s.io/apiserver/plugin/pkg/authorizer/webhook"
 	accessmetrics "k8s.io/apiserver/plugin/pkg/authorizer/webhook/metrics"
+	"k8s.io/client-go/rest"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 )
 
 // newTokenHook remembers the webhook's answers, but not its failures.
 func newTokenHook(settings config.Authentication) (authenticator.Token, error) {
 	hook := settings.Webhook
-	connection, err := webhookutil.LoadKubeconfig(hook.Kubeconfig, nil)
+	connection, err := loadKubeconfig(hook.Kubeconfig)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +39,7 @@ func newAccessHook(name string, hook apiserver.WebhookConfiguration) (mode, erro
 	if path == nil {
 		return nil, errors.New("connectionInfo.type InClusterConfig is not supported: use KubeConfigFile")
 	}
-	connection, err := webhookutil.LoadKubeconfig(*path, nil)
+	connection, err := loadKubeconfig(*path)
 	if err != nil {
 		return nil, fmt.Errorf("kubeconfig %s: %w", *path, err)
 	}
@@ -61,4 +63,11 @@ func newAccessHook(name string, hook apiserver.WebhookConfiguration) (mode, erro
 		return nil, fmt.Errorf("kubeconfig %s: %w", *path, err)
 	}
 	return asked, nil
+}
+
+func loadKubeconfig(path string) (*rest.Config, error) {
+	if err := yamlfile.CheckKubeconfig(path); err != nil {
+		return nil, err
+	}
+	return webhookutil.LoadKubeconfig(path, nil)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/sdk/configdecode"
 )
 
 // Name is the name under which the host takes this command line.
@@ -83,11 +84,12 @@ func (c *Command) read(arguments []string) error {
 		}
 	}
 	if err := set.Parse(arguments); err != nil {
-		return err
+		return config.FlagError(err)
 	}
 	for _, argument := range set.Args() {
 		if argument != "" { // envtest's templates leave empty ones.
-			return fmt.Errorf("unexpected argument %q; a switch is turned off as --NAME=false", argument)
+			return fmt.Errorf("unexpected argument %s; a switch is turned off as --NAME=false",
+				configdecode.Quote(argument))
 		}
 	}
 	return nil
