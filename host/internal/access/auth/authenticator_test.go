@@ -216,9 +216,10 @@ func TestInternalTokensWorkOnlyOnTheInternalSocket(t *testing.T) {
 }
 
 func TestTokenFileAsPeopleSaveIt(t *testing.T) {
-	tokens, err := ReadTokenFile(tokenFile(t, "\ufeffone,ann,1,\"dev, ops\"\r\n\r\n  \r\n#old,eve,2\r\ntwo, bob, 3,\r\nthree,cy,"))
+	tokens, err := ReadTokenFile(tokenFile(t, "\ufeffToken,User Name,UID,Groups\r\none,ann,1,\"dev, ops\"\r\n\r\n  \r\n,,,\r\n# old,eve,2\r\n#note\r\n"+
+		"#token,user,uid\r\n\"#4\",di,4\r\ntoken,ed,5\r\ntwo, bob, 3,,,\r\nthree,cy,"))
 	must(t, err)
-	for token, want := range map[string]string{"one": `ann 1 ["dev" "ops"]`, "two": "bob 3 []", "three": "cy  []", "#old": "", "old": "", "": ""} {
+	for token, want := range map[string]string{"one": `ann 1 ["dev" "ops"]`, "two": "bob 3 []", "three": "cy  []", "#4": "di 4 []", "token": "ed 5 []", "Token": "", "# old": "", "old": "", "": ""} {
 		got := ""
 		if response, ok, _ := tokens.AuthenticateToken(t.Context(), token); ok {
 			got = fmt.Sprintf("%s %s %q", response.User.GetName(), response.User.GetUID(), response.User.GetGroups())
@@ -234,6 +235,12 @@ func TestBadTokenFile(t *testing.T) {
 		"hunter2,ann":                            "it has 2 of the 3 columns",
 		`hunter2,ann,1,"dev`:                     "a quote is misplaced",
 		",hunter2,1":                             "the token is empty",
+		"#hunter2,ann,1":                         "it may be a comment, or a token",
+		"hunter2,ann,1,dev,ops":                  "it has more than 4 columns",
+		"hunter2;ann;1;a,b,c":                    "its columns are separated by semicolons",
+		"hunter2,ann,1,“dev”":                    "it has typographic quotes",
+		"hunter2,ren\xe9,1":                      "it is not UTF-8",
+		"user,token,uid":                         "its titles put the columns in another order",
 		"hunter2,,1":                             "the user name is empty",
 		"hunter1,ann,1":                          "the token is also on line 1",
 		"h\x00u\x00,a\x00,1\x00":                 "it holds a NUL",

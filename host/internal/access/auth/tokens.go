@@ -6,8 +6,11 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	"k8s.io/apiserver/pkg/authentication/user"
@@ -39,14 +42,12 @@ func ReadTokenFile(path string) (Tokens, error) {
 	tokens := Tokens{}
 	lineOf := map[[sha256.Size]byte]int{}
 	for i, line := range strings.Split(string(data), "\n") {
-		line = strings.TrimSpace(line)
-		// A line that is commented out must not leave "#" and its token working as a token.
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		token, who, err := parseTokenLine(line)
+		token, who, err := parseTokenLine(strings.TrimSpace(line))
 		if err != nil {
 			return nil, fmt.Errorf("token file %s, line %d: %w", path, i+1, err)
+		}
+		if who == nil {
+			continue
 		}
 		digest := sha256.Sum256([]byte(token))
 		if first, repeated := lineOf[digest]; repeated {
@@ -58,31 +59,47 @@ func ReadTokenFile(path string) (Tokens, error) {
 	return tokens, nil
 }
 
+const tokenForm = `write token,user,uid or token,user,uid,"group1,group2"`
+
+var (
+	tokenTitle = regexp.MustCompile(`(?i)^#?((bearer|static|api|access|auth)[ _-]?)?tokens?$`)
+	userTitle  = regexp.MustCompile(`(?i)^(users?|(user[ _-]?)?name|login)$`)
+	// otherSeparator matches a line that has two separators before its first comma.
+	otherSeparator = regexp.MustCompile(`^([^,;]+;[^,;]+;|[^,\t]+\t[^,\t]+\t|[^,|]+\|[^,|]+\|)`)
+)
+
+// parseTokenLine returns no user for a line that is blank, a comment or the columns' titles.
 func parseTokenLine(line string) (string, *user.DefaultInfo, error) {
-	const form = `write token,user,uid or token,user,uid,"group1,group2"`
 	if strings.ContainsAny(line, "\x00\r") {
 		return "", nil, errors.New("it holds a NUL or a lone carriage return; " +
 			"save the file as UTF-8 with LF or CRLF line ends")
 	}
-	reader := csv.NewReader(strings.NewReader(line))
-	reader.TrimLeadingSpace = true
-	columns, err := reader.Read()
-	if err != nil {
-		return "", nil, errors.New("a quote is misplaced; " + form)
-	}
-	for i := range columns {
-		columns[i] = strings.TrimSpace(columns[i])
-	}
+	columns, err := splitColumns(line)
 	switch {
-	case len(columns) < 3:
-		return "", nil, fmt.Errorf("it has %d of the 3 columns needed; %s", len(columns), form)
-	case columns[0] == "" || strings.ContainsFunc(columns[0], unicode.IsSpace):
-		return "", nil, errors.New("the token is empty or holds a space; " + form)
-	case columns[1] == "":
-		return "", nil, errors.New("the user name is empty; " + form)
+	case strings.Trim(line, "\",; \t") == "", line == "sep=,":
+		return "", nil, nil
+	case len(columns) > 1 && tokenTitle.MatchString(columns[0]) && userTitle.MatchString(columns[1]):
+		return "", nil, nil
+	case line[0] == '#':
+		// To kube-apiserver this is a token. Taking it so would keep a login that someone meant to end.
+		if len(columns) >= 3 && columns[0] != "#" && columns[1] != "" && !hasSpace(columns[0]) {
+			return "", nil, errors.New(`it may be a comment, or a token that starts with #; ` +
+				`write "# " before a comment, or put the token in double quotes`)
+		}
+		return "", nil, nil
+	case !utf8.ValidString(line):
+		return "", nil, errors.New("it is not UTF-8 text; save the file as UTF-8")
+	case strings.ContainsAny(line, "“”"):
+		return "", nil, errors.New("it has typographic quotes; " + tokenForm)
+	case otherSeparator.MatchString(line):
+		return "", nil, errors.New("its columns are separated by semicolons, tabs or bars; " + tokenForm)
+	case err != nil:
+		return "", nil, errors.New("a quote is misplaced; " + tokenForm)
+	}
+	if err := checkColumns(columns); err != nil {
+		return "", nil, fmt.Errorf("%w; %s", err, tokenForm)
 	}
 	who := &user.DefaultInfo{Name: columns[1], UID: columns[2]}
-	// Columns after the fourth are ignored, as kube-apiserver ignores them.
 	if len(columns) > 3 {
 		for group := range strings.SplitSeq(columns[3], ",") {
 			if group = strings.TrimSpace(group); group != "" {
@@ -96,3 +113,33 @@ func parseTokenLine(line string) (string, *user.DefaultInfo, error) {
 	}
 	return columns[0], who, nil
 }
+
+func splitColumns(line string) ([]string, error) {
+	reader := csv.NewReader(strings.NewReader(line))
+	reader.TrimLeadingSpace = true
+	columns, err := reader.Read()
+	for i := range columns {
+		columns[i] = strings.TrimSpace(columns[i])
+	}
+	return columns, err
+}
+
+func checkColumns(columns []string) error {
+	switch {
+	case len(columns) < 3:
+		return fmt.Errorf("it has %d of the 3 columns needed", len(columns))
+	case slices.ContainsFunc(columns, tokenTitle.MatchString) && slices.ContainsFunc(columns, userTitle.MatchString) &&
+		!tokenTitle.MatchString(columns[0]):
+		return errors.New("its titles put the columns in another order")
+	case columns[0] == "" || hasSpace(columns[0]):
+		return errors.New("the token is empty or holds a space")
+	case columns[1] == "":
+		return errors.New("the user name is empty")
+	case len(columns) > 4 && strings.Join(columns[4:], "") != "":
+		// kube-apiserver ignores the rest, and so drops every group but the first.
+		return errors.New("it has more than 4 columns, as when several groups are not in quotes")
+	}
+	return nil
+}
+
+func hasSpace(text string) bool { return strings.ContainsFunc(text, unicode.IsSpace) }
