@@ -13,6 +13,7 @@ func auditLog(h *host) component {
 			next.audit.Policy, err = audit.Read(next.settings.Audit)
 			return err
 		},
+		Start: func(context.Context, *generation) error { return h.Metrics.CountAuditLosses(log.Lost) },
 		Prepare: func(_ context.Context, _, next *generation) (change, error) {
 			next.audit.Sink = log
 			return change{Commit: func() { log.Use(next.settings.Audit) }}, audit.Probe(next.settings.Audit)

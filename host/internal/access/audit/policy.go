@@ -2,18 +2,15 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	auditapi "k8s.io/apiserver/pkg/apis/audit"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/audit/policy"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/sdk/textfile"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/yamlfile"
 )
 
 // Policy gives each request its level.
@@ -30,27 +27,20 @@ func Read(settings config.Audit) (evaluator Policy, _ error) {
 		evaluator = policy.NewPolicyRuleEvaluator(rules)
 	}
 	path := settings.Path
-	if info, err := os.Stat(path); path != config.StandardOutput && err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf(`audit.path: %s is not a regular file; name one, or "-" for standard output`, path)
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() && !isStream(path) {
+		return nil, fmt.Errorf(`audit.path: %s is not a file or a pipe; name one, or "-" for standard output`, path)
 	}
 	return evaluator, nil
 }
 
 func readRules(path string) (*auditapi.Policy, error) {
-	data, err := textfile.Read(path)
+	data, err := yamlfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	// The imported reader only warns of an unknown field. A rule with a misspelt condition matches
 	// every request, and so hides them all or logs every Secret.
-	strict := serializer.NewCodecFactory(audit.Scheme, serializer.EnableStrict).UniversalDecoder()
-	decoded, err := runtime.Decode(strict, data)
-	_, isPolicy := decoded.(*auditapi.Policy)
-	if err == nil && !isPolicy || runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) ||
-		runtime.IsNotRegisteredError(err) {
-		return nil, errors.New("it must have apiVersion: audit.k8s.io/v1 and kind: Policy")
-	}
-	if err != nil {
+	if _, err := yamlfile.Decode[*auditapi.Policy](data, audit.Scheme, "audit.k8s.io/v1", "Policy"); err != nil {
 		return nil, err
 	}
 	return policy.LoadPolicyFromBytes(data)

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/endpoints/filters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	auditlog "github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 )
 
 // Audit says which requests are recorded, and where. With no Policy, none is.
@@ -28,8 +30,9 @@ func (a Audit) begin(r *http.Request) (*audit.AuditContext, error) {
 	if err != nil {
 		return nil, err
 	}
-	event := audit.AuditContextFrom(ctx)
-	if err := event.Init(a.Policy.EvaluatePolicyRule(asked), a.Sink); err != nil || !event.Enabled() {
+	event, rule := audit.AuditContextFrom(ctx), a.Policy.EvaluatePolicyRule(asked)
+	audit.ObservePolicyLevel(ctx, rule.Level)
+	if err := event.Init(rule, a.Sink); err != nil || !event.Enabled() {
 		return nil, err
 	}
 	received, _ := request.ReceivedTimestampFrom(ctx)
@@ -129,7 +132,7 @@ func (w *auditedWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // annotateDecision says in a request's event what authorization decided, and why.
 func annotateDecision(ctx context.Context, decision authorizer.Decision, reason string, err error) {
-	const decisionKey, reasonKey = "authorization.k8s.io/decision", "authorization.k8s.io/reason"
+	const decisionKey, reasonKey = auditlog.DecisionKey, "authorization.k8s.io/reason"
 	switch {
 	case decision == authorizer.DecisionAllow:
 		audit.AddAuditAnnotations(ctx, decisionKey, "allow", reasonKey, reason)

@@ -12,7 +12,6 @@ import (
 	metav1beta1 "k8s.io/apimachinery/pkg/apis/meta/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	kubeaudit "k8s.io/apiserver/pkg/audit"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
@@ -74,7 +73,7 @@ func whole(
 		media.SerializerInfo, _ = runtime.SerializerInfoForMediaType(serializers.SupportedMediaTypes(), media.MediaType)
 	}
 	if audited {
-		kubeaudit.LogResponseObject(ctx, object, version, serializers)
+		audit.Response(ctx, object, version, serializers)
 	}
 	return runtime.Encode(serializers.EncoderForVersion(media.Encoder(), version), object)
 }

@@ -4,7 +4,6 @@ import (
 	metascheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/yaml"
 	kubeaudit "k8s.io/apiserver/pkg/audit"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
@@ -19,16 +18,7 @@ func (c *call) auditObject(object runtime.Object) {
 	if _, isOptions := object.(*metav1.DeleteOptions); isOptions {
 		version, serializers = metav1.SchemeGroupVersion, metascheme.Codecs
 	}
-	kubeaudit.LogRequestObject(c.ctx, object, version, c.GroupVersionResource(), c.Subresource, serializers)
-}
-
-func (c *call) auditPatch(patch []byte) {
-	if !audit.Recorded(c.ctx) {
-		return
-	}
-	if inJSON, err := yaml.ToJSON(patch); err == nil {
-		kubeaudit.LogRequestPatch(c.ctx, inJSON)
-	}
+	audit.Request(c.ctx, object, version, c.GroupVersionResource(), c.Subresource, serializers)
 }
 
 func (c *call) auditDeprecation() {

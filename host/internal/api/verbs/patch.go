@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/access/audit"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/bodylimits"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 )
@@ -48,7 +49,7 @@ func (c *call) patch() error {
 	if err := p.checkSyntax(); err != nil {
 		return err
 	}
-	c.auditPatch(p.data)
+	audit.Patch(c.ctx, p.data)
 	p.strictness = strictness(p.options.FieldValidation)
 	if p.fields, err = c.FieldManager(); err != nil {
 		return err
