@@ -89,6 +89,7 @@ func TestOnPostgreSQL(t *testing.T) {
 		{"an open snapshot", openSnapshot},
 		{"pg_restore", pgRestore},
 		{"tables that are half restored", halfRestored},
+		{"an upgrade during a dump", upgradeDuringDump},
 		{"a restart", restart},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, server, newDatabase(t, server)) })

@@ -165,9 +165,11 @@ func (s *Store) write(ctx context.Context, found *state, check func(*state) erro
 	case !upgrading:
 		return err
 	case err != nil:
-		return fmt.Errorf("%w (upgrading the tables to schema version %d)", repeatable(err), SchemaVersion)
+		s.logger.Warn("cannot upgrade the tables now, so they are written as they are",
+			"schemaVersion", SchemaVersion, "nextTry", s.setback.note(time.Now()).String(), "error", err)
+	default:
+		s.logger.Info("upgraded the tables, which older plugins now refuse", "schemaVersion", SchemaVersion)
 	}
-	s.logger.Info("upgraded the tables, which older plugins now refuse", "schemaVersion", SchemaVersion)
 	return errAgain
 }
 

@@ -40,6 +40,7 @@ type Store struct {
 	witness          witness
 	inquiry          inquiry
 	older            olderPlugins
+	setback          setback
 	// version is that of the schema when it was last read.
 	version atomic.Int64
 	// clusterRevision is that of the item under clusterKey, when a caller last saw it.

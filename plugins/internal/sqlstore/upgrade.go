@@ -9,6 +9,8 @@ const (
 	// olderGrace lets an older plugin reconnect or restart before it counts as gone.
 	olderGrace    = 15 * time.Second
 	olderInterval = time.Second
+	// Each try at the upgrade holds up other calls, so the pause after one that fails doubles.
+	firstSetback, lastSetback = time.Minute, time.Hour
 
 	// Schema 1 keeps the current revision in bulkhead_meta.
 	advanceSQL = `UPDATE bulkhead_meta SET revision = (SELECT max(revision) FROM bulkhead_log)
@@ -44,9 +46,32 @@ func (o *olderPlugins) gone(sessions, instance int64, now time.Time) bool {
 	return sessions == 0 && (!o.seen || now.Sub(o.quietSince) >= olderGrace)
 }
 
+// setback puts off an upgrade that has failed, as when pg_dump holds the tables or the disk is full.
+type setback struct {
+	mu    sync.Mutex
+	pause time.Duration
+	until time.Time
+}
+
+func (b *setback) note(now time.Time) (pause time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pause = min(max(2*b.pause, firstSetback), lastSetback)
+	b.until = now.Add(b.pause)
+	return b.pause
+}
+
+func (b *setback) lasts(now time.Time) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return now.Before(b.until)
+}
+
 // askToUpgrade returns reads for a transaction, and what tells after them whether it should upgrade schema 1.
 func (s *Store) askToUpgrade() (reads []Statement, ready func(*state) bool) {
 	switch {
+	case s.setback.lasts(time.Now()):
+		return nil, func(*state) bool { return false }
 	case s.dialect.OlderPlugins == "":
 		return nil, func(*state) bool { return true }
 	case s.version.Load() == SchemaVersion || !s.older.due(time.Now()):
