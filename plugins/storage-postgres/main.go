@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
+	"github.com/bulkhead-project/bulkhead/sdk/storage/continuity"
 )
 
 func main() {
@@ -43,7 +44,7 @@ func startPolling(
 	}
 	server := pool.ConnConfig
 	where := net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port))) + "/" + server.Database
-	database, err := open(ctx, pool, defaultLimits, env.Logger)
+	database, err := open(ctx, pool, continuity.Served(env), defaultLimits, env.Logger)
 	if err != nil {
 		return none, fmt.Errorf("PostgreSQL at %s: %w", where, err)
 	}

@@ -44,7 +44,7 @@ func connectWithin(t *testing.T, settings config.Config, limits limits) *databas
 	t.Helper()
 	pool, err := settings.Pool()
 	sqltest.Must(t, err)
-	d, err := open(t.Context(), pool, limits, quiet)
+	d, err := open(t.Context(), pool, false, limits, quiet)
 	sqltest.Must(t, err)
 	t.Cleanup(d.pool.Close)
 	return d
@@ -89,6 +89,7 @@ func TestOnPostgreSQL(t *testing.T) {
 		{"an open snapshot", openSnapshot},
 		{"pg_restore", pgRestore},
 		{"tables that are half restored", halfRestored},
+		{"a restart while the tables are gone", restartWithoutTables},
 		{"an upgrade during a dump", upgradeDuringDump},
 		{"a restart", restart},
 	} {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"time"
 
@@ -34,7 +35,14 @@ const (
 		ALTER TABLE bulkhead_keys SET (vacuum_truncate = off)`
 )
 
-func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hclog.Logger) (*database, error) {
+// errNoTables keeps empty tables out of the way of a pg_restore that has dropped the old ones.
+var errNoTables = errors.New("the database holds no cluster, and the one that this host serves was expected; " +
+	"nothing has been changed. Let pg_restore finish, correct the DSN, or load a backup with 'bulkhead storage restore'")
+
+// open makes the tables if they are missing, unless they are expected.
+func open(
+	ctx context.Context, config *pgxpool.Config, expected bool, limits limits, logger hclog.Logger,
+) (*database, error) {
 	connection := config.ConnConfig
 	connection.ConnectTimeout = cmp.Or(connection.ConnectTimeout, connectTimeout)
 	connection.RuntimeParams["application_name"] = cmp.Or(connection.RuntimeParams["application_name"], "bulkhead")
@@ -63,7 +71,7 @@ func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hcl
 	if err != nil {
 		return nil, err
 	}
-	if err := establish(ctx, pool); err != nil {
+	if err := establish(ctx, pool, expected); err != nil {
 		pool.Close()
 		return nil, err
 	}
@@ -71,7 +79,7 @@ func open(ctx context.Context, config *pgxpool.Config, limits limits, logger hcl
 }
 
 // establish lets only one of the hosts that start together make the tables.
-func establish(ctx context.Context, pool *pgxpool.Pool) error {
+func establish(ctx context.Context, pool *pgxpool.Pool, expected bool) error {
 	connection, err := pool.Acquire(ctx)
 	if err != nil {
 		return err
@@ -84,16 +92,19 @@ func establish(ctx context.Context, pool *pgxpool.Pool) error {
 	if _, err := tx.Exec(ctx, durableSQL+";"+foundingLockSQL); err != nil {
 		return err
 	}
-	if err := makeTables(ctx, tx); err != nil {
+	if err := makeTables(ctx, tx, expected); err != nil {
 		return err
 	}
 	return commit(connection.Conn(), func() error { return tx.Commit(ctx) })
 }
 
-func makeTables(ctx context.Context, tx pgx.Tx) error {
+func makeTables(ctx context.Context, tx pgx.Tx, expected bool) error {
 	var founded bool
 	if err := tx.QueryRow(ctx, foundedSQL).Scan(&founded); err != nil || founded {
 		return err
+	}
+	if expected {
+		return errNoTables
 	}
 	for _, statement := range append(dialect.Schema(), sqlstore.Exec(tuningSQL)) {
 		if _, err := tx.Exec(ctx, statement.SQL); err != nil {

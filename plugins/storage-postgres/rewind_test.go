@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -72,5 +73,25 @@ func halfRestored(t *testing.T, _ *postgrestest.Server, settings config.Config) 
 	sqltest.Must(t, err)
 	if got := sqltest.Get(t, store, "k"); got.Revision != created {
 		t.Errorf("after the restore the item is %+v", got)
+	}
+}
+
+// pg_restore --clean drops every table before it makes any.
+func restartWithoutTables(t *testing.T, _ *postgrestest.Server, settings config.Config) {
+	env := sqltest.Env(t)
+	env.StorageSocket = filepath.Join(t.TempDir(), "storage")
+	first, err := start(t.Context(), env, settings)
+	sqltest.Must(t, err)
+	sqltest.Create(t, first.Service, "k")
+	sqltest.Must(t, first.Stop(t.Context()))
+	d := connect(t, settings)
+	_, err = d.pool.Exec(t.Context(), `DROP TABLE bulkhead_meta, bulkhead_log, bulkhead_keys, bulkhead_swept`)
+	sqltest.Must(t, err)
+
+	if _, err := start(t.Context(), env, settings); !errors.Is(err, errNoTables) {
+		t.Errorf("the restart gave %v", err)
+	}
+	if sqltest.Number(t, d, `SELECT count(to_regclass('bulkhead_meta'))`) != 0 {
+		t.Error("the restart has made tables")
 	}
 }

@@ -10,6 +10,8 @@ package continuity
 
 import (
 	"encoding/json"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -87,6 +89,16 @@ func New(env plugin.Env) *Witness {
 		w.folders = append(w.folders, filepath.Dir(env.StorageSocket))
 	}
 	return w
+}
+
+// Served reports whether an earlier process of the plugin has shown a store since the host started. That
+// host will refuse an empty one, so the plugin should make none.
+func Served(env plugin.Env) bool {
+	if env.Host.ID == "" || env.StorageSocket == "" {
+		return false
+	}
+	notes, _ := fs.Glob(os.DirFS(filepath.Dir(env.StorageSocket)), filePrefix+"*") // The pattern is valid.
+	return len(notes) > 0
 }
 
 // Recall returns the newest point that this process, or another of the plugin, has noted of a store.

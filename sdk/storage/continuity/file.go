@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	filePrefix = "history-"
 	// format rises whenever an older plugin would misread the file.
 	format = 1
 	// reopenInterval bounds how long writes go to a file that someone has removed or replaced.
@@ -42,7 +43,7 @@ type file struct {
 
 func newFile(folder, store string, logger hclog.Logger) *file {
 	sum := sha256.Sum256([]byte(store))
-	return &file{path: filepath.Join(folder, fmt.Sprintf("history-%x", sum[:8])), logger: logger}
+	return &file{path: filepath.Join(folder, fmt.Sprintf("%s%x", filePrefix, sum[:8])), logger: logger}
 }
 
 func encode(point Point) []byte {
