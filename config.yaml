@@ -108,13 +108,20 @@ log:
 
 # The serving certificate and the protocol. A change holds for new connections.
 tls:
-  # A serving certificate with its chain, in PEM. Without it, the server's own CA issues one. It is picked
-  # up when it changes. See docs/operate/reload.md#serving-certificates.
+  # A serving certificate with its chain, in PEM. The one that the server issues is still served to its
+  # kubeconfigs, and for names that this one lacks. It is picked up when it changes.
+  # See docs/operate/reload.md#serving-certificates.
   certFile: ""
   # That certificate's key, in PEM.
   keyFile: ""
-  # Names and addresses for the certificate that the server issues, besides loopback and the host in
-  # `listen`. Not allowed with `certFile`.
+  # The CAs of `certFile` and `sni`, which kubeconfigs and `kube-root-ca.crt` then trust besides the
+  # server's own. Without it, they trust the last CA in `certFile`.
+  caFile: ""
+  # Certificates for the names that clients ask for: `[{certFile: a.crt, keyFile: a.key, names: [a.test]}]`.
+  # Without `names`, the certificate's own count. An address there stands for connections to that address.
+  sni: []
+  # Further names and addresses for the certificate that the server issues. It has loopback, the `kubernetes`
+  # Service, the ServiceAccount issuers, `listen`, `advertiseAddress` and `externalHost` anyway.
   hosts: []
   # The oldest protocol: `VersionTLS12` or `VersionTLS13`.
   minVersion: VersionTLS12

@@ -1,8 +1,10 @@
 package controllers
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -182,15 +184,16 @@ func TestANewCertificateReplacesOnlyThePluginsOwnBundles(t *testing.T) {
 	old, next := standin.NewIdentity(t, "old"), standin.NewIdentity(t, "next")
 	ours := start(t, "tls.certFile="+old.CertFile, "tls.keyFile="+old.KeyFile)
 	edited := within(t, ours.Bulkhead)
-	ours.awaitBundle(old.PEM)
-	edited.awaitBundle(old.PEM)
+	own := bytes.TrimSuffix(ours.CA, old.PEM)
+	ours.awaitBundle(slices.Concat(own, old.PEM))
+	edited.awaitBundle(slices.Concat(own, old.PEM))
 	edited.bundle().patch("data: {ca.crt: another}")
 
 	// The clients keep the connection that they have.
 	ours.check(os.Rename(next.CertFile, old.CertFile))
 	ours.check(os.Rename(next.KeyFile, old.KeyFile))
 	ours.check(ours.Signal(syscall.SIGHUP))
-	ours.awaitBundle(next.PEM)
+	ours.awaitBundle(slices.Concat(own, next.PEM))
 	ours.settle()
 	edited.awaitBundle([]byte("another"))
 }

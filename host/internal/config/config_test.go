@@ -269,6 +269,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		{set: "listen=:70000", want: "port from 0 to 65535"},
 		{set: "requestTimeout=-1s", want: "must be above zero"},
 		{set: "tls.certFile=a", want: "tls.certFile needs tls.keyFile"},
+		{set: "tls.sni=[{certFile: a}]", want: "--set tls.sni: tls.sni[0] needs both certFile and keyFile"},
+		{set: "tls.sni=[{certFile: a, keyFile: b, names: ['a:1']}]", want: "tls.sni[0].names must hold host names"},
 		{set: "tls.hosts=[https://a]", want: "no scheme or port"},
 		{set: "cors.allowedOrigins=['*']", want: "must hold regular expressions"},
 		{set: "storagePrefix=/", want: "must be a key prefix"},

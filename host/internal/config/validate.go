@@ -82,7 +82,7 @@ func validate(s *Settings, origins map[string]string) error {
 	v.authentication(s.Authentication)
 	v.authorization(s.Authorization)
 	v.audit(s)
-	v.tls(s.TLS)
+	v.tls(s.TLS, s.Authentication.OwnCA)
 	v.cors(s)
 
 	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
@@ -132,10 +132,18 @@ func (v *validator) addresses(s *Settings) {
 		"externalHost", "must be a host name with no scheme or port, but is %q", s.ExternalHost)
 }
 
-func (v *validator) tls(s TLS) {
+func (v *validator) tls(s TLS, ownCA bool) {
 	v.bothOrNeither("tls.certFile", s.CertFile, "tls.keyFile", s.KeyFile)
-	v.require(s.CertFile == "" || len(s.Hosts) == 0,
+	v.require(s.CertFile == "" || len(s.Hosts) == 0 || ownCA,
 		"tls.hosts", "has no effect on a certificate from tls.certFile; remove one of them")
+	for i, entry := range s.SNI {
+		key := fmt.Sprintf("tls.sni[%d]", i)
+		v.require(entry.CertFile != "" && entry.KeyFile != "", key, "needs both certFile and keyFile")
+		for _, name := range entry.Names {
+			v.require(isHost(name) || name == "*",
+				key+".names", "must hold host names and IP addresses with no scheme or port, but has %q", name)
+		}
+	}
 	for _, host := range s.Hosts {
 		v.require(isHost(host),
 			"tls.hosts", "must hold host names and IP addresses with no scheme or port, but has %q", host)

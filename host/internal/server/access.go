@@ -26,7 +26,9 @@ func authenticationAndAuthorization(h *host) component {
 		},
 		Start: func(_ context.Context, first *generation) error {
 			core, factory := h.loopback.Client.CoreV1(), h.loopback.Factory
-			h.Auth = auth.New(auth.Options{Config: first.access, Client: core, Informers: factory, Logger: h.Logger})
+			h.Auth = auth.New(auth.Options{
+				Config: first.access, Client: core, Informers: factory, Revoked: h.refuseRevoked, Logger: h.Logger,
+			})
 			return nil
 		},
 		Prepare: func(ctx context.Context, old, next *generation) (built change, err error) {

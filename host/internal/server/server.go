@@ -26,6 +26,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin/service"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/kubeservice"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/lifecycle"
+	"github.com/bulkhead-project/bulkhead/host/internal/server/listener"
 	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 	"github.com/bulkhead-project/bulkhead/host/internal/version"
 	"github.com/bulkhead-project/bulkhead/sdk/gcpace"
@@ -90,6 +91,8 @@ type host struct {
 	launched  func() error
 	addresses *service.Addresses
 	keeper    *kubeservice.Keeper
+	names     learntNames
+	outside   *listener.Endpoint
 
 	// endWatches is closed in the stop. Responses that are still open are cut off at cutOff.
 	endWatches chan struct{}
@@ -112,6 +115,7 @@ func (h *host) components() components {
 		objectStore(h),
 		serviceAddresses(h),
 		loopbackClient(h),
+		revocationList(h),
 		certificates(h),
 		auditLog(h),
 		authenticationAndAuthorization(h),
@@ -129,6 +133,7 @@ func (h *host) components() components {
 		// Replacing a plugin is the costly part of a reload, so it is prepared last.
 		pluginSet(h),
 		clusterIdentity(h),
+		certificateStanding(h),
 		informerCaches(h),
 		hooksAndLoops(h),
 		{Stop: func() { h.cutOff = h.FinishRequests(h.settings, h.keeper.Withdraw) }},

@@ -63,12 +63,11 @@ func internalListener(h *host) component {
 }
 
 func outsideListener(h *host) component {
-	var endpoint *listener.Endpoint
 	return component{
 		Start: func(context.Context, *generation) error {
 			currentTLS := func() *tls.Config { return h.current.Load().tls }
-			endpoint = listener.NewEndpoint(h.Gate.Before(h), currentTLS, h.Logger)
-			go endpoint.Serve(h.Port, h.fail)
+			h.outside = listener.NewEndpoint(h.Gate.Before(h), currentTLS, h.Logger)
+			go h.outside.Serve(h.Port, h.fail)
 			return nil
 		},
 		Stop: func() {
@@ -76,7 +75,7 @@ func outsideListener(h *host) component {
 				h.cutOff = soonest
 			}
 			close(h.endWatches)
-			endpoint.Stop(h.cutOff)
+			h.outside.Stop(h.cutOff)
 		},
 	}
 }

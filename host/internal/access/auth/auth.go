@@ -4,6 +4,7 @@ package auth
 import (
 	"context"
 	"crypto/x509"
+	"net/http"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -23,6 +24,8 @@ type Options struct {
 	// Informers must not have been started.
 	Informers informers.SharedInformerFactory
 	Logger    hclog.Logger
+	// Revoked, if set, may refuse a user's certificate that has been verified.
+	Revoked func(*http.Request, *x509.Certificate) error
 	// Now defaults to time.Now.
 	Now func() time.Time
 }

@@ -30,7 +30,8 @@ func (a *Auth) newAuthenticator(config *Config, keys Keys, tokens authenticator.
 		ways = append(ways, newFrontProxy(config.settings.RequestHeader, proxies))
 	}
 	if keys.ClientCAs != nil {
-		ways = append(ways, &certificates{roots: keys.ClientCAs, now: a.options.Now})
+		users := &certificates{roots: keys.ClientCAs, now: a.options.Now, ofUsers: true, revoked: a.options.Revoked}
+		ways = append(ways, users)
 	}
 	static := authenticator.WrapAudienceAgnosticToken(keys.Issuer.Audiences(), config.tokens)
 	for _, known := range []authenticator.Token{static, tokens} {

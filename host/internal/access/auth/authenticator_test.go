@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -175,7 +176,7 @@ func TestConnectionIsVerifiedOnceUntilItsChainExpires(t *testing.T) {
 	ca, pool := newAuthority(t)
 	now := time.Now()
 	intermediate := issue(t, ca, x509.Certificate{Subject: pkix.Name{CommonName: "team"}, IsCA: true, NotAfter: now.Add(time.Hour)})
-	r := newRequest(ConnContext(t.Context(), nil), "", issue(t, intermediate, subject("ann")), intermediate)
+	r := newRequest(WithPeer(t.Context(), &Peer{}), "", issue(t, intermediate, subject("ann")), intermediate)
 	c := &certificates{roots: pool, now: func() time.Time { return now }}
 
 	first, _, err := c.AuthenticateRequest(r)
@@ -273,5 +274,33 @@ func TestARequestKeepsItsChecksThroughAReload(t *testing.T) {
 	}
 	if after := answer(newRequest(t.Context(), "revoked")); after != "nobody true" {
 		t.Errorf("unbound work got %q, want the new checks' answer", after)
+	}
+}
+
+func TestAConnectionIsJudgedByAllThatItHasLoggedInAs(t *testing.T) {
+	ca, pool := newAuthority(t)
+	_, otherPool := newAuthority(t)
+	var peer Peer
+	r, now := newRequest(WithPeer(t.Context(), &peer), "", issue(t, ca, subject("ann"))), time.Now()
+	good, revoked := func(*x509.Certificate) error { return nil }, func(*x509.Certificate) error { return errors.New("revoked") }
+	if peer.Lost(Standing{Revoked: revoked, CAs: &Keys{}}, now) != nil {
+		t.Error("a connection that never logged in by its certificate is closed for it")
+	}
+	for _, ofUsers := range []bool{true, false} {
+		_, _, err := (&certificates{roots: pool, now: time.Now, ofUsers: ofUsers}).AuthenticateRequest(r)
+		must(t, err)
+	}
+	for name, c := range map[string]struct {
+		standing Standing
+		lost     bool
+	}{
+		"the same CAs, read again": {Standing{Revoked: good, CAs: &Keys{ClientCAs: pool.Clone(), ProxyCAs: pool.Clone()}}, false},
+		"revoked":                  {Standing{Revoked: revoked}, true},
+		"another client CA":        {Standing{Revoked: good, CAs: &Keys{ClientCAs: otherPool, ProxyCAs: pool}}, true},
+		"no more proxies":          {Standing{Revoked: good, CAs: &Keys{ClientCAs: pool}}, true},
+	} {
+		if err := peer.Lost(c.standing, now.AddDate(20, 0, 0)); (err != nil) != c.lost {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

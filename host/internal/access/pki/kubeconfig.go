@@ -1,60 +1,52 @@
 package pki
 
 import (
-	"crypto/x509"
-	"fmt"
+	"crypto"
 	"net"
 	"net/url"
-	"strings"
 
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
-// WriteKubeconfig writes a self-contained kubeconfig, with mode 0600, that reaches the server at
-// address (host:port) as the administrator. A wildcard host becomes loopback.
-func (m *Material) WriteKubeconfig(path, address string) error {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	if isWildcard(host) {
-		host = "127.0.0.1"
-	}
-	key, err := encodeKey(m.admin.key)
-	if err != nil {
-		return err
-	}
-	const name, userName = "bulkhead", "bulkhead-admin"
-	server := url.URL{Scheme: "https", Host: net.JoinHostPort(host, port)}
-	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters: map[string]*clientcmdapi.Cluster{name: {
-			Server:                   server.String(),
-			TLSServerName:            serverName(m.servingCertificate().Leaf, host),
-			CertificateAuthorityData: m.Trust(),
-		}},
-		AuthInfos: map[string]*clientcmdapi.AuthInfo{userName: {
-			ClientCertificateData: encodeCertificates(m.admin.cert.Raw),
-			ClientKeyData:         key,
-		}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: userName}},
-		CurrentContext: name,
-	})
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return writeFile(path, data, 0o600)
+// Login is all of a kubeconfig but the key.
+type Login struct {
+	// Server is a URL.
+	Server string `json:"server"`
+	// Trust and Certificate are in PEM.
+	Trust       []byte `json:"trust"`
+	Certificate []byte `json:"certificate"`
 }
 
-// serverName returns a name that cert is good for, if it isn't good for host.
-func serverName(cert *x509.Certificate, host string) string {
-	switch {
-	case cert.VerifyHostname(host) == nil:
-		return ""
-	case len(cert.DNSNames) > 0:
-		return strings.Replace(cert.DNSNames[0], "*", "bulkhead", 1)
-	case len(cert.IPAddresses) > 0:
-		return cert.IPAddresses[0].String()
+// URLOf returns the URL of a server at HOST:PORT. A wildcard host becomes loopback.
+func URLOf(address string) string {
+	if host, port, err := net.SplitHostPort(address); err == nil && isWildcard(host) {
+		address = net.JoinHostPort("127.0.0.1", port)
 	}
-	return ""
+	return (&url.URL{Scheme: "https", Host: address}).String()
+}
+
+// Kubeconfig returns a self-contained file, whose entries for the user and the context have these names.
+func (l Login) Kubeconfig(user, context string, key crypto.Signer) ([]byte, error) {
+	encodedKey, err := encodeKey(key)
+	if err != nil {
+		return nil, err
+	}
+	const cluster = "bulkhead"
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{
+			cluster: {Server: l.Server, TLSServerName: OwnName, CertificateAuthorityData: l.Trust},
+		},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{
+			user: {ClientCertificateData: l.Certificate, ClientKeyData: encodedKey},
+		},
+		Contexts:       map[string]*clientcmdapi.Context{context: {Cluster: cluster, AuthInfo: user}},
+		CurrentContext: context,
+	})
+}
+
+// PEM returns the certificate and its key as one file.
+func (l Login) PEM(key crypto.Signer) ([]byte, error) {
+	encodedKey, err := encodeKey(key)
+	return append(l.Certificate[:len(l.Certificate):len(l.Certificate)], encodedKey...), err
 }

@@ -22,9 +22,11 @@ func authenticate(authn authenticator.Request, audit Audit, observer Observer, l
 		closeMultiplexed(w, r)
 		respond.Error(w, r, apierrors.NewUnauthorized("Unauthorized"))
 	}))
-	putOff := audit.refusal(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		respond.Error(w, r, apierrors.NewServiceUnavailable(identity.ErrUnverifiable.Error()))
-	}))
+	putOff := func(why error) http.Handler {
+		return audit.refusal(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			respond.Error(w, r, apierrors.NewServiceUnavailable(why.Error()))
+		}))
+	}
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			start := time.Now()
@@ -36,9 +38,12 @@ func authenticate(authn authenticator.Request, audit Audit, observer Observer, l
 					logger.Info("cannot authenticate a request", "from", r.RemoteAddr, "error", err.Error())
 				}
 				observer.Authenticated(result, time.Since(start))
-				if errors.Is(err, identity.ErrUnverifiable) {
-					putOff.ServeHTTP(w, r)
-				} else {
+				switch {
+				case errors.Is(err, identity.ErrUnverifiable):
+					putOff(identity.ErrUnverifiable).ServeHTTP(w, r)
+				case errors.Is(err, identity.ErrRevocationsUnknown):
+					putOff(identity.ErrRevocationsUnknown).ServeHTTP(w, r)
+				default:
 					refuse.ServeHTTP(w, r)
 				}
 				return

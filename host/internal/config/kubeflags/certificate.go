@@ -11,6 +11,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+	cliflag "k8s.io/component-base/cli/flag"
 )
 
 // findCertificate serves the pair in --cert-dir unless the flags name another, and makes it if need be.
@@ -56,4 +57,23 @@ func (c *Command) signCertificate(certFile, keyFile string) error {
 		return err
 	}
 	return cert.WriteCert(certFile, chain)
+}
+
+// namedCertificate is an entry of tls.sni.
+type namedCertificate struct {
+	CertFile string   `yaml:"certFile"`
+	KeyFile  string   `yaml:"keyFile"`
+	Names    []string `yaml:"names"`
+}
+
+func namedCertificates(given []string) ([]namedCertificate, error) {
+	var all []namedCertificate
+	for _, argument := range given {
+		var entry cliflag.NamedCertKey
+		if err := entry.Set(argument); err != nil {
+			return nil, fmt.Errorf("must be CERT,KEY or CERT,KEY:NAME,NAME, but is %q: %w", argument, err)
+		}
+		all = append(all, namedCertificate{CertFile: entry.CertFile, KeyFile: entry.KeyFile, Names: entry.Names})
+	}
+	return all, nil
 }

@@ -205,3 +205,11 @@ func TestBlankEntriesWidenNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestEachNamedCertificateIsAnEntry(t *testing.T) {
+	s := mustLoad(t, required+"--tls-sni-cert-key=/a.crt,/a.key --tls-sni-cert-key=/b.crt,/b.key:*.b.test,::1")
+	expect(t, "[{/a.crt /a.key []} {/b.crt /b.key [*.b.test ::1]}]", s.TLS.SNI)
+	if _, _, err := load(t, required+"--tls-sni-cert-key=/a.crt"); err == nil || !strings.Contains(err.Error(), "CERT,KEY") {
+		t.Errorf("with no key: %v", err)
+	}
+}

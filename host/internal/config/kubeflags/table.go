@@ -80,7 +80,7 @@ var flags = []flag{
 	refuses("tls-curve-preferences", "the key exchanges are Go's defaults"),
 	sets("tls-min-version", "tls.minVersion", text).unlessEmpty(),
 	sets("tls-private-key-file", "tls.keyFile", text),
-	refuses("tls-sni-cert-key", "one certificate is served for all names"),
+	sets("tls-sni-cert-key", "tls.sni", namedCertificates),
 
 	ignores("audit-log-batch-buffer-size", noAuditBatches),
 	ignores("audit-log-batch-max-size", noAuditBatches, "1"),

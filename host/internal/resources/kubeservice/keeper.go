@@ -3,11 +3,13 @@
 package kubeservice
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -53,6 +55,8 @@ type Options struct {
 // Keeper holds the hooks and loops.
 type Keeper struct {
 	options Options
+	// serviceIP is the cluster IP that the Service was last seen with.
+	serviceIP atomic.Pointer[netip.Addr]
 
 	// mu keeps a renewal from following the withdrawal.
 	mu        sync.Mutex
@@ -62,6 +66,9 @@ type Keeper struct {
 
 // New returns a Keeper. It does no I/O.
 func New(options Options) *Keeper { return &Keeper{options: options} }
+
+// ServiceIP is not valid until the Service has been read.
+func (k *Keeper) ServiceIP() netip.Addr { return *cmp.Or(k.serviceIP.Load(), &netip.Addr{}) }
 
 // keepFunc makes an object if it is missing. With enforce it also corrects one that is there.
 type keepFunc func(ctx context.Context, cidrs []netip.Prefix, enforce bool) error

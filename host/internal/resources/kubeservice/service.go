@@ -33,6 +33,10 @@ func (k *Keeper) keepService(ctx context.Context, cidrs []netip.Prefix, enforce 
 		},
 	}
 	have, err := services.Get(ctx, name, metav1.GetOptions{})
+	if err == nil {
+		held, _ := netip.ParseAddr(have.Spec.ClusterIP) // Someone may have made it headless.
+		k.serviceIP.Store(&held)
+	}
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil || !enforce:

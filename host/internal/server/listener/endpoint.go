@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
@@ -37,6 +36,9 @@ const Grace = 300 * time.Millisecond
 // http.Server.Shutdown alone polls, and gives an idle HTTP/2 client a whole second to hang up.
 type Endpoint struct {
 	server *http.Server
+	logger hclog.Logger
+	// open has each *peerConn as a key.
+	open sync.Map
 
 	mutex sync.Mutex
 	busy  map[net.Conn]struct{}
@@ -46,7 +48,7 @@ type Endpoint struct {
 
 // NewEndpoint serves plain HTTP if tlsConfig is nil. Otherwise each handshake calls that.
 func NewEndpoint(handler http.Handler, tlsConfig func() *tls.Config, logger hclog.Logger) *Endpoint {
-	e := &Endpoint{busy: map[net.Conn]struct{}{}, quiet: make(chan struct{}, 1)}
+	e := &Endpoint{logger: logger, busy: map[net.Conn]struct{}{}, quiet: make(chan struct{}, 1)}
 	e.server = &http.Server{
 		Handler:           growStack(handler),
 		Protocols:         new(http.Protocols),
@@ -61,7 +63,7 @@ func NewEndpoint(handler http.Handler, tlsConfig func() *tls.Config, logger hclo
 			// A stream's own deadline can't end a write while the whole connection is stuck.
 			WriteByteTimeout: idleTimeout,
 		},
-		ConnContext: auth.ConnContext,
+		ConnContext: withPeer,
 		ConnState:   e.track,
 		ErrorLog:    newConnectionLog(logger),
 	}
@@ -80,7 +82,7 @@ func NewEndpoint(handler http.Handler, tlsConfig func() *tls.Config, logger hclo
 func (e *Endpoint) Serve(listener net.Listener, fail context.CancelCauseFunc) {
 	var err error
 	if e.server.Protocols.HTTP2() {
-		err = e.server.ServeTLS(listener, "", "")
+		err = e.server.ServeTLS(peers{listener, &e.open}, "", "")
 	} else {
 		err = e.server.Serve(listener)
 	}

@@ -47,6 +47,19 @@ func (p *Port) Advertised(settings *config.Settings) netip.AddrPort {
 	return bound
 }
 
+// Reached lists the addresses of this machine that Advertised, External and the Endpoints may give out.
+func (p *Port) Reached() (addresses []string) {
+	if bound := p.Addr().(*net.TCPAddr).IP; !bound.IsUnspecified() {
+		return []string{bound.String()}
+	}
+	for _, wildcard := range []net.IP{net.IPv4zero, net.IPv6unspecified} {
+		if routed, err := utilnet.ResolveBindAddress(wildcard); err == nil { // There may be no default route.
+			addresses = append(addresses, routed.String())
+		}
+	}
+	return addresses
+}
+
 // External is the HOST:PORT that documents send clients to.
 func (p *Port) External(settings *config.Settings) string {
 	host, port, _ := net.SplitHostPort(p.Address) // Listen has joined it.

@@ -16,6 +16,8 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/access/admission"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/revocation"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/catalog"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
@@ -54,6 +56,11 @@ type Parts struct {
 	Space     *space.Keeper
 	Flow      *flowstage.Plugins
 	Delegates *delegated.Plugins
+
+	Revocations  *revocation.List
+	ClientFiles  *pki.ClientFiles
+	Certificates func() *pki.Material
+	ServiceIPs   func() []string
 
 	Auth      *auth.Auth
 	Admission *admission.Chain

@@ -31,6 +31,9 @@ func (rt router) ownRoutes() []ownRoute {
 		{http.MethodPost, ReloadPath, []right{toReload}, rt.Reloads.ServeHTTP},
 		{http.MethodPost, BackupPath, onEverything("list"), rt.serveBackup},
 		{http.MethodPost, CompactPath, onEverything("*"), rt.serveCompact},
+		{http.MethodPost, CertificatesPath, onEverything("*"), rt.serveIssue},
+		{http.MethodGet, RevocationsPath, []right{onResource("list", ownGroup, "keys")}, rt.serveRevocations},
+		{http.MethodPost, RevocationsPath, []right{onResource("update", ownGroup, "keys")}, rt.serveRevoke},
 	}
 }
 

@@ -23,6 +23,9 @@ const (
 // ErrUnverifiable is an authenticator's failure that says nothing about the credential.
 var ErrUnverifiable = errors.New("the token can't be checked now, since the object that it is bound to can't be read")
 
+// ErrRevocationsUnknown is the same for a client certificate.
+var ErrRevocationsUnknown = errors.New("the certificate can't be checked now, since the revocations can't be read")
+
 // Host returns the identity of the host's own informers and hooks.
 func Host() user.Info { return internal("host") }
 
