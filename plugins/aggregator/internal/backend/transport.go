@@ -6,21 +6,31 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
+	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/frontproxy"
 )
 
 // transports reach one extension server. They follow no redirect and use no HTTP proxy.
 type transports struct {
-	// upgrading speaks only HTTP/1.1, since HTTP/2 has no upgrades.
-	usual, upgrading *http.Transport
+	identity *frontproxy.Identity
+	build    func(http2 bool) *http.Transport
+	pools    atomic.Pointer[pools]
 	// broken fails every request, so that a bad caBundle never means trusting someone else.
 	broken error
 }
 
+// pools hold the connections that were opened while presented was the client certificate.
+type pools struct {
+	presented *x509.Certificate
+	// upgrading speaks only HTTP/1.1, since HTTP/2 has no upgrades.
+	usual, upgrading *http.Transport
+}
+
 func newTransports(options Options, spec api.APIServiceSpec) *transports {
-	t := &transports{}
+	t := &transports{identity: options.Identity}
 	config := &tls.Config{
 		MinVersion:           tls.VersionTLS12,
 		ServerName:           spec.Service.Name + "." + spec.Service.Namespace + ".svc",
@@ -34,7 +44,7 @@ func newTransports(options Options, spec api.APIServiceSpec) *transports {
 			t.broken = errors.New("spec.caBundle holds no PEM certificate")
 		}
 	}
-	transport := func(http2 bool) *http.Transport {
+	t.build = func(http2 bool) *http.Transport {
 		return &http.Transport{
 			DialContext:         options.Dial,
 			TLSClientConfig:     config.Clone(),
@@ -46,8 +56,16 @@ func newTransports(options Options, spec api.APIServiceSpec) *transports {
 			HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		}
 	}
-	t.usual, t.upgrading = transport(true), transport(false)
 	return t
+}
+
+// current leaves the old connections to their open requests, and then to their idle timeout.
+func (t *transports) current() *pools {
+	presented, old := t.identity.Current(), t.pools.Load()
+	if old == nil || !old.presented.Equal(presented) {
+		t.pools.CompareAndSwap(old, &pools{presented: presented, usual: t.build(true), upgrading: t.build(false)})
+	}
+	return t.pools.Load()
 }
 
 func (t *transports) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -55,15 +73,17 @@ func (t *transports) RoundTrip(request *http.Request) (*http.Response, error) {
 	case t.broken != nil:
 		return nil, t.broken
 	case isUpgrade(request):
-		return t.upgrading.RoundTrip(request)
+		return t.current().upgrading.RoundTrip(request)
 	default:
-		return t.usual.RoundTrip(request)
+		return t.current().usual.RoundTrip(request)
 	}
 }
 
 func isUpgrade(request *http.Request) bool { return request.Header.Get("Upgrade") != "" }
 
 func (t *transports) closeIdle() {
-	t.usual.CloseIdleConnections()
-	t.upgrading.CloseIdleConnections()
+	if open := t.pools.Load(); open != nil {
+		open.usual.CloseIdleConnections()
+		open.upgrading.CloseIdleConnections()
+	}
 }

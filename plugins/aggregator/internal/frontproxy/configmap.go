@@ -34,7 +34,7 @@ type Publisher struct {
 	clientCAs []byte
 }
 
-// NewPublisher starts nothing.
+// NewPublisher starts nothing. It comes before the identity's first use.
 func NewPublisher(client *kube.Client, identity *Identity, logger hclog.Logger) *Publisher {
 	p := &Publisher{client: client, identity: identity}
 	named := kube.Collection{Path: configMaps, FieldSelector: "metadata.name=" + configMapName}
@@ -42,6 +42,7 @@ func NewPublisher(client *kube.Client, identity *Identity, logger hclog.Logger) 
 		kube.MirrorOptions[*api.ConfigMap]{Unreadable: kube.StandInForUnreadable, Logger: logger})
 	p.queue = kube.NewQueue(p.reconcile, kube.QueueOptions{Logger: logger})
 	p.mirror.OnChange(func(_, _ *api.ConfigMap) { p.queue.Add(configMapName) })
+	identity.onNewAuthority = func() { p.queue.Add(configMapName) }
 	return p
 }
 

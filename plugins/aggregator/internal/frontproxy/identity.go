@@ -33,28 +33,24 @@ const (
 // Identity is an authority of the plugin's own, and the client certificate that it has issued.
 // The authority signs nothing else: whoever holds one of its certificates can claim to be anyone.
 type Identity struct {
-	dir       string
-	now       func() time.Time
-	authority *tls.Certificate
+	dir string
+	now func() time.Time
 	// given and givenAuthority take the place of dir and authority.
 	given          *Files
 	givenAuthority []byte
 
-	mutex  sync.Mutex
-	client *tls.Certificate
+	mutex             sync.Mutex
+	authority, client *tls.Certificate
+	// renewed is when Current last looked, in seconds of the wall clock.
+	renewed int64
+	// onNewAuthority must not block.
+	onNewAuthority func()
 }
 
 // Load reads the files in dir, and makes those that are missing or near their end.
 func Load(dir string, now func() time.Time) (*Identity, error) {
 	i := &Identity{dir: dir, now: now}
-	var err error
-	i.authority, err = i.load("front-proxy-ca", authorityLifetime, nil, &x509.Certificate{
-		IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-	})
-	if err != nil {
-		return nil, err
-	}
-	if _, err = i.Certificate(nil); err != nil {
+	if err := i.renew(); err != nil {
 		return nil, err
 	}
 	return i, nil
@@ -65,6 +61,8 @@ func (i *Identity) Authority() []byte {
 	if i.given != nil {
 		return i.givenAuthority
 	}
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
 	return encodeCertificate(i.authority.Leaf.Raw)
 }
 
@@ -80,21 +78,51 @@ func (i *Identity) name() string {
 func (i *Identity) Certificate(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
+	err := i.renew()
+	return i.client, err
+}
+
+// Current returns the certificate that a new connection would present. Extension servers check it at
+// each request, so a connection that began with another must not be used for long.
+func (i *Identity) Current() *x509.Certificate {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	if second := i.now().Unix(); second != i.renewed {
+		i.renewed = second
+		_ = i.renew() // The next handshake meets the same error, and reports it.
+	}
+	return i.client.Leaf
+}
+
+func (i *Identity) renew() error {
 	if i.given != nil {
 		// Halfway through a renewal the two files don't match, and the last pair stays.
 		if renewed, err := i.given.readPair(); err == nil {
 			i.client = renewed
 		}
-	} else if i.client == nil || !i.fresh(i.client.Leaf) {
+		return nil
+	}
+	if i.authority == nil || !i.fresh(i.authority.Leaf) {
+		authority, err := i.load("front-proxy-ca", authorityLifetime, nil, &x509.Certificate{
+			IsCA: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		})
+		if err != nil {
+			return err
+		}
+		if i.authority = authority; i.onNewAuthority != nil {
+			i.onNewAuthority()
+		}
+	}
+	if i.client == nil || !i.fresh(i.client.Leaf) {
 		client, err := i.load(clientName, clientLifetime, i.authority, &x509.Certificate{
 			KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 		i.client = client
 	}
-	return i.client, nil
+	return nil
 }
 
 // fresh is false in the last quarter of a certificate's life.
@@ -119,7 +147,14 @@ func (i *Identity) load(
 	}
 	template.Subject, template.BasicConstraintsValid = pkix.Name{CommonName: name}, true
 	template.NotBefore, template.NotAfter = i.now().Add(-backdate), i.now().Add(lifetime)
-	content, err := issue(template, issuer)
+	// An authority keeps its key, so that those who trust the old certificate accept the new one's clients.
+	key, _ := pair.PrivateKey.(*ecdsa.PrivateKey)
+	if issuer != nil || key == nil {
+		if key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+			return nil, err
+		}
+	}
+	content, err := issue(template, key, issuer)
 	if err == nil {
 		err = atomicfile.Write(path, content, 0o600)
 	}
@@ -130,11 +165,7 @@ func (i *Identity) load(
 	return &pair, err
 }
 
-func issue(template *x509.Certificate, issuer *tls.Certificate) ([]byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
+func issue(template *x509.Certificate, key *ecdsa.PrivateKey, issuer *tls.Certificate) ([]byte, error) {
 	if issuer == nil {
 		issuer = &tls.Certificate{Leaf: template, PrivateKey: key}
 	}

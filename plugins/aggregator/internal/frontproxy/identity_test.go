@@ -30,6 +30,14 @@ func TestCertificatesAreKeptUntilNearTheirEnd(t *testing.T) {
 		t.Errorf("a running process did not renew its certificate: %v", err)
 	}
 
+	now = now.Add(authorityLifetime)
+	published := false
+	second.onNewAuthority = func() { published = true }
+	if leaf := second.Current(); !published || now.After(leaf.NotAfter) || now.After(second.authority.Leaf.NotAfter) ||
+		leaf.CheckSignatureFrom(first.authority.Leaf) != nil {
+		t.Error("after a long sleep, the authority was not renewed with its key and published")
+	}
+
 	authority := filepath.Join(dir, "front-proxy-ca.pem")
 	if info, err := os.Stat(authority); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("the authority's file is %v, %v", info, err)
