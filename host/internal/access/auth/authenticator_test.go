@@ -241,6 +241,8 @@ func TestBadTokenFile(t *testing.T) {
 		"hunter2;ann;1;a,b,c":                    "its columns are separated by semicolons",
 		"hunter2,ann,1,“dev”":                    "it has typographic quotes",
 		"hunter2,ren\xe9,1":                      "it is not UTF-8",
+		"Jeton,Utilisateur,UID":                  "it looks like a row of titles",
+		"user,uid,groups":                        "it looks like a row of titles",
 		"user,token,uid":                         "its titles put the columns in another order",
 		"hunter2,,1":                             "the user name is empty",
 		"hunter1,ann,1":                          "the token is also on line 1",

@@ -64,6 +64,8 @@ const tokenForm = `write token,user,uid or token,user,uid,"group1,group2"`
 var (
 	tokenTitle = regexp.MustCompile(`(?i)^#?((bearer|static|api|access|auth)[ _-]?)?tokens?$`)
 	userTitle  = regexp.MustCompile(`(?i)^(users?|(user[ _-]?)?name|login)$`)
+	uidTitle   = regexp.MustCompile(`(?i)^(user[ _-]?u?id|uid)$`)
+	shortWord  = regexp.MustCompile(`^\pL{1,12}$`)
 	// otherSeparator matches a line that has two separators before its first comma.
 	otherSeparator = regexp.MustCompile(`^([^,;]+;[^,;]+;|[^,\t]+\t[^,\t]+\t|[^,|]+\|[^,|]+\|)`)
 )
@@ -131,6 +133,8 @@ func checkColumns(columns []string) error {
 	case slices.ContainsFunc(columns, tokenTitle.MatchString) && slices.ContainsFunc(columns, userTitle.MatchString) &&
 		!tokenTitle.MatchString(columns[0]):
 		return errors.New("its titles put the columns in another order")
+	case shortWord.MatchString(columns[0]) && slices.ContainsFunc(columns[1:], uidTitle.MatchString):
+		return errors.New("it looks like a row of titles: remove it, or give that user another UID")
 	case columns[0] == "" || hasSpace(columns[0]):
 		return errors.New("the token is empty or holds a space")
 	case columns[1] == "":
