@@ -45,7 +45,8 @@ func (d *database) vacuum(ctx context.Context) error {
 	}))
 }
 
-// Shrink copies each table in turn, and all hosts wait meanwhile.
+// Shrink copies each table in turn, and all hosts wait meanwhile. The planner's statistics quote
+// values, so they are made anew too.
 func (d *database) Shrink(ctx context.Context) error {
 	connection, err := pgx.ConnectConfig(ctx, d.pool.Config().ConnConfig)
 	if err != nil {
@@ -53,7 +54,7 @@ func (d *database) Shrink(ctx context.Context) error {
 	}
 	defer func() { _ = bounded(context.WithoutCancel(ctx), connectTimeout, connection.Close) }()
 	if _, err = connection.Exec(ctx, "SET "+briefLocks); err == nil {
-		_, err = connection.Exec(ctx, "VACUUM (FULL) "+tables)
+		_, err = connection.Exec(ctx, "VACUUM (FULL, ANALYZE) "+tables)
 	}
 	if err != nil {
 		return fmt.Errorf("%w (to shrink, the tables must be free of pg_dump and other long transactions, "+

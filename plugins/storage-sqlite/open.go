@@ -18,7 +18,7 @@ const readConnections = 4
 var (
 	// FULL syncs the log at each commit. The size limit cuts it back whenever it starts over.
 	writerPragmas = []string{"busy_timeout(5000)", "journal_mode(WAL)", "synchronous(FULL)", "fullfsync(ON)",
-		fmt.Sprintf("journal_size_limit(%d)", walLimit/2), "cache_size(-8192)"}
+		fmt.Sprintf("journal_size_limit(%d)", walLimit/2), "cache_size(-8192)", "secure_delete(FAST)"}
 	readerPragmas = []string{"busy_timeout(5000)", "query_only(ON)"}
 )
 

@@ -42,23 +42,32 @@ func (d *database) Reclaim(ctx context.Context) error {
 }
 
 func (d *database) Shrink(ctx context.Context) error {
-	if err := d.inTurn(ctx, d.becomeIncremental); err != nil {
+	if err := d.inTurn(ctx, d.rewrite); err != nil {
 		return err
 	}
 	return d.release(ctx)
 }
 
-// becomeIncremental rewrites a file that an earlier release made. It is needed once.
-func (d *database) becomeIncremental() error {
+// rewrite copies the items, which alone is sure to leave nothing of a compacted value between a page's rows.
+// Where there is no room for that, a file can shrink without, unless an earlier release made it.
+func (d *database) rewrite() error {
 	var mode int64
-	if err := d.writer.run(sqlstore.Exec("PRAGMA auto_vacuum").Into(&mode)); err != nil || mode == incrementalMode {
+	if err := d.writer.run(sqlstore.Exec("PRAGMA auto_vacuum").Into(&mode)); err != nil {
 		return translate(err)
 	}
-	if err := d.writer.run(sqlstore.Exec("PRAGMA "+incrementalPragma), sqlstore.Exec("VACUUM")); err != nil {
-		return errors.Join(fmt.Errorf("rewriting the file, which needs room for a copy of its items "+
-			"both beside it and in TMPDIR: %w", translate(err)), d.emptyLog())
+	optional, used := mode == incrementalMode, d.usage.Load().Used
+	if optional && (quota.Limit{Dir: d.limit.Dir}).Admit(quota.Usage{}, int(2*used)) != nil {
+		return nil
 	}
-	return nil
+	err := translate(d.writer.run(sqlstore.Exec("PRAGMA "+incrementalPragma), sqlstore.Exec("VACUUM")))
+	switch {
+	case err == nil:
+		return nil
+	case optional && errors.Is(err, storage.ErrFull):
+		return d.emptyLog()
+	}
+	return errors.Join(fmt.Errorf("rewriting the file, which needs room for a copy of its items "+
+		"both beside it and in TMPDIR: %w", err), d.emptyLog())
 }
 
 // release cuts the free pages off the file. Writers get their turn between two steps.

@@ -16,7 +16,8 @@ type Space interface {
 	Usage(ctx context.Context) (Usage, error)
 
 	// Shrink gives the space that compaction has freed back to the file system. It changes no item
-	// and forgets no history. Other calls may have to wait for it.
+	// and forgets no history. Other calls may have to wait for it. It should leave no compacted value in
+	// the store's files: the host relies on that once it has sealed Secrets that were in the clear.
 	Shrink(ctx context.Context) error
 }
 

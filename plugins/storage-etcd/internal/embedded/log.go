@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 
 	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
+	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 const (
@@ -22,6 +23,7 @@ const (
 	maxSegments = 2
 	// entryOverhead stands for what the log adds to a request.
 	entryOverhead = 128
+	paddingBytes  = 1 << 20
 )
 
 // logBudget bounds the write-ahead log in bytes. etcd counts only entries, which may be of any size,
@@ -85,6 +87,45 @@ func (m *member) trimLog(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// renewLog removes every segment that holds a value. etcd begins a new segment only when the last is full,
+// so that is filled with transactions that change nothing.
+func (m *member) renewLog(ctx context.Context) error {
+	dir := m.Server.Cfg.WALDir()
+	before, err := segmentsIn(dir)
+	if err != nil {
+		return err
+	}
+	// etcd would exit if it could not make the next spare segment.
+	if free, known := freeBytes(dir); known && free < 2*walSegmentBytes {
+		return fmt.Errorf("%w: renewing the log needs %d bytes, and the disk has %d free; make room on the disk",
+			storage.ErrFull, 2*walSegmentBytes, free)
+	}
+	last, key := before[len(before)-1], []byte("padding")
+	padding := &pb.TxnRequest{
+		Compare: []*pb.Compare{
+			{Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{}},
+		},
+		Success: []*pb.RequestOp{
+			{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: make([]byte, paddingBytes)}}},
+		},
+	}
+	for range 2 * walSegmentBytes / paddingBytes {
+		if _, err := m.kv.Txn(ctx, padding); err != nil {
+			return fmt.Errorf("filling the log's last segment: %w", err)
+		}
+		segments, err := segmentsIn(dir)
+		if err == nil && segments[len(segments)-1] != last {
+			if err = m.trimLog(ctx); err == nil {
+				segments, err = segmentsIn(dir)
+			}
+		}
+		if err != nil || segments[0] > last {
+			return err
+		}
+	}
+	return fmt.Errorf("etcd still needs segment %s of its log; try again", last)
 }
 
 // segmentsIn lists the log's files, the oldest first.

@@ -90,9 +90,16 @@ func (e *Etcd) Compact(ctx context.Context, revision int64) error {
 	})
 }
 
-// Shrink implements store.Etcd.
+// Shrink implements store.Etcd. It leaves no compacted value in the database or in the log.
 func (e *Etcd) Shrink(ctx context.Context) error {
-	return e.do(func(m *member) error { return e.shrink(ctx, m) })
+	return e.do(func(m *member) error {
+		if err := e.shrink(ctx, m); err != nil {
+			return err
+		}
+		e.log.turn.Lock()
+		defer e.log.turn.Unlock()
+		return m.renewLog(ctx)
+	})
 }
 
 // shrink copies the database. Writes wait outside etcd meanwhile, where a deadline leaves no doubt about them.
@@ -111,12 +118,16 @@ func (e *Etcd) shrink(ctx context.Context, m *member) error {
 }
 
 func (e *Etcd) roomToCopy(m *member) error {
-	var disk syscall.Statfs_t
-	if known := syscall.Statfs(e.options.Dir, &disk) == nil && disk.Blocks > 0; known {
-		if free, used := int64(disk.Bavail*uint64(disk.Bsize)), m.Server.Backend().SizeInUse(); free < used {
-			return fmt.Errorf("%w: shrinking copies the %d bytes in use, and the disk has %d free; "+
-				"delete objects, or make room on the disk", storage.ErrFull, used, free)
-		}
+	used := m.Server.Backend().SizeInUse()
+	if free, known := freeBytes(e.options.Dir); known && free < used {
+		return fmt.Errorf("%w: shrinking copies the %d bytes in use, and the disk has %d free; "+
+			"delete objects, or make room on the disk", storage.ErrFull, used, free)
 	}
 	return nil
+}
+
+func freeBytes(dir string) (free int64, known bool) {
+	var disk syscall.Statfs_t
+	known = syscall.Statfs(dir, &disk) == nil && disk.Blocks > 0
+	return int64(disk.Bavail * uint64(disk.Bsize)), known
 }
