@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 
@@ -13,6 +15,7 @@ const (
 
 	pods        = core + "/pods"
 	configMaps  = core + "/configmaps"
+	secrets     = core + "/secrets"
 	services    = core + "/services"
 	leases      = "/apis/coordination.k8s.io/v1/namespaces/" + namespace + "/leases"
 	definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -47,6 +50,24 @@ func listPods(query, media string, want int) request {
 
 func postConfigMap(index int) request {
 	return request{method: http.MethodPost, path: configMaps, media: asProtobuf, body: protobuf(configMap(index)), marker: fmt.Sprint("map-", index)}
+}
+
+const releaseVersions = 10
+
+// postRelease stores one version of a release, as Helm does. Its data is compressed, and so looks random.
+func postRelease(index int) request {
+	release, version := index/releaseVersions, index%releaseVersions+1
+	data := make([]byte, 10<<10)
+	_, _ = rand.Read(data) // It never fails.
+	const secret = `{"metadata":{"name":"sh.helm.release.v1.app-%[1]d.v%[2]d","labels":{"owner":"helm","name":"app-%[1]d",` +
+		`"status":"superseded","version":"%[2]d"}},"type":"helm.sh/release.v1","data":{"release":%[3]q}}`
+	return request{method: http.MethodPost, path: secrets, marker: `"uid"`,
+		body: fmt.Appendf(nil, secret, release, version, base64.StdEncoding.EncodeToString(data))}
+}
+
+func listRelease(release int) request {
+	return request{method: http.MethodGet, path: fmt.Sprint(secrets, "?labelSelector=owner%3Dhelm,name%3Dapp-", release),
+		media: asProtobuf, marker: "helm.sh/release.v1", count: releaseVersions}
 }
 
 func postService(index int) request {

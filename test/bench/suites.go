@@ -18,7 +18,8 @@ type suite struct {
 
 var suites = []suite{
 	{name: "pods", run: podSuite}, {name: "leases", run: leaseSuite}, {name: "watch", run: watchSuite},
-	{name: "services", run: serviceSuite}, {name: "crds", run: crdSuite}, {name: "envtest", alone: timeEnvtest},
+	{name: "services", run: serviceSuite}, {name: "secrets", run: secretSuite}, {name: "crds", run: crdSuite},
+	{name: "envtest", alone: timeEnvtest},
 }
 
 const manyClients = 32
@@ -75,6 +76,15 @@ func watchSuite(b *bench) error {
 func serviceSuite(b *bench) error {
 	const nodePorts = 2500
 	return b.measure(b.requests(createService, manyClients, min(b.scaled(1500), nodePorts), postService))
+}
+
+// secretSuite gives kube-apiserver no encryption, which its cache would spare the lists anyway.
+func secretSuite(b *bench) error {
+	releases := b.scaled(100)
+	if _, err := b.requests(listReleases, 8, releases*releaseVersions, postRelease).run(b.ctx); err != nil {
+		return err
+	}
+	return b.measure(b.requests(listReleases, 8, b.scaled(3000), func(index int) request { return listRelease(index % releases) }))
 }
 
 func crdSuite(b *bench) error {

@@ -35,6 +35,7 @@ var (
 	renewLease    = workload{"lease", "Renew a Lease, 32 clients", perSecond, 1}
 	fanOut        = workload{"watch", "1,000 ConfigMap events to each of 500 watchers", seconds, 3}
 	createService = workload{"service", "Create a NodePort Service, 32 clients", perSecond, 3}
+	listReleases  = workload{"secret-list", "List 10 of 1,000 sealed 10 KB Secrets by label, as Helm does, 8 clients", perSecond, 1}
 	installCRDs   = workload{"crd", "Install a 12 KB CRD and create its first object, 500 times, 8 clients", seconds, 5}
 	crdMemory     = workload{"crd-memory", "Memory with those 500 CRDs", mebibytes, 3}
 	createCustom  = workload{"custom-create", "Create a custom object, 32 clients", perSecond, 1}
