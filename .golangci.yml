@@ -73,6 +73,8 @@ linters:
             - {pkg: k8s.io/kube-aggregator/pkg/registry/apiservice/, desc: *ours}
           allow:
             - k8s.io/apiserver/pkg/server/dynamiccertificates$
+            - k8s.io/apiserver/pkg/server/options/encryptionconfig$
+            - k8s.io/apiserver/pkg/server/options/encryptionconfig/metrics$
             - k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager$
             - k8s.io/kubernetes/pkg/controlplane/apiserver/admission$
             - k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder$

@@ -223,6 +223,20 @@ audit:
   # Whether they are compressed with gzip.
   compress: false
 
+# Which objects are encrypted in the store, and with which keys.
+encryption:
+  # Whether the cluster's own key seals the Secrets, unless `configFile` names them. `auto` does so except in a
+  # store that kube-apiserver has served, which it could then not take back. `always` seals those too, and
+  # `never` rewrites them in the clear. All hosts need the same.
+  sealSecrets: auto
+  # An `EncryptionConfiguration`, in kube-apiserver's format. It decides for the resources that it names.
+  configFile: ""
+  # Whether a change to that file applies by itself. A reload reads it again in any case.
+  automaticReload: true
+  # Keys that are lost for good, as in `[aescbc:key1, kms:vault]`. The server then starts without them, and
+  # their objects count as damaged, so that they can be deleted.
+  lostKeys: []
+
 # Calls from web pages of other origins.
 cors:
   # Regular expressions for the origins that browsers may call from, as in `['^https://ui\.example\.com$']`.

@@ -58,7 +58,7 @@ type Instance[Service any] struct {
 	// If a restart reaches another, the data is gone and the host exits.
 	StoreID string
 	// Private, in a storage plugin, says that only Bulkhead can have written the store. The host then
-	// skips its scan for values that kube-apiserver encrypted.
+	// does not look for values that kube-apiserver has encrypted since the last start.
 	Private bool
 
 	// Hooks, Loops and Tasks have names that are unique within each list.
@@ -125,7 +125,8 @@ type Env struct {
 	Metrics prometheus.Registerer
 	// DataDir is the plugin's own folder. It exists.
 	DataDir string
-	// StorageSocket is the path to give storage.Dial.
+	// StorageSocket is the path to give storage.Dial. For the cache plugin, values that are encrypted at
+	// rest stay so. For any other, the host opens them.
 	StorageSocket string
 	// StoragePrefix starts every storage key of the API, as "/registry" does. It has no final slash.
 	StoragePrefix string

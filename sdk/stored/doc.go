@@ -17,8 +17,9 @@
 // A protobuf value is [Magic] and an envelope, whose field 1 is the object's [Type] and whose field 2 is
 // its message. Field 1 of every such message is its metadata.
 //
-// A value may also be encrypted or damaged. The readers here report it as unreadable, and a plugin must
-// not take that to mean that the object is absent.
+// A value may also be damaged or sealed. The readers here report it as unreadable, and a plugin must
+// not take that to mean that the object is absent. Only the storage and cache plugins are given sealed
+// values. For any other, the host opens them, and fails the call with storage.ErrUnavailable while it can't.
 //
 // Fields are known by number and not through Kubernetes' types. That spares a plugin linking them, and
 // decoding a whole object to learn one label.

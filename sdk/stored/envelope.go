@@ -8,6 +8,8 @@ import (
 const (
 	// Magic begins every protobuf value, and every protobuf body of the API.
 	Magic = "k8s\x00"
+	// SealedMark begins every value that is encrypted at rest.
+	SealedMark = "k8s:enc:"
 	// EnvelopeTail follows the message: an empty contentEncoding and contentType.
 	EnvelopeTail = "\x1a\x00\x22\x00"
 )
@@ -29,6 +31,9 @@ const (
 
 // IsProtobuf reports whether a value claims to be protobuf.
 func IsProtobuf(value []byte) bool { return bytes.HasPrefix(value, []byte(Magic)) }
+
+// IsSealed reports whether a value claims to be encrypted.
+func IsSealed(value []byte) bool { return bytes.HasPrefix(value, []byte(SealedMark)) }
 
 // Unwrap returns the type and the message in a protobuf value.
 func Unwrap(value []byte) (Type, []byte, error) {

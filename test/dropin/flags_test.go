@@ -64,7 +64,7 @@ func TestStartIsRefused(t *testing.T) {
 	program := filepath.Join(assets(t), "kube-apiserver")
 	for flag, want := range map[string]string{
 		"--v=0":                                  `"/registry/secrets/default/sealed" is encrypted`,
-		"--encryption-provider-config=keys.yaml": "--encryption-provider-config is not supported",
+		"--encryption-provider-config=keys.yaml": "keys.yaml: no such file",
 		"--feature-gates=NoSuchGate=true":        "NoSuchGate",
 		"--runtime-config=api/all=false":         "the server itself relies on",
 		"--runtime-config=apps/v7":               "apps/v7 is no version",

@@ -67,6 +67,8 @@ type Settings struct {
 	Authorization Authorization `json:"authorization" reload:"live"`
 	// Which requests are recorded, and where. See docs/operate/security.md#audit.
 	Audit Audit `json:"audit" reload:"live"`
+	// Which objects are encrypted in the store, and with which keys.
+	Encryption Encryption `json:"encryption"`
 	// Calls from web pages of other origins.
 	CORS CORS `json:"cors" reload:"live"`
 	// The admission plugins. See docs/operate/admission.md.

@@ -84,6 +84,7 @@ func validate(s *Settings, origins map[string]string) error {
 	v.audit(s)
 	v.tls(s.TLS, s.Authentication.OwnCA)
 	v.cors(s)
+	v.encryption(s.Encryption)
 
 	s.Log.Level, s.Log.Format = strings.ToLower(s.Log.Level), strings.ToLower(s.Log.Format)
 	v.oneOf("log.level", s.Log.Level, "trace", "debug", "info", "warn", "error")

@@ -35,13 +35,14 @@ func clusterIdentity(h *host) component {
 // bindStore makes all the host's calls to storage go through h.Bound.
 func (h *host) bindStore(keys storecopy.Keyspace) {
 	h.Bound = storecheck.Bind(storecheck.BindOptions{
-		Keys: keys, Dir: h.dir, End: h.fail, Logger: h.Logger,
+		Keys: keys, Dir: h.dir, CheckKeys: h.checkKeys, End: h.fail, Logger: h.Logger,
 		Backend: func() (datadir.Backend, bool) {
 			reached := h.Plugins.Store()
 			return reached.Backend, reached.Exclusive
 		},
 	})
 	h.Keyspace = storecopy.Keyspace{Store: h.Bound, Prefix: keys.Prefix}
+	h.Sealer.Keys = h.Keyspace
 }
 
 func (h *host) vetPlace(described supervisor.Store) error {

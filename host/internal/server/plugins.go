@@ -42,8 +42,11 @@ func dataDirectory(h *host) component {
 }
 
 func pluginProcesses(h *host) component {
-	var client *storage.Client
-	options := supervisor.Options{Logger: h.Logger}
+	var (
+		client   *storage.Client
+		stopView func()
+	)
+	options := supervisor.Options{Logger: h.Logger, UsesView: usesView}
 	return component{
 		Check: func(old, next *generation) (err error) {
 			if next.plugins, err = roles.Plugins(next.settings); err != nil || old != nil {
@@ -67,6 +70,10 @@ func pluginProcesses(h *host) component {
 			if h.Plugins, err = supervisor.Open(options); err != nil {
 				return err
 			}
+			if stopView, err = h.serveView(); err != nil {
+				h.Plugins.Stop(ctx)
+				return err
+			}
 			client, _ = storage.Dial(h.Plugins.Handle(roles.Storage.Key).Socket) // It refuses only an empty path.
 			h.bindStore(storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix})
 			h.launched = h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
@@ -77,6 +84,7 @@ func pluginProcesses(h *host) component {
 		Stop: func() {
 			_ = client.Close() // It never fails.
 			h.Plugins.Stop(context.Background())
+			stopView()
 		},
 	}
 }
@@ -115,7 +123,7 @@ func objectStore(h *host) component {
 			h.Metrics = metrics.New(version.Info(), h.Logger)
 			h.objects = store.New(store.Options{
 				Backend: h.Space.Observe(h.Metrics.Storage(h.Keyspace.Store)),
-				Prefix:  first.settings.StoragePrefix, Logger: h.Logger,
+				Prefix:  first.settings.StoragePrefix, Sealer: h.Sealer, Logger: h.Logger,
 			})
 			plugin := h.Plugins.Handle(roles.Cache.Key)
 			client, _ := hostside.DialCache(plugin.Socket) // It refuses only an empty path.

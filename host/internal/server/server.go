@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
@@ -93,6 +94,8 @@ type host struct {
 	keeper    *kubeservice.Keeper
 	names     learntNames
 	outside   *listener.Endpoint
+	// checkedKeys is what the start found out about the keys that the store needs.
+	checkedKeys *sealing.Checked
 
 	// endWatches is closed in the stop. Responses that are still open are cut off at cutOff.
 	endWatches chan struct{}
@@ -109,6 +112,7 @@ func (h *host) components() components {
 		// The lock waits for a server that is still stopping, which has let go of its port by then.
 		dataDirectory(h),
 		port(h),
+		encryption(h),
 		// The plugins start in the background, since nothing up to the listeners calls them.
 		pluginProcesses(h),
 		storageSpace(h),
@@ -134,6 +138,7 @@ func (h *host) components() components {
 		pluginSet(h),
 		clusterIdentity(h),
 		certificateStanding(h),
+		encryptionUpkeep(h),
 		informerCaches(h),
 		hooksAndLoops(h),
 		{Stop: func() { h.cutOff = h.FinishRequests(h.settings, h.keeper.Withdraw) }},

@@ -18,7 +18,7 @@ import (
 func (e *eventWriter) tolerate(kind apiwatch.EventType, err error) error {
 	unreadable, isUnreadable := errors.AsType[*store.UnreadableError](err)
 	if !isUnreadable {
-		return err
+		return store.InHistory(err)
 	}
 	policy := kube.UnreadablePolicyOf(e.r.URL.Query())
 	if _, internal := identity.From(e.ctx); !internal || policy == kube.FailOnUnreadable {

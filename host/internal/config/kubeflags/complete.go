@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
 const defaultServiceRange = "10.0.0.0/24"
@@ -41,6 +43,8 @@ func (c *Command) complete() error {
 // assumeDefaults lists where kube-apiserver's defaults differ from Bulkhead's.
 func (c *Command) assumeDefaults() {
 	c.assume("allowPrivileged", false)
+	c.assume("encryption.automaticReload", false)
+	c.assume("encryption.sealSecrets", config.SealNever)
 	c.assume("authentication.ownCA", false)
 	c.assume("authentication.webhook.version", "v1beta1")
 	c.assume("authorization.webhook.version", "v1beta1")

@@ -33,7 +33,7 @@ func FuzzNoCommandLineHidesARefusedFlag(f *testing.F) {
 			t.Errorf("read as %+v, and then as %+v (%v)", command, again, err)
 		}
 		for _, at := range []int{0, len(arguments)} {
-			_, err := Parse(slices.Insert(slices.Clone(arguments), at, "--encryption-provider-config=/keys"))
+			_, err := Parse(slices.Insert(slices.Clone(arguments), at, "--etcd-servers-overrides=/events#e"))
 			if err == nil {
 				t.Errorf("a refused flag passed as argument %d", at)
 			}

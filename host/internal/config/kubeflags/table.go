@@ -14,7 +14,6 @@ const (
 
 	noAuditBatches  = "audit events are written one by one, and whole"
 	noAuditWebhook  = "there is no audit webhook"
-	noEncryption    = "stored values are neither encrypted nor decrypted"
 	noEtcdTuning    = "the storage plugin does its own checks and measurements"
 	noLeaderElector = "there is no coordinated leader election"
 	noLogBuffers    = "the log is one unbuffered stream"
@@ -49,8 +48,8 @@ var flags = []flag{
 	ignores("default-watch-cache-size", "the cache is bounded in time and bytes"),
 	ignores("delete-collection-workers", "the number of workers is fixed"),
 	refuses("enable-garbage-collector", "a deletion always honours its propagation policy", "true").asSwitch(),
-	refuses("encryption-provider-config", noEncryption),
-	refuses("encryption-provider-config-automatic-reload", noEncryption, "false").asSwitch(),
+	sets("encryption-provider-config", "encryption.configFile", text),
+	toggles("encryption-provider-config-automatic-reload", "encryption.automaticReload"),
 	sets("etcd-cafile", etcdConfig+"tls.caFile", file),
 	sets("etcd-certfile", etcdConfig+"tls.certFile", file),
 	sets("etcd-compaction-interval", etcdConfig+"compactionInterval", duration),

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -59,6 +60,8 @@ func explain(err error) error {
 		// No retry hint: client-go would repeat the request, and a patch could apply twice.
 		const advice = "the write may or may not have been applied; read the object to find out: "
 		return apierrors.NewTimeoutError(advice+err.Error(), 0)
+	case errors.Is(err, sealing.ErrClosed):
+		return &ClosedError{err}
 	case errors.Is(err, storage.ErrTooLarge):
 		return ErrTooLarge
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):

@@ -39,13 +39,14 @@ const (
 	upkeptObjects = 4096
 )
 
-// fits lets an object that is over the limit already be written, as long as it does not grow.
-func (w *write) fits(value []byte, purpose Purpose) bool {
+// fits lets an object that is over the limit already be written, as long as it does not grow. The limit
+// is on what is stored, but growth is the object's own, so that the first sealing never counts as growth.
+func (w *write) fits(value []byte, storedBytes int, purpose Purpose) bool {
 	limit := maxObjectBytes
 	if purpose == Upkeep {
 		limit = maxUpkeptBytes
 	}
-	within := len(value)+keyCopies*len(w.current.Key) <= limit
+	within := storedBytes+keyCopies*len(w.current.Key) <= limit
 	if w.current.Revision == 0 {
 		return within && len(w.current.Key) <= maxKeyBytes
 	}

@@ -35,6 +35,8 @@ type Entry struct {
 	// omitted, unless it is 0, stands for the value, which Fill can read at the revision readAt.
 	omitted cache.Fingerprint
 	readAt  int64
+	// ordinal, in a listing that is sifted, counts the items before this one, selected or not.
+	ordinal int
 }
 
 // Object returns the entry as a client may see it.
@@ -65,13 +67,15 @@ type Listing struct {
 	omitsValues bool
 	// visitsUnreadable selects a value that the selector can't judge, for the visitor to fail on or pass over.
 	visitsUnreadable bool
+	// sifted is true where the host judges every item, and the cache none.
+	sifted bool
 }
 
 // List checks query and resolves the API's resourceVersion rules. It reads nothing.
 func (c *Collection) List(query Query) (*Listing, error) {
 	l := &Listing{collection: c, limit: max(query.Limit, 0), counts: query.empty()}
 	l.filter, l.scope = c.narrow(query.Selector)
-	l.span = l.filter.Span()
+	l.span, l.sifted = l.filter.Span(), l.sifts()
 	paged := l.filter.Key == ""
 
 	if query.Continue != "" && paged {
@@ -134,8 +138,17 @@ func (l *Listing) Tail(key string, count int64) *Listing {
 
 var errPageFull = errors.New("the page is full")
 
+// request is what the cache is asked to judge, and whether that is all.
+func (l *Listing) request() (request cache.RangeRequest, delegated bool) {
+	if l.sifted {
+		return cache.RangeRequest{Resource: l.collection.prefix}, false
+	}
+	return l.collection.delegate(&l.filter)
+}
+
 func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.ListMeta, error) {
-	request, delegated := l.collection.delegate(&l.filter)
+	request, delegated := l.request()
+	request.Skim = l.sifted
 	request.Span, request.Revision, request.Exact = l.span, max(l.revision, l.atLeast), l.revision != 0
 	if delegated {
 		_, remote := l.collection.kind.Codec.(RemoteCodec)
@@ -145,22 +158,37 @@ func (l *Listing) scan(ctx context.Context, visit func(Entry) error) (metav1.Lis
 	var (
 		selected, remaining int64
 		lastKey             string
+		passed              int
 	)
+	full := func() bool { return l.limit > 0 && selected == l.limit }
+	take := func(entry Entry) error {
+		if full() {
+			return errPageFull
+		}
+		selected, lastKey = selected+1, entry.Key
+		return visit(entry)
+	}
 	err := l.collection.backend.Select(ctx, query, func(page cache.Page) error {
 		if page.Revision < l.atLeast {
 			return storage.ErrFutureRevision
 		}
 		l.revision, remaining = page.Revision, page.Remaining
+		if count := len(page.Items); l.sifted && count > 0 {
+			err := l.sift(ctx, page, passed, take)
+			if passed += count; err == nil && full() && lastKey != page.Items[count-1].Key {
+				return errPageFull
+			}
+			return err
+		}
 		batch := l.collection.newBatch(page.Items)
 		for i, item := range page.Items {
-			if l.limit > 0 && selected == l.limit {
+			if full() {
 				return errPageFull
 			}
 			entry := Entry{Item: item.Item, batch: batch, position: i, omitted: item.Skimmed, readAt: page.Revision}
 			entry, ok, err := l.pick(entry, delegated && !item.Undecided)
 			if ok {
-				selected, lastKey = selected+1, item.Key
-				err = visit(entry)
+				err = take(entry)
 			}
 			if err != nil {
 				return err

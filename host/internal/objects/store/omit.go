@@ -11,6 +11,9 @@ import (
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
+// maxGap is about how many unwanted values cost as much to move as another call does.
+const maxGap = 8
+
 // OmitValues lets the listing's entries come with fingerprints for values, for a reader that is likely to
 // have seen them. Moving the values between processes is most of what a repeated list would cost.
 //
@@ -32,10 +35,22 @@ func (e Entry) Size() int { return len(e.Value) + e.omitted.Size() }
 // Fill gives their values to entries that Scan has visited, in that order. It may run beside Scan.
 func (l *Listing) Fill(ctx context.Context, entries []*Entry) error {
 	lacking := slices.DeleteFunc(slices.Clone(entries), func(e *Entry) bool { return e.omitted == 0 })
-	if len(lacking) == 0 {
-		return nil
+	for len(lacking) > 0 {
+		count := 1
+		for count < len(lacking) && lacking[count].ordinal-lacking[count-1].ordinal <= maxGap {
+			count++
+		}
+		if err := l.fillStretch(ctx, lacking[:count]); err != nil {
+			return err
+		}
+		lacking = lacking[count:]
 	}
-	request, _ := l.collection.delegate(&l.filter)
+	return nil
+}
+
+// fillStretch reads all from the first entry to the last.
+func (l *Listing) fillStretch(ctx context.Context, lacking []*Entry) error {
+	request, _ := l.request()
 	request.Span = storage.Span{Start: lacking[0].Key, End: lacking[len(lacking)-1].Key + "\x00"}
 	request.Revision, request.Exact = lacking[0].readAt, true
 	query := cachefallback.Query{RangeRequest: request, Again: true}

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -56,7 +57,11 @@ func (c *Collection) batched(entry Entry) (runtime.Object, error) {
 	if entry.position < b.first || entry.position >= b.first+len(b.decoded) {
 		var values [][]byte
 		for _, item := range b.items[entry.position:min(entry.position+batchItems, len(b.items))] {
-			values = append(values, item.Value)
+			opened, err := c.Open(item.Item)
+			if _, closed := errors.AsType[*ClosedError](err); closed {
+				return nil, err
+			}
+			values = append(values, opened.Value) // That of a damaged item is empty, and so decodes to nil.
 		}
 		decoded, err := b.codec.DecodeAll(values)
 		if err != nil {
@@ -100,7 +105,7 @@ func (f attributeForm) Encode(item storage.Item) ([]byte, error) {
 // refine applies the late part of the watch's filter.
 func (w *Watch) refine(ctx context.Context, changes []watch.Change) ([]watch.Change, error) {
 	if w.late == nil {
-		return changes, nil
+		return w.rejudge(changes)
 	}
 	return watch.Refine(changes, func(version *watch.Version) (bool, error) {
 		if err := ctx.Err(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/cachefallback"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/watch"
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -29,6 +31,8 @@ type Options struct {
 	Backend storage.Store
 	// Prefix begins every key, as in "/registry".
 	Prefix string
+	// Sealer is nil where no value is sealed.
+	Sealer *sealing.Sealer
 	Logger hclog.Logger
 }
 
@@ -36,14 +40,19 @@ type Options struct {
 type Store struct {
 	backend *cachefallback.Store
 	prefix  string
+	sealer  *sealing.Sealer
 	logger  hclog.Logger
+
+	collections    atomic.Uint64
+	attributesMemo *attributesMemo
 }
 
 // New returns a store. It does no I/O.
 func New(options Options) *Store {
 	return &Store{
 		backend: cachefallback.New(options.Backend), prefix: strings.TrimSuffix(options.Prefix, "/") + "/",
-		logger: options.Logger,
+		sealer: options.Sealer, logger: options.Logger,
+		attributesMemo: &attributesMemo{budget: attributesBudget, entries: map[string]*remembered{}},
 	}
 }
 
@@ -85,11 +94,17 @@ type Collection struct {
 	feed   *watch.Feed
 	// upkept maps a UID to the size that the object had when Upkeep first made it grow.
 	upkept *lru.Cache
+
+	sealer *sealing.Sealer
+	// id stands for the collection in attributesMemo.
+	id             uint64
+	attributesMemo *attributesMemo
 }
 
 // Collection returns the objects of kind. Call it once for each kind: its watchers share a feed.
 func (s *Store) Collection(kind Kind) *Collection {
 	c := &Collection{kind: kind, backend: s.backend, prefix: s.prefix + strings.Trim(kind.Prefix, "/") + "/"}
+	c.sealer, c.id, c.attributesMemo = s.sealer, s.collections.Add(1), s.attributesMemo
 	c.upkept = lru.New(upkeptObjects)
 	c.feed = watch.NewFeed(watch.Options{
 		Source:   cachefallback.Source{Store: s.backend, Resource: c.prefix},
@@ -134,8 +149,8 @@ func (c *Collection) key(namespace, name string) (string, error) {
 	return c.scope(namespace) + name, nil
 }
 
-// Decode returns item as a client may see it, with item's revision as its resourceVersion.
-func (c *Collection) Decode(item storage.Item) (runtime.Object, error) {
+// DecodeOpened is Decode for an item that has been opened.
+func (c *Collection) DecodeOpened(item Opened) (runtime.Object, error) {
 	object, err := c.decodeStored(item)
 	if err == nil && c.kind.OnRead != nil {
 		c.kind.OnRead(object)
@@ -143,7 +158,7 @@ func (c *Collection) Decode(item storage.Item) (runtime.Object, error) {
 	return object, err
 }
 
-func (c *Collection) decodeStored(item storage.Item) (runtime.Object, error) {
+func (c *Collection) decodeStored(item Opened) (runtime.Object, error) {
 	object, err := c.kind.Codec.Decode(item.Value)
 	if runtime.IsMissingKind(err) || runtime.IsMissingVersion(err) {
 		// Those errors quote the whole value, which may be a Secret's.
@@ -155,7 +170,7 @@ func (c *Collection) decodeStored(item storage.Item) (runtime.Object, error) {
 	if err != nil {
 		return nil, &UnreadableError{Key: item.Key, Revision: item.Revision, Cause: err}
 	}
-	return object, stamp(object, item)
+	return object, stamp(object, storage.Item(item))
 }
 
 // stamp gives a decoded object its item's revision.

@@ -25,6 +25,8 @@ type Watch struct {
 	query      WatchQuery
 	after      int64
 	cursor     *watch.Cursor
+	// filter is the cursor's.
+	filter watch.Filter
 	// late is the filter that the cursor leaves to us, or nil.
 	late *watch.Filter
 }
@@ -48,7 +50,7 @@ func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error
 			return nil, explain(err)
 		}
 	}
-	return &Watch{collection: c, query: query, after: after, cursor: cursor, late: late}, nil
+	return &Watch{collection: c, query: query, after: after, cursor: cursor, filter: filter, late: late}, nil
 }
 
 // Start calls visit for each initial object, if those were asked for, and returns the revision
@@ -96,7 +98,7 @@ func (w *Watch) deliver(ctx context.Context, step watch.Step, err error) (watch.
 	if errors.Is(err, storage.ErrCompacted) {
 		err = apierrors.NewResourceExpired("The resourceVersion for the provided watch is too old.")
 	}
-	return step, err
+	return step, InHistory(err)
 }
 
 // Close ends the watch.

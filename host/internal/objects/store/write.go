@@ -68,7 +68,7 @@ func (c *Collection) Write(ctx context.Context, target Target, compute Compute) 
 	if err != nil {
 		return Result{}, err
 	}
-	w := write{Collection: c, target: target, compute: compute, current: storage.Item{Key: key}}
+	w := write{Collection: c, target: target, compute: compute, current: Opened{Key: key}}
 	if !target.LikelyAbsent {
 		if err := w.read(ctx); err != nil {
 			return Result{}, err
@@ -88,7 +88,11 @@ type write struct {
 	*Collection
 	target  Target
 	compute Compute
-	current storage.Item
+	// current has no value if the stored one did not open, and unopened is then the reason.
+	current  Opened
+	unopened error
+	// stale says that current is not sealed as it would be now, so that storing the same object is a change.
+	stale bool
 	// confirmed is false while current is only an assumption.
 	confirmed bool
 }
@@ -98,12 +102,24 @@ func (w *write) read(ctx context.Context) error {
 	if err != nil {
 		return explain(err)
 	}
-	w.learn(item)
+	w.learn(ctx, item)
 	return nil
 }
 
-func (w *write) learn(item storage.Item) {
-	w.current.Value, w.current.Revision, w.confirmed = item.Value, item.Revision, true
+func (w *write) learn(ctx context.Context, item storage.Item) {
+	var opened Opened
+	item.Key, w.stale, w.unopened = w.current.Key, false, nil
+	if item.Revision != 0 {
+		opened, w.stale, w.unopened = w.open(ctx, item)
+	}
+	w.current.Value, w.current.Revision, w.confirmed = opened.Value, item.Revision, true
+}
+
+func (w *write) decodeCurrent() (runtime.Object, error) {
+	if w.unopened != nil {
+		return nil, w.unopened
+	}
+	return w.decodeStored(w.current)
 }
 
 func (w *write) try(ctx context.Context) (Result, error) {
@@ -132,7 +148,7 @@ func (w *write) try(ctx context.Context) (Result, error) {
 		}
 	}
 	result := Result{Removed: change.Remove && exists, Created: stores && !exists}
-	unchanged := !result.Removed && !result.Created && bytes.Equal(value, w.current.Value)
+	unchanged := !result.Removed && !result.Created && bytes.Equal(value, w.current.Value) && (!stores || !w.stale)
 
 	revision := w.current.Revision
 	if unchanged || w.target.DryRun {
@@ -150,7 +166,7 @@ func (w *write) try(ctx context.Context) (Result, error) {
 	if err != nil || !exists && !result.Created {
 		return Result{}, err
 	}
-	result.Object, err = w.Decode(storage.Item{Key: w.current.Key, Value: value, Revision: revision})
+	result.Object, err = w.DecodeOpened(Opened{Key: w.current.Key, Value: value, Revision: revision})
 	return result, err
 }
 
@@ -158,7 +174,7 @@ func (w *write) checkedCurrent(ctx context.Context) (runtime.Object, error) {
 	if w.current.Revision == 0 {
 		return nil, nil
 	}
-	object, err := w.decodeStored(w.current)
+	object, err := w.decodeCurrent()
 	if err != nil {
 		return nil, err
 	}
@@ -182,13 +198,15 @@ func (w *write) confirm(ctx context.Context) error {
 
 func (w *write) commit(ctx context.Context, value []byte, change Change) (int64, Fate, error) {
 	request := storage.Write{Key: w.current.Key, IfRevision: w.current.Revision, Guard: change.Claim.Guard}
-	switch {
-	case change.Remove:
-		request.Delete = true
-	case w.fits(value, change.Purpose):
-		request.Value, request.TTL, request.UseReserve = value, w.kind.TTL, w.usesReserve(value, change)
-	default:
-		return 0, NotCommitted, ErrTooLarge
+	if request.Delete = change.Remove; !request.Delete {
+		sealed, err := w.sealer.Seal(ctx, request.Key, value)
+		if err != nil {
+			return 0, NotCommitted, explain(err)
+		}
+		if !w.fits(value, len(sealed), change.Purpose) {
+			return 0, NotCommitted, ErrTooLarge
+		}
+		request.Value, request.TTL, request.UseReserve = sealed, w.kind.TTL, w.usesReserve(value, change)
 	}
 	outcome, err := w.backend.Commit(ctx, request)
 	switch {
@@ -197,7 +215,7 @@ func (w *write) commit(ctx context.Context, value []byte, change Change) (int64,
 	case err != nil:
 		return 0, NotCommitted, explain(err)
 	case !outcome.Committed:
-		w.learn(outcome.Current)
+		w.learn(ctx, outcome.Current)
 		return 0, NotCommitted, errMissed
 	}
 	return outcome.Revision, Committed, nil
@@ -209,7 +227,7 @@ func (c *Collection) RemoveUnreadable(ctx context.Context, target Target) error 
 	if err != nil {
 		return err
 	}
-	w := write{Collection: c, target: target, current: storage.Item{Key: key}}
+	w := write{Collection: c, target: target, current: Opened{Key: key}}
 	if err := w.read(ctx); err != nil {
 		return err
 	}
@@ -217,7 +235,7 @@ func (c *Collection) RemoveUnreadable(ctx context.Context, target Target) error 
 		if w.current.Revision == 0 {
 			return c.NotFound(ctx, target.Name)
 		}
-		_, err := c.decodeStored(w.current)
+		_, err := w.decodeCurrent()
 		if err == nil {
 			const reason = "unsafe deletion is not allowed because the object is decodable from storage"
 			return c.invalidObject(ctx, target, reason)

@@ -1,3 +1,4 @@
+// Package storecheck decides whether a store may be served, and holds a running host to its cluster.
 package storecheck
 
 import (

@@ -29,6 +29,8 @@ type BindOptions struct {
 	Dir  *datadir.Dir
 	// Backend describes the store that Keys leads to at the moment, and whether one process owns it.
 	Backend func() (backend datadir.Backend, exclusive bool)
+	// CheckKeys, if set, may refuse the store in Admit, before anything is written to it.
+	CheckKeys func(ctx context.Context, private bool) error
 	// End is told of a store that is fenced or another cluster's. It must not block.
 	End    func(error)
 	Logger hclog.Logger
@@ -80,12 +82,12 @@ func Bind(options BindOptions) *Bound {
 func (b *Bound) Cluster() string { return b.standing.Load().held.ID }
 
 // Admit checks the store at a start and, if it passes, gives it an identity where it has none. private is
-// the plugin's word that only Bulkhead can have written the store; any other is searched for encrypted values.
+// the plugin's word that only Bulkhead can have written the store.
 func (b *Bound) Admit(ctx context.Context, private bool) error {
 	backend, exclusive := b.options.Backend()
 	found, err := Admit(ctx, b.options.Keys, backend, b.options.Dir)
-	if err == nil && !private {
-		err = refuseEncrypted(ctx, b.options.Keys)
+	if err == nil && b.options.CheckKeys != nil {
+		err = b.options.CheckKeys(ctx, private)
 	}
 	if err != nil {
 		return err

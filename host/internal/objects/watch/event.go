@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"slices"
 	"sync"
 
 	apiwatch "k8s.io/apimachinery/pkg/watch"
@@ -83,6 +84,18 @@ func Refine(changes []Change, selects func(*Version) (bool, error)) ([]Change, e
 		}
 	}
 	return refined, nil
+}
+
+// Rejudge is Refine for the changes that a filter which needs values has let through unread.
+func Rejudge(changes []Change, selects func(*Version) (bool, error)) ([]Change, error) {
+	unread := func(change Change) bool {
+		next, previous := change.event.next, change.event.previous
+		return next != nil && next.unreadable || previous != nil && previous.unreadable
+	}
+	if !slices.ContainsFunc(changes, unread) {
+		return changes, nil
+	}
+	return Refine(changes, selects)
 }
 
 func (e *event) change(is, was bool) (Change, bool) {

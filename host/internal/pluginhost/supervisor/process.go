@@ -17,7 +17,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
 )
 
@@ -154,7 +153,7 @@ func (s *Supervisor) startRequest(spec Spec) *bulkheadv1.StartRequest {
 		Config:        spec.Config,
 		Name:          spec.Name,
 		DataDir:       spec.DataDir,
-		StorageSocket: s.Handle(config.StoragePlugin).Socket,
+		StorageSocket: s.storageSocket(spec.Name),
 		StoragePrefix: s.options.StoragePrefix,
 		ApiSocket:     s.APISocket(),
 		HostId:        s.options.HostID,

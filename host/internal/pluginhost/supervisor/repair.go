@@ -178,10 +178,12 @@ func (s *Supervisor) CheckSockets(context.Context) error {
 
 // ListenAPI gives serve a listener at APISocket. Whenever that socket has been removed, it closes the
 // listener and gives serve another. serve must not block.
-func (s *Supervisor) ListenAPI(serve func(net.Listener)) error {
+func (s *Supervisor) ListenAPI(serve func(net.Listener)) error { return s.listen(s.APISocket(), serve) }
+
+func (s *Supervisor) listen(path string, serve func(net.Listener)) error {
 	var current *net.UnixListener
-	return s.sockets.add(s.APISocket(), func() error {
-		next, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: s.APISocket()})
+	return s.sockets.add(path, func() error {
+		next, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: path})
 		if err != nil {
 			return err
 		}

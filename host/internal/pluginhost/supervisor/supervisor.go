@@ -65,6 +65,8 @@ type Options struct {
 	Resources []*bulkheadv1.Resource
 	// Identify, if set, returns who a plugin is on the API socket, and its bearer token.
 	Identify func(plugin string) (user, token string)
+	// UsesView, if set, chooses the plugins that reach storage through ListenView.
+	UsesView func(plugin string) bool
 	// VetPlace, if set, may refuse a storage process by what it describes, before that makes an empty store.
 	VetPlace func(Store) error
 	// BeforeWork, if set, precedes each run of a plugin's hooks and loops, and its error fails the run.

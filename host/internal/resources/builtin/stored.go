@@ -5,7 +5,9 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/bulkhead-project/bulkhead/sdk/plugin"
 	bulkheadv1 "github.com/bulkhead-project/bulkhead/sdk/proto/bulkhead/v1"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 // Stored returns the table of resources that plugins are given: one row for each place in storage,
@@ -29,4 +31,18 @@ func Stored() ([]*bulkheadv1.Resource, error) {
 		}
 	}
 	return table, nil
+}
+
+// Layout relates that table to the keys under a storage prefix.
+func Layout(storagePrefix string) (*stored.Layout, error) {
+	table, err := Stored()
+	if err != nil {
+		return nil, err
+	}
+	env := plugin.Env{StoragePrefix: storagePrefix}
+	for _, row := range table {
+		env.Resources = append(env.Resources,
+			plugin.Resource{Group: row.GetGroup(), Plural: row.GetPlural(), KeyPrefix: row.GetKeyPrefix()})
+	}
+	return stored.NewLayout(env)
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
-	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
 // definition is one revision of a CustomResourceDefinition, small enough to keep thousands of. It
@@ -65,15 +64,16 @@ func summarize(crd *apiextensions.CustomResourceDefinition) *definition {
 	return d
 }
 
-// loader keeps a stored definition as compressed bytes, and decodes it anew for each caller.
-func loader(collection *store.Collection, item storage.Item) func() (*apiextensions.CustomResourceDefinition, error) {
+// loader keeps a stored definition as compressed bytes, and decodes it anew for each caller. They
+// are not sealed, since they may outlast their key.
+func loader(collection *store.Collection, item store.Opened) func() (*apiextensions.CustomResourceDefinition, error) {
 	key, revision, packed := item.Key, item.Revision, bytes.Clone(s2.Encode(nil, item.Value))
 	return func() (*apiextensions.CustomResourceDefinition, error) {
 		value, err := s2.Decode(nil, packed)
 		if err != nil {
 			return nil, err
 		}
-		object, err := collection.Decode(storage.Item{Key: key, Value: value, Revision: revision})
+		object, err := collection.DecodeOpened(store.Opened{Key: key, Value: value, Revision: revision})
 		if err != nil {
 			return nil, err
 		}

@@ -2,9 +2,11 @@ package crd
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
@@ -40,9 +42,9 @@ func (s *Service) follow(ctx context.Context) error {
 	defer changes.Close()
 	listed := map[string]*definition{}
 	revision, err := changes.Start(ctx, func(entry store.Entry) error {
-		name, d := s.read(entry.Item, true)
+		name, d, err := s.read(entry.Item, true)
 		listed[name] = d
-		return nil
+		return err
 	})
 	if err != nil {
 		return err
@@ -65,7 +67,9 @@ func (s *Service) follow(ctx context.Context) error {
 		for i, change := range step.Changes {
 			name, d := s.nameOf(change.Object.Key), (*definition)(nil)
 			if change.Type != apiwatch.Deleted {
-				_, d = s.read(change.Object.Item, false)
+				if _, d, err = s.read(change.Object.Item, false); err != nil {
+					return err
+				}
 			}
 			revision := change.Object.Revision
 			if i+1 < len(step.Changes) && step.Changes[i+1].Object.Revision == revision {
@@ -89,13 +93,21 @@ func (s *Service) nameOf(key string) string { return key[len(s.collection.KeyPre
 
 // read gives a stand-in for an unreadable value, so that one bad definition stops no other. An item
 // that is listed, unlike a change, may be of another history than the index: storage can have been rewound.
-func (s *Service) read(item storage.Item, listed bool) (string, *definition) {
+// It fails on a value that is closed, since no event would tell when that has opened.
+func (s *Service) read(item storage.Item, listed bool) (string, *definition, error) {
 	name := s.nameOf(item.Key)
-	object, err := s.collection.Decode(item)
+	opened, err := s.collection.Open(item)
+	if _, closed := errors.AsType[*store.ClosedError](err); closed {
+		return name, nil, err
+	}
+	var object runtime.Object
+	if err == nil {
+		object, err = s.collection.DecodeOpened(opened)
+	}
 	if err != nil {
 		s.options.Logger.Error("a definition can't be read, and its resources are not served",
 			"name", name, "error", err)
-		return name, s.standIn(name, err)
+		return name, s.standIn(name, err), nil
 	}
 	crd := object.(*apiextensions.CustomResourceDefinition)
 	d, old := summarize(crd), s.byName[name]
@@ -103,13 +115,13 @@ func (s *Service) read(item storage.Item, listed bool) (string, *definition) {
 		equality.Semantic.DeepEqual(old.Status.AcceptedNames, d.Status.AcceptedNames)
 	if same && (!listed || old.serving.hasSpec(crd.Spec)) {
 		d.serving = old.serving
-		return name, d
+		return name, d, nil
 	}
-	d.serving = s.newServing(d, loader(s.collection, item))
+	d.serving = s.newServing(d, loader(s.collection, opened))
 	if same {
 		d.serving.id += d.ResourceVersion // Or the documents of the lost spec would pass for current.
 	}
-	return name, d
+	return name, d, nil
 }
 
 // advance moves the index to revision. A nil definition is one that is gone.

@@ -155,7 +155,7 @@ func TestARewindMayGiveAGenerationAnotherSpec(t *testing.T) {
 		value, err := r.Encode(crd)
 		r.check(err)
 		item := storage.Item{Key: r.service.collection.KeyPrefix() + crd.Name, Value: value, Revision: revision}
-		_, d := r.service.read(item, true)
+		_, d, _ := r.service.read(item, true)
 		return d.serving
 	}
 	old := r.service.indexed(crd.Name).serving

@@ -45,6 +45,8 @@ type Options struct {
 	}
 	// Liveness holds the checks that fail only when the host can't recover by itself. Every report has them.
 	Liveness []Check
+	// Providers, if set, gives the checks of KMS providers, which /livez leaves out.
+	Providers func() []Check
 	// Readiness holds further checks for /readyz alone.
 	Readiness []Check
 	// Degraded, if set, names the flow-control plugins that are not answering. /readyz?verbose warns of them.
@@ -99,6 +101,9 @@ func (o Options) checks(report string) []Check {
 	checks := []Check{
 		{Name: "ping", Run: func(context.Context) error { return nil }},
 		{Name: "etcd", Run: o.CheckStorage},
+	}
+	if report != "livez" && o.Providers != nil {
+		checks = append(checks, o.Providers()...)
 	}
 	if report == "readyz" {
 		checks = append(checks, Check{Name: "informer-sync", Run: o.Informers})

@@ -25,6 +25,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
@@ -54,6 +55,7 @@ type Parts struct {
 	Bound     *storecheck.Bound
 	Keyspace  storecopy.Keyspace
 	Space     *space.Keeper
+	Sealer    *sealing.Sealer
 	Flow      *flowstage.Plugins
 	Delegates *delegated.Plugins
 
@@ -146,11 +148,19 @@ func (rt router) health() health.Options {
 		Informers: rt.Admission.Check,
 		Tasks:     rt.Tasks,
 		Liveness:  rt.liveness(),
+		Providers: rt.providerChecks,
 		Readiness: []health.Check{{Name: "plugins", Run: rt.checkPlugins}},
 		Degraded:  rt.Flow.Degraded,
 		Draining:  rt.Drain.Draining(),
 		Logger:    rt.Logger,
 	}
+}
+
+func (rt router) providerChecks() (checks []health.Check) {
+	for _, check := range rt.Sealer.HealthChecks() {
+		checks = append(checks, health.Check{Name: check.Name, Run: check.Run})
+	}
+	return checks
 }
 
 func (rt router) liveness() []health.Check {

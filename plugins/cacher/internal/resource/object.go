@@ -3,6 +3,7 @@ package resource
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/bulkhead-project/bulkhead/sdk/cache"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -17,6 +18,18 @@ type object struct {
 	read     sync.Once
 	labels   stored.Labels
 	readable bool
+
+	fingerprint atomic.Uint64
+}
+
+// skimmed works the fingerprint out once. Each list of sealed values by label asks for them all.
+func (o *object) skimmed() cache.Item {
+	fingerprint := cache.Fingerprint(o.fingerprint.Load())
+	if fingerprint == 0 {
+		fingerprint = cache.FingerprintOf(o.Value)
+		o.fingerprint.Store(uint64(fingerprint))
+	}
+	return cache.Item{Item: storage.Item{Key: o.Key, Revision: o.Revision}, Skimmed: fingerprint}
 }
 
 func (o *object) readLabels() (stored.Labels, bool) {

@@ -70,8 +70,12 @@ func (s *Snapshot) Read(yield func(cache.Page) error) (err error) {
 			}
 			page.Items, size = make([]cache.Item, 0, len(page.Items)), 0
 		}
-		page.Items = append(page.Items, cache.Item{Item: e.object.Item, Undecided: undecided})
-		size += int64(overhead + len(e.object.Value))
+		item := cache.Item{Item: e.object.Item, Undecided: undecided}
+		if s.request.Skim && !undecided {
+			item = e.object.skimmed()
+		}
+		page.Items = append(page.Items, item)
+		size += int64(overhead + len(item.Value))
 		if undecided {
 			return true
 		}
