@@ -8,7 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -160,7 +162,8 @@ func TestARevokedUserIsShutOutAndNobodyElse(t *testing.T) {
 
 func TestALeakedAdminIsShutOutOnEveryHost_Slow(t *testing.T) {
 	t.Parallel()
-	options := harness.Options{Set: []string{"plugins.storage.config.endpoints=[" + harness.StartEtcd(t).URL + "]"}}
+	etcd := harness.StartEtcd(t)
+	options := harness.Options{Set: []string{"plugins.storage.config.endpoints=[" + etcd.URL + "]"}}
 	one := harness.StartBulkhead(t, options)
 	options.KeysOf = one
 	other := harness.StartBulkhead(t, options)
@@ -181,6 +184,18 @@ func TestALeakedAdminIsShutOutOnEveryHost_Slow(t *testing.T) {
 	late := harness.StartBulkhead(t, options)
 	wantUser(t, sentTo(late, leaked), "401")
 	printed(t, late, "status")
+
+	// A host that is cut off can't know who has been revoked, but can still be asked what is wrong.
+	check(t, syscall.Kill(etcd.PID(), syscall.SIGSTOP))
+	defer func() { _ = syscall.Kill(etcd.PID(), syscall.SIGCONT) }()
+	client := kubernetes.NewForConfigOrDie(ann).RESTClient()
+	eventually(t, "certificates are put off", func() bool {
+		return client.Get().AbsPath("/api").Timeout(200*time.Millisecond).Do(t.Context()).Error() != nil &&
+			strings.Contains(one.Log(), "the revocations can't be read")
+	})
+	check(t, client.Get().AbsPath("/bulkhead/v1/status").Do(bounded(t)).Error())
+	check(t, syscall.Kill(etcd.PID(), syscall.SIGCONT))
+	eventually(t, "they are accepted again", func() bool { return whoIs(t, ann) == "ann" })
 }
 
 func TestRevocationsOutlastRestartsAndRestores_Slow(t *testing.T) {

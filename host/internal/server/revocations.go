@@ -35,8 +35,9 @@ func revocationList(h *host) component {
 			h.Revocations, err = revocation.Open(revocation.Options{
 				Dir: datadir.PKI(first.settings.DataDir), Store: h.Keyspace.Store, Prefix: h.Keyspace.Prefix,
 				Shared: func() bool {
+					// Without the own CA no command can revoke, and an outage is met as kube-apiserver meets it.
 					reached := h.Plugins.Store()
-					return !reached.Exclusive && !reached.Backend.Volatile()
+					return h.settings().Authentication.OwnCA && !reached.Exclusive && !reached.Backend.Volatile()
 				},
 			})
 			return err

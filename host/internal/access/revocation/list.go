@@ -27,7 +27,7 @@ type Options struct {
 	Dir    string
 	Store  storage.Store
 	Prefix string
-	// Shared reports whether another host can write to the store.
+	// Shared reports whether another host can revoke.
 	Shared func() bool
 }
 

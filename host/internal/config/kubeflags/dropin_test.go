@@ -140,7 +140,7 @@ func TestNoFlagIsLost(t *testing.T) {
 
 // sample is an argument that the flag's own reader takes.
 func (f flag) sample() string {
-	samples := []string{"1", "1s", "lease", "a#1", "10.0.0.0/24"}
+	samples := []string{"1", "1s", "lease", "a#1", "10.0.0.0/24", "a,b"}
 	taken := func(sample string) bool { return f.apply(&Command{}, []string{sample}) == nil }
 	return samples[slices.IndexFunc(samples, taken)]
 }
