@@ -198,9 +198,8 @@ func TestRootsCommandsLeaveEveryFileToTheOwner_Slow(t *testing.T) {
 	runIn(t, root, "cp", "bin/bulkhead-storage-etcd", "bin/bulkhead-storage-sqlite", home)
 	runIn(t, home, "chown", "-R", strconv.Itoa(owner)+":"+strconv.Itoa(owner), ".")
 	m.Options.Env = []string{"BULKHEAD_PLUGIN_DIR=" + home}
-	asRoot := func(command ...string) {
+	allTheOwners := func(command ...string) {
 		t.Helper()
-		m.run(0, command)
 		check(t, filepath.Walk(home, func(path string, info fs.FileInfo, err error) error {
 			if err == nil && (info.Sys().(*syscall.Stat_t).Uid != owner || info.Sys().(*syscall.Stat_t).Gid != owner) {
 				t.Errorf("after %s, %s is not the owner's", command, path)
@@ -208,10 +207,21 @@ func TestRootsCommandsLeaveEveryFileToTheOwner_Slow(t *testing.T) {
 			return err
 		}))
 	}
+	asRoot := func(command ...string) {
+		t.Helper()
+		m.run(0, command)
+		allTheOwners(command...)
+	}
+	m.run(1, []string{"serve"}, m.DataDir+" belongs to user ", "sudo -u ", "chown -R root: "+m.DataDir)
+	allTheOwners("serve")
 	asRoot("storage", "backup", "nightly")
 	asRoot(m.migration(onSQLite)...)
 	m.use(onSQLite)
 	asRoot("storage", "bump-revision")
 	check(t, os.RemoveAll(m.DataDir))
 	asRoot("storage", "restore", "nightly")
+
+	runIn(t, home, "chown", "-R", "root:", m.DataDir)
+	m.Options.Env = nil
+	check(t, m.Start())
 }

@@ -29,6 +29,9 @@ func dataDirectory(h *host) component {
 	return component{
 		Start: func(ctx context.Context, first *generation) (err error) {
 			path, use := first.settings.DataDir, first.settings.Plugins[roles.Storage.Key].Use
+			if err = datadir.CheckRoot(path); err != nil {
+				return err
+			}
 			if h.dir, err = datadir.Open(ctx, datadir.Options{Path: path, LockWait: lockWait}); err != nil {
 				return err
 			}
