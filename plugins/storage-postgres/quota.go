@@ -15,8 +15,8 @@ const (
 	// rowBytes is about what a row and its index entries take besides the key and the value.
 	rowBytes = 128
 	// length reads only a value's header.
-	weighRowsSQL = `SELECT coalesce(sum(length(key) + length(value) + $2::bigint), 0)::bigint,
-		coalesce(max(revision), $1) FROM bulkhead_log WHERE revision > $1`
+	weighRowsSQL = `SELECT coalesce(sum(length(` + sqlstore.WholeKeySQL + `) + length(value) + $2::bigint), 0)::bigint,
+		coalesce(max(revision), $1) FROM bulkhead_log k WHERE revision > $1`
 )
 
 // meter holds the log to quotaBytes. The tables' size can't serve, since it does not fall when rows go.

@@ -34,7 +34,7 @@ type database struct {
 }
 
 var dialect = sqlstore.Dialect{
-	Integer: "INTEGER", Bytes: "BLOB", KeysOptions: "WITHOUT ROWID", LongKeys: true,
+	Integer: "INTEGER", Bytes: "BLOB", KeysOptions: "WITHOUT ROWID",
 	Now: `CAST(unixepoch('subsec') * 1000 AS INTEGER)`, Instance: "0",
 	// In the table a stamp lies behind the value, whose pages would all have to be read.
 	Upgrade: func(steps []string) []string {

@@ -17,6 +17,8 @@ const (
 	currentSQL = `SELECT k.revision, k.deleted, ` + valueSQL + ` FROM bulkhead_keys k WHERE k.key = $1` + ofKeySQL
 	appendSQL  = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp)
 		VALUES ($1, $2, $3, $4, $5, $6)`
+	appendLongSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp, long_key)
+		VALUES ($1, $2, $3, $4, $5, $6, $7)`
 	appendUnstampedSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value)
 		VALUES ($1, $2, $3, $4, $5)`
 	addKeySQL = `INSERT INTO bulkhead_keys (key, revision, deleted, expires) VALUES ($1, $2, $3, $4)`
@@ -24,9 +26,12 @@ const (
 )
 
 // logRow adds a change to the log. Only schema 1 has a stamp of 0.
-func logRow(at point, key []byte, previous, deleted int64, value []byte) Statement {
-	if at.stamp == 0 {
+func logRow(at point, key string, previous, deleted int64, value []byte) Statement {
+	switch {
+	case at.stamp == 0:
 		return Exec(appendUnstampedSQL, at.revision, blob(key), previous, deleted, blob(value))
+	case isLong(key):
+		return Exec(appendLongSQL, at.revision, indexed(key), previous, deleted, blob(value), at.stamp, blob(key))
 	}
 	return Exec(appendSQL, at.revision, blob(key), previous, deleted, blob(value), at.stamp)
 }
@@ -39,7 +44,7 @@ type item struct {
 
 func (i *item) read(key string) Statement {
 	i.Key = key
-	statement := Exec(currentSQL, blob(key))
+	statement := Exec(currentSQL, indexed(key))
 	statement.Scan = func(rows Rows) error {
 		if !rows.Next() {
 			return nil
@@ -65,12 +70,8 @@ type pending struct {
 
 // Commit implements storage.Store.
 func (s *Store) Commit(ctx context.Context, write storage.Write) (outcome storage.Outcome, err error) {
-	switch {
-	case len(write.Value) > storage.MaxValueBytes:
+	if len(write.Value) > storage.MaxValueBytes {
 		return outcome, fmt.Errorf("%w: the limit is %d bytes", storage.ErrTooLarge, storage.MaxValueBytes)
-	case len(write.Key) > maxKeyBytes && (!s.dialect.LongKeys || write.Key >= string(pastAllKeys)):
-		return outcome, fmt.Errorf("%w: the key has %d bytes, and the limit is %d; choose a shorter name",
-			storage.ErrTooLarge, len(write.Key), maxKeyBytes)
 	}
 	if err := s.database.Admit(write); err != nil {
 		return outcome, err
@@ -136,9 +137,8 @@ func (s *Store) settle(group []*pending) {
 			urgent = append(urgent, p)
 			continue
 		}
-		p.err = err
 		if err != nil {
-			p.outcome = storage.Outcome{}
+			p.outcome, p.err = storage.Outcome{}, err
 		} else if p.write.TTL > 0 {
 			s.wakeExpiry.raise()
 		}
@@ -168,11 +168,11 @@ func (p *pending) urgency() Urgency {
 }
 
 func (s *Store) gather(first *pending) []*pending {
-	group, size := []*pending{first}, len(first.write.Value)
+	group, size := []*pending{first}, len(first.write.Key)+len(first.write.Value)
 	for len(group) < groupWrites && size < groupBytes {
 		select {
 		case p := <-s.writes:
-			group, size = append(group, p), size+len(p.write.Value)
+			group, size = append(group, p), size+len(p.write.Key)+len(p.write.Value)
 		default:
 			return group
 		}
@@ -195,7 +195,11 @@ func (s *Store) commitGroup(ctx context.Context, group []*pending) error {
 	err := s.transact(ctx, plan{true, leastUrgency(group), reads, func(found *state) ([]Statement, error) {
 		before, c.point, c.now = found.head(), point{found.revision(), found.nextStamp()}, found.now
 		for _, p := range group {
-			p.outcome = c.apply(p.write)
+			if found.version == 1 && isLong(p.write.Key) {
+				p.outcome, p.err = storage.Outcome{}, errLongKeyInSchema1
+			} else {
+				p.outcome, p.err = c.apply(p.write), nil
+			}
 		}
 		return c.writes, nil
 	}})
@@ -238,13 +242,13 @@ func (c *change) apply(write storage.Write) storage.Outcome {
 			expires = expiresAt(c.now, write.TTL)
 		}
 	}
-	key := blob(write.Key)
+	key := indexed(write.Key)
 	pointer := Exec(pointSQL, key, c.revision, deleted, expires, current.row)
 	if current.row == 0 {
 		pointer = Exec(addKeySQL, key, c.revision, deleted, expires)
 	}
 	current.row = c.revision
 	c.events = append(c.events, event)
-	c.writes = append(c.writes, logRow(c.point, key, event.PreviousRevision, deleted, event.Value), pointer)
+	c.writes = append(c.writes, logRow(c.point, write.Key, event.PreviousRevision, deleted, event.Value), pointer)
 	return storage.Outcome{Committed: true, Revision: c.revision}
 }

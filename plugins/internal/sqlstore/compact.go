@@ -52,7 +52,7 @@ func (s *Store) compact(ctx context.Context, revision int64, raise bool) error {
 		case !raise:
 			return nil, storage.ErrFutureRevision
 		}
-		jump := logRow(point{revision, found.nextStamp()}, nil, 0, 1, nil)
+		jump := logRow(point{revision, found.nextStamp()}, "", 0, 1, nil)
 		return []Statement{jump, Exec(markSQL, revision)}, nil
 	}
 	err := s.idempotently(ctx, func() error { return s.transact(ctx, plan{true, MakesRoom, nil, mark}) })

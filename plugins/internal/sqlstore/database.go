@@ -52,8 +52,6 @@ type Dialect struct {
 	Upgrade func(steps []string) []string
 	// OlderPlugins, if others can share the database, counts the sessions of plugins that know only schema 1.
 	OlderPlugins string
-	// LongKeys says that an entry of an index can have any size.
-	LongKeys bool
 }
 
 // Transaction reads and then writes, which takes two round trips however much it does.

@@ -15,7 +15,8 @@ const (
 	expiryPoll  = 10 * time.Second
 	expiryBatch = 32
 
-	soonestSQL = `SELECT key, revision, expires FROM bulkhead_keys WHERE expires > 0 ORDER BY expires LIMIT $1`
+	soonestSQL = `SELECT ` + WholeKeySQL + `, k.revision, k.expires FROM bulkhead_keys k
+		WHERE k.expires > 0 ORDER BY k.expires LIMIT $1`
 )
 
 // expiresAt rounds up. It counts in the database's time, on which all hosts agree.

@@ -1,8 +1,9 @@
 package sqlstore
 
 import (
-	"bytes"
 	"context"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -19,25 +20,18 @@ const (
 	// search of its history, whose comparisons are such that only the index of keys can serve them.
 	historySQL = ` FROM bulkhead_log h WHERE (h.key, h.revision) <= (k.key, $3) AND h.key >= k.key
 		ORDER BY h.key DESC, h.revision DESC LIMIT 1`
-	presentSQL = ` FROM bulkhead_keys k WHERE k.key >= $1 AND k.key < $2
+	presentSQL = ` FROM bulkhead_keys k WHERE k.key >= $1 AND k.key < $2 %s
 		AND 0 = CASE WHEN k.revision <= $3 THEN k.deleted ELSE (SELECT h.deleted` + historySQL + `) END`
-	pageSQL = `SELECT k.key, CASE WHEN k.revision <= $3 THEN k.revision ELSE (SELECT h.revision` + historySQL + `) END,
-		CASE WHEN k.revision <= $3 THEN ` + valueSQL + ` ELSE (SELECT h.value` + historySQL + `) END` +
-		presentSQL + ` ORDER BY k.key LIMIT $4`
+	itemsSQL = `SELECT ` + WholeKeySQL + `,
+		CASE WHEN k.revision <= $3 THEN k.revision ELSE (SELECT h.revision` + historySQL + `) END,
+		CASE WHEN k.revision <= $3 THEN ` + valueSQL + ` ELSE (SELECT h.value` + historySQL + `) END` + presentSQL
+	pageSQL = itemsSQL + ` ORDER BY k.key LIMIT $4`
+	// tieSQL sorts its whole span, since no index has the order of whole keys.
+	tieSQL   = itemsSQL + ` ORDER BY 1 LIMIT $4`
 	countSQL = `SELECT count(*)` + presentSQL
 
 	firstRows, mostRows = 128, 2048
 )
-
-// pastAllKeys stands in for no upper bound.
-var pastAllKeys = bytes.Repeat([]byte{0xff}, maxKeyBytes+1)
-
-func bounds(span storage.Span) (start, end []byte) {
-	if span.End == "" {
-		return blob(span.Start), pastAllKeys
-	}
-	return blob(span.Start), blob(span.End)
-}
 
 // nextRows asks for about as many rows as a page holds, since PostgreSQL sends those too that are not read.
 func nextRows(taken int, size int) int64 {
@@ -47,7 +41,7 @@ func nextRows(taken int, size int) int64 {
 // Get implements storage.Store.
 func (s *Store) Get(ctx context.Context, key string) (item storage.Item, revision int64, err error) {
 	get := func(found *state) error {
-		statement := Exec(s.getSQL, found.known.revision, blob(key))
+		statement := Exec(s.getSQL, found.known.revision, indexed(key))
 		err := s.database.Read(ctx, statement.Into(append(found.destinations(), &item.Revision, &item.Value)...))
 		if err != nil {
 			return err
@@ -82,7 +76,7 @@ func (s *Store) Revision(ctx context.Context) (int64, error) {
 func (s *Store) TimeToLive(ctx context.Context, key string) (time.Duration, error) {
 	const expiresSQL = `SELECT coalesce((SELECT k.expires FROM bulkhead_keys k WHERE k.key = $1` + ofKeySQL + `), 0)`
 	var expires int64
-	found, err := s.read(ctx, Exec(expiresSQL, blob(key)).Into(&expires))
+	found, err := s.read(ctx, Exec(expiresSQL, indexed(key)).Into(&expires))
 	if err != nil || expires == 0 {
 		return 0, err
 	}
@@ -105,20 +99,18 @@ func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield f
 		if request.Limit > 0 {
 			rows = min(rows, request.Limit)
 		}
-		page := storage.Page{Revision: request.Revision}
-		var size int
-		if page.Items, size, err = s.readItems(ctx, request, rows); err != nil {
+		read, err := s.readInOrder(ctx, request, rows)
+		if err != nil {
 			return err
 		}
-		taken := int64(len(page.Items))
-		if taken < rows && size < pageBytes {
+		page, taken := storage.Page{Revision: request.Revision, Items: read.items}, int64(len(read.items))
+		if !read.cut {
 			return yield(page)
 		}
 		request.Span = request.Span.After(page.Items[taken-1].Key)
 		if taken == request.Limit {
-			start, end := bounds(request.Span)
-			err := s.readAt(ctx, request.Revision, Exec(countSQL, start, end, request.Revision).Into(&page.Remaining))
-			if err != nil {
+			count := inSpan(request.Span, countSQL, request.Revision).Into(&page.Remaining)
+			if err := s.readAt(ctx, request.Revision, count); err != nil {
 				return err
 			}
 			return yield(page)
@@ -126,15 +118,47 @@ func (s *Store) Range(ctx context.Context, request storage.RangeRequest, yield f
 		if err := yield(page); err != nil {
 			return err
 		}
-		request.Limit, rows = max(request.Limit-taken, 0), nextRows(len(page.Items), size)
+		request.Limit, rows = max(request.Limit-taken, 0), read.nextRows
 	}
 }
 
-func (s *Store) readItems(
-	ctx context.Context, request storage.RangeRequest, limit int64,
-) (items []storage.Item, size int, err error) {
-	start, end := bounds(request.Span)
-	statement := Exec(pageSQL, start, end, request.Revision, limit)
+// run is the first items of a span.
+type run struct {
+	items []storage.Item
+	// cut says that more may follow, and nextRows how many to ask for then.
+	cut      bool
+	nextRows int64
+}
+
+// readInOrder returns at least one item, unless the span has none.
+func (s *Store) readInOrder(ctx context.Context, request storage.RangeRequest, limit int64) (run, error) {
+	read, err := s.readRun(ctx, pageSQL, request, limit)
+	if err != nil || !slices.ContainsFunc(read.items, func(item storage.Item) bool { return isLong(item.Key) }) {
+		return read, err
+	}
+	slices.SortFunc(read.items, func(a, b storage.Item) int { return strings.Compare(a.Key, b.Key) })
+	last := read.items[len(read.items)-1].Key
+	if !read.cut || !isLong(last) {
+		return read, nil
+	}
+	// The first keys of the last tie may be among those that were not read.
+	tie := tieOf(last)
+	read.items = slices.DeleteFunc(read.items, func(item storage.Item) bool { return tie.Contains(item.Key) })
+	if len(read.items) > 0 {
+		return read, nil
+	}
+	if tie.End != "" && request.Span.Contains(tie.End) {
+		request.Span.End = tie.End
+	}
+	read, err = s.readRun(ctx, tieSQL, request, limit)
+	read.cut = len(read.items) > 0 // The span goes on after the tie.
+	return read, err
+}
+
+func (s *Store) readRun(ctx context.Context, sql string, request storage.RangeRequest, limit int64) (run, error) {
+	var items []storage.Item
+	var size int
+	statement := inSpan(request.Span, sql, request.Revision, limit)
 	statement.Scan = func(rows Rows) error {
 		for items, size = nil, 0; size < pageBytes && rows.Next(); {
 			var key []byte
@@ -143,12 +167,12 @@ func (s *Store) readItems(
 				return err
 			}
 			item.Key = string(key)
-			items, size = append(items, item), size+itemOverhead+len(item.Value)
+			items, size = append(items, item), size+itemOverhead+len(key)+len(item.Value)
 		}
 		return nil
 	}
-	err = s.readAt(ctx, request.Revision, statement)
-	return items, size, err
+	err := s.readAt(ctx, request.Revision, statement)
+	return run{items, int64(len(items)) == limit || size >= pageBytes, nextRows(len(items), size)}, err
 }
 
 // readAt runs a statement that needs the history from revision on.

@@ -18,8 +18,9 @@ const (
 	reusedSQL = `SELECT l.revision, l.key, l.stamp, length(l.value), (SELECT count(*) FROM bulkhead_keys k
 		WHERE k.key = l.key AND k.revision = l.revision AND k.deleted = 0)
 		FROM bulkhead_log l WHERE l.revision <= $1 ORDER BY l.revision DESC LIMIT $2`
-	copyRowSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp)
-		SELECT CAST($1 AS BIGINT), key, revision, 0, value, CAST($2 AS BIGINT) FROM bulkhead_log WHERE revision = $3`
+	copyRowSQL = `INSERT INTO bulkhead_log (revision, key, previous, deleted, value, stamp, long_key)
+		SELECT CAST($1 AS BIGINT), key, revision, 0, value, CAST($2 AS BIGINT), long_key
+		FROM bulkhead_log WHERE revision = $3`
 	repointSQL = `UPDATE bulkhead_keys SET revision = $1 WHERE key = $2 AND revision = $3`
 )
 
@@ -157,7 +158,7 @@ func (s *Store) jump(ctx context.Context, shown view) error {
 		}
 		revision := continuity.Ahead(max(shown.revision, found.revision()), time.Now())
 		return []Statement{
-			logRow(point{revision, found.nextStamp()}, nil, 0, 0, nil),
+			logRow(point{revision, found.nextStamp()}, "", 0, 0, nil),
 			Exec(markSQL, revision),
 		}, nil
 	}

@@ -35,6 +35,7 @@ func (d Dialect) Schema() []Statement { return append(d.firstSchema(), d.upgrade
 func (d Dialect) upgrade() []Statement {
 	return statements(d.Upgrade([]string{
 		fmt.Sprintf(`ALTER TABLE bulkhead_log ADD COLUMN stamp %s NOT NULL DEFAULT 0`, d.Integer),
+		`ALTER TABLE bulkhead_log ADD COLUMN long_key ` + d.Bytes,
 		// Restoring a dump of schema 1 leaves this table behind.
 		fmt.Sprintf(`CREATE TABLE IF NOT EXISTS bulkhead_swept (revision %s PRIMARY KEY)`, d.Integer),
 		`DELETE FROM bulkhead_swept`,

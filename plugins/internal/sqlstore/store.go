@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// maxKeyBytes fits an entry of a PostgreSQL index.
-	maxKeyBytes = 2048
 	// pageBytes bounds a page and a batch, and itemOverhead the number of tiny items in one.
 	pageBytes    = 1 << 20
 	itemOverhead = 256

@@ -13,11 +13,11 @@ const (
 	tailBytes = 4 << 20
 
 	// The CASE keeps a planner from choosing the index of keys, whose rows it would have to sort.
-	eventsSQL = `SELECT l.revision, l.key, l.deleted, l.previous, l.value,
-		(SELECT p.value FROM bulkhead_log p WHERE p.revision = l.previous)
-		FROM bulkhead_log l WHERE l.revision > $3 AND l.revision <= $4
-		AND CASE WHEN l.key >= $1 AND l.key < $2 THEN 1 ELSE 0 END = 1
-		ORDER BY l.revision LIMIT $5`
+	eventsSQL = `SELECT k.revision, ` + WholeKeySQL + `, k.deleted, k.previous, k.value,
+		(SELECT p.value FROM bulkhead_log p WHERE p.revision = k.previous)
+		FROM bulkhead_log k WHERE k.revision > $3 AND k.revision <= $4
+		AND CASE WHEN k.key >= $1 AND k.key < $2 %s THEN 1 ELSE 0 END = 1
+		ORDER BY k.revision LIMIT $5`
 	// eventsWindow bounds how many revisions one statement examines.
 	eventsWindow = 4096
 )
@@ -35,7 +35,9 @@ type tail struct {
 	changed chan struct{}
 }
 
-func eventSize(event storage.Event) int { return itemOverhead + len(event.Value) + len(event.Previous) }
+func eventSize(event storage.Event) int {
+	return itemOverhead + len(event.Key) + len(event.Value) + len(event.Previous)
+}
 
 func (t *tail) end() int64 { return t.start + int64(len(t.events)) }
 
@@ -115,8 +117,7 @@ type history struct {
 // eventsBetween reads the first events of span in (after, upTo]. The batch's Revision means
 // something only if the database had reached upTo.
 func eventsBetween(span storage.Span, after, upTo, limit int64) *history {
-	start, end := bounds(span)
-	h := &history{statement: Exec(eventsSQL, start, end, after, upTo, limit)}
+	h := &history{statement: inSpan(span, eventsSQL, after, upTo, limit)}
 	h.statement.Scan = func(rows Rows) error {
 		h.batch, h.size = storage.Batch{Revision: upTo}, 0
 		for rows.Next() {

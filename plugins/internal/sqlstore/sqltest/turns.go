@@ -2,7 +2,6 @@ package sqltest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -63,6 +62,9 @@ func Run(t *testing.T, empty func(*testing.T) sqlstore.Database) {
 		"another store is left alone":        anotherStore,
 		"space":                              space,
 		"long keys":                          longKeys,
+		"long keys with one head fill pages": aTieFillsPages,
+		"a long key expires":                 aLongKeyExpires,
+		"a long key reuses a lost revision":  aLongKeyIsRenewed,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, empty(t)) })
 	}
@@ -137,22 +139,3 @@ func newerSchema(t *testing.T, database sqlstore.Database) {
 }
 
 func space(t *testing.T, database sqlstore.Database) { storagetest.RunSpace(t, open(t, database)) }
-
-func longKeys(t *testing.T, database sqlstore.Database) {
-	store := open(t, database)
-	longest := strings.Repeat("\xff", 2048)
-	Create(t, store, longest)
-	if _, err := store.Commit(t.Context(), storage.Write{Key: longest + "\xff"}); !errors.Is(err, storage.ErrTooLarge) {
-		t.Errorf("a key over the limit: %v", err)
-	}
-	Must(t, store.Range(t.Context(), storage.RangeRequest{}, func(page storage.Page) error {
-		if len(page.Items) != 1 || page.Items[0].Key != longest {
-			t.Errorf("an unbounded range found %d items, want the last possible key", len(page.Items))
-		}
-		return nil
-	}))
-	_, err := store.Commit(t.Context(), storage.Write{Key: strings.Repeat("k", 10_000)})
-	if (err == nil) != database.Dialect().LongKeys {
-		t.Errorf("a key that only etcd would have taken: %v", err)
-	}
-}
