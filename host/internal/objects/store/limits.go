@@ -31,8 +31,6 @@ const (
 	maxObjectBytes  = maxRequestBytes - 4<<10
 	// keyCopies is how often a request to etcd holds the key, or a guard with the same prefix.
 	keyCopies = 5
-	// maxKeyBytes fits an entry of a PostgreSQL index.
-	maxKeyBytes = 2048
 
 	upkeepBytes = 8 << 10
 	// upkeptObjects is how many objects of a kind have their growth remembered.
@@ -48,7 +46,7 @@ func (w *write) fits(value []byte, storedBytes int, purpose Purpose) bool {
 	}
 	within := storedBytes+keyCopies*len(w.current.Key) <= limit
 	if w.current.Revision == 0 {
-		return within && len(w.current.Key) <= maxKeyBytes
+		return within
 	}
 	return within || len(value) <= len(w.current.Value) || purpose == Deletion || purpose != Ordinary && !w.grows(value)
 }

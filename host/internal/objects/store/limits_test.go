@@ -106,13 +106,13 @@ func TestSizeLimitAndReserve(t *testing.T) {
 	}
 }
 
-func TestANewKeyFitsEveryBackend(t *testing.T) {
-	c, longest := things(memory.New()), strings.Repeat("n", 2048-len("/registry/things/a/"))
-	if _, err := apply(t, c, longest, Change{Object: sized(100, "a")}); err != nil {
+func TestAKeyIsLimitedOnlyByTheRequest(t *testing.T) {
+	c := things(memory.New())
+	if _, err := apply(t, c, strings.Repeat("n", 300<<10), Change{Object: sized(100, "a")}); err != nil {
 		t.Error(err)
 	}
-	if _, err := apply(t, c, longest+"n", Change{Object: sized(100, "a")}); !errors.Is(err, ErrTooLarge) {
-		t.Errorf("a key of 2,049 bytes gave %v", err)
+	if _, err := apply(t, c, strings.Repeat("n", 310<<10), Change{Object: sized(100, "a")}); !errors.Is(err, ErrTooLarge) {
+		t.Errorf("a key of which five copies fill a request gave %v", err)
 	}
 }
 
