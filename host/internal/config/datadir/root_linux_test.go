@@ -19,13 +19,13 @@ func TestRootServesNoDirectoryOfAnotherUser(t *testing.T) {
 		owners            map[string]int
 		squashed, refused bool
 	}{
-		"a user's service":            {owners: map[string]int{".": user, markerName: user, "pki": user}, refused: true},
-		"a user on root's volume":     {owners: map[string]int{".": 0, markerName: user, "pki": user}, refused: true},
-		"restored for a user":         {owners: map[string]int{".": user, markerName: user, lockName: user}, refused: true},
-		"a user's empty folder":       {owners: map[string]int{".": user}},
-		"root in a user's folder":     {owners: map[string]int{".": user, markerName: 0, "pki": 0}},
-		"root after a user's restore": {owners: map[string]int{".": user, markerName: user, "pki": 0}},
-		"root's files go to a user":   {owners: map[string]int{".": user, markerName: user, "pki": user}, squashed: true},
+		"a user's service":            {map[string]int{".": user, markerName: user, "pki": user}, false, true},
+		"a user on root's volume":     {map[string]int{".": 0, markerName: user, "pki": user}, false, true},
+		"restored for a user":         {map[string]int{".": user, markerName: user, lockName: user}, false, true},
+		"a user's empty folder":       {map[string]int{".": user}, false, false},
+		"root in a user's folder":     {map[string]int{".": user, markerName: 0, "pki": 0}, false, false},
+		"root after a user's restore": {map[string]int{".": user, markerName: user, "pki": 0}, false, false},
+		"root's files go to a user":   {map[string]int{".": user, markerName: user, "pki": user}, true, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(t.TempDir())

@@ -111,7 +111,8 @@ func TestAKeyIsLimitedOnlyByTheRequest(t *testing.T) {
 	if _, err := apply(t, c, strings.Repeat("n", 300<<10), Change{Object: sized(100, "a")}); err != nil {
 		t.Error(err)
 	}
-	if _, err := apply(t, c, strings.Repeat("n", 310<<10), Change{Object: sized(100, "a")}); !errors.Is(err, ErrTooLarge) {
+	_, err := apply(t, c, strings.Repeat("n", 310<<10), Change{Object: sized(100, "a")})
+	if !errors.Is(err, ErrTooLarge) {
 		t.Errorf("a key of which five copies fill a request gave %v", err)
 	}
 }
