@@ -46,10 +46,13 @@ const (
 
 	// markSQL tells a session from those of the first release. The lock's numbers are "bulk" in ASCII, and the schema.
 	markSQL = `SELECT pg_advisory_lock_shared(1651862635, 2)`
-	// A DSN can set another name, and another user's query is hidden, so either sign counts.
+	// A DSN can set another name, and another user's query is hidden, so either sign counts. A session that has
+	// only just begun, or is checking what it has connected to, has no mark yet and may be this plugin's own.
 	olderPluginsSQL = `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
 		AND (application_name = 'bulkhead' OR query = 'LISTEN ` + channel + `') AND pid NOT IN (SELECT pid FROM pg_locks
-			WHERE locktype = 'advisory' AND classid = 1651862635 AND objid = 2 AND pid IS NOT NULL)`
+			WHERE locktype = 'advisory' AND classid = 1651862635 AND objid = 2 AND pid IS NOT NULL)
+		AND (query <> '' OR state = 'disabled') AND query NOT LIKE '%` + markSQL + `'
+		AND query NOT IN ('show transaction_read_only', '` + processSQL + `')`
 )
 
 var dialect = sqlstore.Dialect{

@@ -9,6 +9,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
+const processSQL = `SELECT pg_backend_pid()`
+
 var errSharedSessions = errors.New("the DSN leads to a pooler in transaction or statement mode, where LISTEN, " +
 	"prepared statements and session settings do not work: set pgbouncer's pool_mode to session for this " +
 	"database, or connect to PostgreSQL directly")
@@ -59,6 +61,6 @@ func refuseSharedSessions(ctx context.Context, config *pgx.ConnConfig) error {
 }
 
 func serverProcess(ctx context.Context, connection *pgx.Conn) (id uint32, err error) {
-	err = connection.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&id)
+	err = connection.QueryRow(ctx, processSQL, pgx.QueryExecModeSimpleProtocol).Scan(&id)
 	return id, err
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/bulkhead-project/bulkhead/plugins/internal/sqlstore/sqltest"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/internal/config"
 	"github.com/bulkhead-project/bulkhead/plugins/storage-postgres/postgrestest"
@@ -47,6 +49,9 @@ func upgradeDuringDump(t *testing.T, _ *postgrestest.Server, settings config.Con
 		t.Errorf("in schema 1 the last key is %q", key)
 	}
 	sqltest.Must(t, dump.Rollback(t.Context()))
+	starting, err := pgx.ConnectConfig(t.Context(), d.pool.Config().ConnConfig) // It is no older plugin's.
+	sqltest.Must(t, err)
+	defer func() { _ = starting.Close(t.Context()) }()
 	later := host(t, settings)
 	sqltest.Create(t, later, long)
 	if key := lastKey(); key != long {
