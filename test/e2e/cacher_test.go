@@ -33,6 +33,7 @@ func startCached(t *testing.T, settings ...string) *cachedServer {
 	server := harness.StartBulkhead(t, harness.Options{Set: append(settings, "plugins.aggregator.enabled=false")})
 	client := server.Client(harness.Admin)
 	s := &cachedServer{Bulkhead: server, t: t, ctx: bounded(t), client: client, configMaps: client.CoreV1().ConfigMaps(namespace)}
+	s.watchNamespaces()
 	s.awaitCacher()
 	return s
 }
@@ -41,7 +42,14 @@ func onEtcd(etcd *harness.Etcd) string {
 	return fmt.Sprintf("plugins.storage.config.endpoints=[%q]", etcd.URL)
 }
 
-// awaitCacher returns once the host's own watch of namespaces has gone over to the cacher.
+// watchNamespaces keeps a watch open for awaitCacher, since the host's own never go to the cacher.
+func (s *cachedServer) watchNamespaces() {
+	watcher, err := s.client.CoreV1().Namespaces().Watch(s.ctx, metav1.ListOptions{FieldSelector: "metadata.name=none"})
+	check(s.t, err)
+	s.t.Cleanup(watcher.Stop)
+}
+
+// awaitCacher returns once the watch of namespaces has gone over to the cacher.
 func (s *cachedServer) awaitCacher() {
 	s.t.Helper()
 	eventually(s.t, "the cacher is in use", func() bool { return s.sum("bulkhead_cacher_watchers", `resource="namespaces"`) > 0 })

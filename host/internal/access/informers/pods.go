@@ -74,10 +74,11 @@ type apiPods struct {
 	namespace string
 }
 
+// Get reads storage and not the cacher, which may still have a Pod whose tokens must end.
 func (p apiPods) Get(name string) (*corev1.Pod, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	return p.client.CoreV1().Pods(p.namespace).Get(ctx, name, metav1.GetOptions{ResourceVersion: "0"})
+	return p.client.CoreV1().Pods(p.namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
 func (p apiPods) List(selector labels.Selector) ([]*corev1.Pod, error) {

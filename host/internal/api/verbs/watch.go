@@ -13,9 +13,11 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/encode"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/flowstage"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/cachefallback"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/registry"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 )
@@ -38,13 +40,17 @@ func (c *call) watch() error {
 
 	ctx, cancel := context.WithTimeout(c.ctx, c.watchTimeout(options))
 	defer cancel()
-	go func() {
+	go func(over <-chan struct{}) {
 		select {
 		case <-c.options.Draining:
 			cancel()
-		case <-ctx.Done():
+		case <-over:
 		}
-	}()
+	}(ctx.Done())
+	// Access control reads the host's own watches. A frozen cache would leave a deleted right in force.
+	if identity.IsHost(ctx) {
+		ctx = cachefallback.Bypass(ctx)
+	}
 	fromNow := options.ResourceVersion == "" || options.ResourceVersion == "0"
 	changes, err := c.Stored.Collection().Watch(ctx, store.WatchQuery{
 		Selector:        registry.Query(ctx, options).Selector,

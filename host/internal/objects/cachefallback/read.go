@@ -10,7 +10,7 @@ import (
 // GetStale is Get, at a revision that may be behind storage's but not behind this host's own
 // writes. It is atLeast or later, if storage has come that far.
 func (s *Store) GetStale(ctx context.Context, resource, key string, atLeast int64) (storage.Item, int64, error) {
-	if current := s.current(); current != nil && s.reached(ctx, atLeast) {
+	if current := s.current(); current != nil && !Bypassed(ctx) && s.reached(ctx, atLeast) {
 		call := current.call(ctx)
 		item, revision, err := call.cache.Get(call.ctx, resource, key, max(atLeast, s.known.Load()))
 		call.finish(err)
@@ -35,7 +35,7 @@ type Query struct {
 // where there are requirements it knows no limit.
 func (s *Store) Select(ctx context.Context, query Query, yield func(cache.Page) error) error {
 	unread := query.RangeRequest
-	if current := s.current(); current != nil && (query.Again || s.reached(ctx, unread.Revision)) {
+	if current := s.current(); current != nil && !Bypassed(ctx) && (query.Again || s.reached(ctx, unread.Revision)) {
 		if query.Current {
 			if _, err := s.Revision(ctx); err != nil {
 				return err

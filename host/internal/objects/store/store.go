@@ -92,6 +92,8 @@ type Collection struct {
 	// prefix ends with a slash, so that "pods" does not cover "podtemplates".
 	prefix string
 	feed   *watch.Feed
+	// uncached is the feed of the watches that bypass the cache.
+	uncached *watch.Feed
 	// upkept maps a UID to the size that the object had when Upkeep first made it grow.
 	upkept *lru.Cache
 
@@ -113,6 +115,9 @@ func (s *Store) Collection(kind Kind) *Collection {
 		Describe: c.describe,
 		Logger:   s.logger.With("resource", kind.Resource.String()),
 	})
+	uncached := c.feed.Options
+	uncached.Source, uncached.History = s.backend, s.backend
+	c.uncached = watch.NewFeed(uncached)
 	return c
 }
 

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/cachefallback"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/watch"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
@@ -39,8 +40,12 @@ func (c *Collection) Watch(ctx context.Context, query WatchQuery) (*Watch, error
 	}
 	whole, _ := c.narrow(query.Selector)
 	filter, late := c.splitFilter(whole)
+	feed := c.feed
+	if cachefallback.Bypassed(ctx) {
+		feed = c.uncached
+	}
 	// The feed starts before the snapshot is read, so that the two meet without a look at history.
-	cursor, err := c.feed.Open(ctx, filter)
+	cursor, err := feed.Open(ctx, filter)
 	if err != nil {
 		return nil, explain(err)
 	}

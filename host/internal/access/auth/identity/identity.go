@@ -18,6 +18,8 @@ const (
 	Prefix = "system:bulkhead:"
 	// Group holds the host and all plugins.
 	Group = Prefix + "internal"
+
+	host = "host"
 )
 
 // ErrUnverifiable is an authenticator's failure that says nothing about the credential.
@@ -27,7 +29,7 @@ var ErrUnverifiable = errors.New("the token can't be checked now, since the obje
 var ErrRevocationsUnknown = errors.New("the certificate can't be checked now, since the revocations can't be read")
 
 // Host returns the identity of the host's own informers and hooks.
-func Host() user.Info { return internal("host") }
+func Host() user.Info { return internal(host) }
 
 // Plugin returns the identity of the named plugin.
 func Plugin(name string) user.Info { return internal("plugin:" + name) }
@@ -52,6 +54,12 @@ func With(ctx context.Context, who user.Info) context.Context {
 func From(ctx context.Context) (user.Info, bool) {
 	who, ok := ctx.Value(contextKey{}).(user.Info)
 	return who, ok
+}
+
+// IsHost reports whether a request comes from the host itself.
+func IsHost(ctx context.Context) bool {
+	who, ok := From(ctx)
+	return ok && who.GetName() == Prefix+host
 }
 
 // Requester is the user of a request, for imported code that passes the user on but not the context.
