@@ -193,8 +193,8 @@ authentication:
 # Who may do what. See docs/operate/security.md#authorization.
 authorization:
   # Asked in order: `Node`, `RBAC`, `Webhook`, `AlwaysAllow` or `AlwaysDeny`. The group `system:masters`
-  # is always allowed. Whether `RBAC` and `Node` are among the authorizers can't change at a reload.
-  modes: [RBAC]
+  # is always allowed. Whether `RBAC` is among the authorizers can't change at a reload.
+  modes: [Node, RBAC]
   # An `AuthorizationConfiguration`, in the place of `modes` and `webhook`.
   configFile: ""
   # The server that the mode `Webhook` sends SubjectAccessReviews to.
@@ -248,6 +248,8 @@ admission:
   enable: []
   # Default plugins to leave out.
   disable: []
+  # Whether `NodeRestriction` is among the default plugins. It lets a kubelet write only what is its own node's.
+  restrictNodes: true
   # An `AdmissionConfiguration`, in kube-apiserver's format.
   configFile: ""
 

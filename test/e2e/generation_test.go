@@ -128,7 +128,7 @@ func TestARejectedReloadLeavesNoFileBehind(t *testing.T) {
 	const failing = "\nplugins: {echo: {use: echo, config: {fail: true}}}"
 	r.rejects("audit: {policyFile: policy.yaml}"+failing, "told to fail")
 	r.rejects("audit: {policyFile: policy.yaml, path: logs/api/audit.log}"+failing, "told to fail")
-	r.rejects("audit: {policyFile: policy.yaml}\nauthorization: {modes: [Node, RBAC]}", "can't be added or removed")
+	r.rejects("audit: {policyFile: policy.yaml}\nauthorization: {modes: [Node]}", "can't be added or removed")
 	if after := files(); !slices.Equal(after, before) {
 		t.Errorf("the files went from\n%q to\n%q", before, after)
 	}

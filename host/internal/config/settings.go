@@ -154,6 +154,8 @@ type Admission struct {
 	Enable []string `json:"enable"`
 	// Default plugins to leave out.
 	Disable []string `json:"disable"`
+	// Whether `NodeRestriction` is among the default plugins. It lets a kubelet write only what is its own node's.
+	RestrictNodes bool `json:"restrictNodes" default:"true"`
 	// An `AdmissionConfiguration`, in kube-apiserver's format.
 	ConfigFile string `json:"configFile" path:"true"`
 }

@@ -87,8 +87,8 @@ type TokenWebhook struct {
 // Authorization lists the authorizers in the order they are asked.
 type Authorization struct {
 	// Asked in order: `Node`, `RBAC`, `Webhook`, `AlwaysAllow` or `AlwaysDeny`. The group `system:masters`
-	// is always allowed. Whether `RBAC` and `Node` are among the authorizers can't change at a reload.
-	Modes []string `json:"modes" default:"[RBAC]"`
+	// is always allowed. Whether `RBAC` is among the authorizers can't change at a reload.
+	Modes []string `json:"modes" default:"[Node, RBAC]"`
 	// An `AuthorizationConfiguration`, in the place of `modes` and `webhook`.
 	ConfigFile string `json:"configFile" path:"true"`
 	// The server that the mode `Webhook` sends SubjectAccessReviews to.

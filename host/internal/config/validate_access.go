@@ -55,7 +55,9 @@ func (v *validator) authorization(s Authorization) {
 	const key = "authorization."
 	v.distinct(key+"modes", s.Modes)
 	v.require(len(s.Modes) > 0, key+"modes", "must name at least one mode, such as RBAC")
-	v.require(s.ConfigFile == "" || slices.Equal(s.Modes, []string{"RBAC"}),
+	// A config file that was copied from an earlier release spells out that release's default.
+	untouched := slices.Equal(s.Modes, []string{"Node", "RBAC"}) || slices.Equal(s.Modes, []string{"RBAC"})
+	v.require(s.ConfigFile == "" || untouched,
 		key+"modes", "has no effect beside authorization.configFile; remove one of them")
 	hooked := slices.Contains(s.Modes, "Webhook")
 	v.require(!hooked || s.Webhook.Kubeconfig != "",

@@ -25,9 +25,13 @@ func authenticationAndAuthorization(h *host) component {
 			return err
 		},
 		Start: func(_ context.Context, first *generation) error {
-			core, factory := h.loopback.Client.CoreV1(), h.loopback.Factory
 			h.Auth = auth.New(auth.Options{
-				Config: first.access, Client: core, Informers: factory, Revoked: h.refuseRevoked, Logger: h.Logger,
+				Config:    first.access,
+				Client:    h.loopback.Client.CoreV1(),
+				Informers: h.loopback.Factory,
+				Informing: h.loopback.Informing,
+				Revoked:   h.refuseRevoked,
+				Logger:    h.Logger,
 			})
 			return nil
 		},
@@ -85,9 +89,9 @@ func loopbackClient(h *host) component {
 
 // informerCaches outlive the start of the stop, since requests that finish during it still read them.
 func informerCaches(h *host) component {
-	informing, stopInforming := context.WithCancel(context.Background())
 	return component{
 		Start: func(ctx context.Context, _ *generation) error {
+			informing, stopInforming := h.loopback.Informing, h.loopback.StopInforming
 			defer context.AfterFunc(ctx, stopInforming)()
 			go h.LogSlowStart(informing)
 			go h.Custom.Run(informing)
@@ -100,6 +104,6 @@ func informerCaches(h *host) component {
 			}
 			return err
 		},
-		Stop: stopInforming,
+		Stop: func() { h.loopback.StopInforming() },
 	}
 }

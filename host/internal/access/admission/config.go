@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
+	"k8s.io/kubernetes/plugin/pkg/admission/noderestriction"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
@@ -77,7 +78,11 @@ func selected(s config.Admission) ([]string, error) {
 			return nil, fmt.Errorf("admission.disable: %w", err)
 		}
 	}
-	off := kubeoptions.DefaultOffAdmissionPlugins().Insert(s.Disable...).Delete(s.Enable...)
+	off := kubeoptions.DefaultOffAdmissionPlugins()
+	if s.RestrictNodes {
+		off.Delete(noderestriction.PluginName)
+	}
+	off.Insert(s.Disable...).Delete(s.Enable...)
 	return slices.DeleteFunc(slices.Clone(kubeoptions.AllOrderedPlugins), off.Has), nil
 }
 

@@ -18,6 +18,7 @@ import (
 	controlplaneadmission "k8s.io/kubernetes/pkg/controlplane/apiserver/admission"
 	kubeadmission "k8s.io/kubernetes/pkg/kubeapiserver/admission"
 	kubeoptions "k8s.io/kubernetes/pkg/kubeapiserver/options"
+	"k8s.io/kubernetes/plugin/pkg/admission/noderestriction"
 	"k8s.io/kubernetes/plugin/pkg/admission/security/podsecurity"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
@@ -47,6 +48,16 @@ func (b *builder) genericInitializer(factory clientinformers.SharedInformerFacto
 		compatibility.DefaultBuildEffectiveVersion(), b.stop, b.mapper)
 }
 
+// Initialize implements admission.PluginInitializer. NodeRestriction is on by default, and most clusters
+// of ours have no node, so it gets no informer.
+func (b *builder) Initialize(plugin admission.Interface) {
+	factory := b.Informers
+	if _, restricts := plugin.(*noderestriction.Plugin); restricts {
+		factory = informers.NewLiveFactory(b.Client)
+	}
+	b.genericInitializer(factory).Initialize(plugin)
+}
+
 func (b *builder) initializers() (admission.PluginInitializers, error) {
 	// The loopback configuration is what a webhook aimed at the kubernetes Service is called
 	// with. It is empty, so that registering a webhook never borrows the host's identity.
@@ -57,7 +68,7 @@ func (b *builder) initializers() (admission.PluginInitializers, error) {
 	}
 	return admission.PluginInitializers{
 		initializer.NewAPIServerIDInitializer(b.ServerID),
-		b.genericInitializer(b.Informers),
+		b,
 		admission.PluginInitializers(controlPlane),
 		kubeadmission.NewPluginInitializer(),
 	}, nil
@@ -72,11 +83,11 @@ func (b *builder) plugin(name string, initializer admission.PluginInitializer) (
 }
 
 func (b *builder) decorate(plugin admission.Interface, name string) admission.Interface {
-	if name == podsecurity.PluginName && !informers.HoldsPods(b.Informers) {
+	if name == podsecurity.PluginName {
 		build := func(pods corelisters.PodLister) (admission.Interface, error) {
 			return b.plugin(name, b.genericInitializer(informers.WithPodLister(b.Informers, pods)))
 		}
-		plugin = podSecurity{plugin.(admission.ValidationInterface), b.Client, build}
+		plugin = podSecurity{plugin.(admission.ValidationInterface), b.Client, b.Informers, build}
 	}
 	return b.decorators.Decorate(plugin, name)
 }

@@ -8,18 +8,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apiserver/pkg/admission"
+	clientinformers "k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/informers"
 )
 
-// podSecurity wraps PodSecurity on a host that holds no Pods. The plugin gives the check of a namespace's
+// podSecurity wraps PodSecurity while no Pods are held. The plugin gives the check of a namespace's
 // Pods one second, the listing included, and skips those for which no time is left. So it is first shown
 // no Pods. If it asked for them, they are listed outside that second, and it judges again.
 type podSecurity struct {
 	admission.ValidationInterface
-	client kubernetes.Interface
+	client  kubernetes.Interface
+	factory clientinformers.SharedInformerFactory
 	// build returns a PodSecurity that reads the given lister. A lister is not told which request it
 	// serves, so each update of a namespace has a plugin of its own.
 	build func(corelisters.PodLister) (admission.Interface, error)
@@ -29,7 +31,7 @@ func (p podSecurity) Validate(
 	ctx context.Context, request admission.Attributes, objects admission.ObjectInterfaces,
 ) error {
 	ofNamespace := request.GetResource().GroupResource() == corev1.Resource("namespaces")
-	if !ofNamespace || request.GetOperation() != admission.Update {
+	if !ofNamespace || request.GetOperation() != admission.Update || informers.HoldsPods(p.factory) {
 		return p.ValidationInterface.Validate(ctx, request, objects)
 	}
 	shown := &shownPods{}

@@ -18,11 +18,13 @@ import (
 
 // Options holds what lasts for the whole run.
 type Options struct {
-	// Config decides which of the modes that read informers can ever be used.
+	// Config decides whether RBAC can ever be used.
 	Config *Config
 	Client corev1client.CoreV1Interface
 	// Informers must not have been started.
 	Informers informers.SharedInformerFactory
+	// Informing is the life of the informers that are started only when a node comes.
+	Informing context.Context
 	Logger    hclog.Logger
 	// Revoked, if set, may refuse a user's certificate that has been verified.
 	Revoked func(*http.Request, *x509.Certificate) error
@@ -78,10 +80,9 @@ func New(options Options) *Auth {
 	}
 	a.bootstrap.client = options.Client
 	a.Authenticator, a.Authorizer, a.RuleResolver = &a.current, &a.current, &a.current
-	for name, build := range cachedModes {
-		if options.Config.uses(name) {
-			a.cached[name] = build(options.Informers)
-		}
+	a.cached[modeNode] = newNode(options.Informing, options.Informers)
+	if a.RBAC {
+		a.cached[modeRBAC] = newRBAC(options.Informers)
 	}
 	return a
 }

@@ -12,10 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/authorization/union"
 	"k8s.io/client-go/informers"
-	"k8s.io/kubernetes/pkg/auth/nodeidentifier"
-	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/node"
 	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac"
-	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
 )
 
 const (
@@ -33,12 +30,9 @@ type mode interface {
 	authorizer.RuleResolver
 }
 
-// cachedModes read informers, so they are built at the start or never.
-var cachedModes = map[string]func(informers.SharedInformerFactory) mode{modeNode: newNode, modeRBAC: newRBAC}
-
 type configuredAuthorizer struct {
 	mode, name string
-	// built is nil for the cachedModes.
+	// built is nil for the modes that read informers, which last for the whole run.
 	built mode
 }
 
@@ -81,11 +75,9 @@ func configure(listed []apiserver.AuthorizerConfiguration) ([]configuredAuthoriz
 // newAuthorizer asks about system:masters first. Internal identities are in that group, so no
 // configured mode can lock the host out.
 func (a *Auth) newAuthorizer(config *Config) (authorizer.Authorizer, authorizer.RuleResolver, error) {
-	for name := range cachedModes {
-		if config.uses(name) != (a.cached[name] != nil) {
-			return nil, nil, fmt.Errorf("the authorization mode %s can't be added or removed at a reload; "+
-				"set it back, or restart the server", name)
-		}
+	if config.uses(modeRBAC) != a.RBAC {
+		return nil, nil, errors.New("the authorization mode RBAC can't be added or removed at a reload; " +
+			"set it back, or restart the server")
 	}
 	authorizers := []union.NamedAuthorizer{{
 		AuthorizerName: "kubernetes.io/system-privileged-group",
@@ -114,12 +106,4 @@ func newRBAC(factory informers.SharedInformerFactory) mode {
 		&rbac.ClusterRoleGetter{Lister: kinds.ClusterRoles().Lister()},
 		&rbac.ClusterRoleBindingLister{Lister: kinds.ClusterRoleBindings().Lister()},
 	)
-}
-
-func newNode(factory informers.SharedInformerFactory) mode {
-	graph, core := node.NewGraph(), factory.Core().V1()
-	node.AddGraphEventHandlers(graph, core.Nodes(), core.Pods(), core.PersistentVolumes(),
-		factory.Storage().V1().VolumeAttachments(),
-		factory.Resource().V1().ResourceSlices(), factory.Certificates().V1().PodCertificateRequests())
-	return node.NewAuthorizer(graph, nodeidentifier.NewDefaultNodeIdentifier(), bootstrappolicy.NodeRules())
 }

@@ -26,6 +26,9 @@ type Loopback struct {
 	Dynamic dynamic.Interface
 	// Factory's objects are trimmed to the fields that authorization and admission read.
 	Factory informers.SharedInformerFactory
+	// Informing is the life of the factory's informers, whenever they are started. StopInforming ends it.
+	Informing     context.Context
+	StopInforming context.CancelFunc
 
 	transport *http.Transport
 }
@@ -61,11 +64,14 @@ func New(socket, token string) (*Loopback, error) {
 	if err != nil {
 		return nil, fmt.Errorf("building the host's dynamic client: %w", err)
 	}
-	return &Loopback{Client: client, Dynamic: dynamicClient, Factory: NewFactory(client), transport: transport}, nil
+	l := &Loopback{Client: client, Dynamic: dynamicClient, Factory: NewFactory(client), transport: transport}
+	l.Informing, l.StopInforming = context.WithCancel(context.Background())
+	return l, nil
 }
 
-// Close waits for the informers, whose context must have ended, and drops idle connections.
+// Close ends the informers, waits for them, and drops idle connections.
 func (l *Loopback) Close() {
+	l.StopInforming()
 	l.Factory.Shutdown()
 	l.transport.CloseIdleConnections()
 }

@@ -49,8 +49,8 @@ func trimNode(node *corev1.Node) {
 }
 
 // trimPod serves PodSecurity, which checks a namespace's pods when its level changes; the quota on
-// resource claims, which takes off what the owning pod is already charged; and the Node authorizer
-// and NodeRestriction, which give a node what its pods refer to.
+// resource claims, which takes off what the owning pod is already charged; and the Node authorizer,
+// which gives a node what its pods refer to.
 func trimPod(pod *corev1.Pod) {
 	meta := identityOf(&pod.ObjectMeta)
 	meta.OwnerReferences = pod.OwnerReferences

@@ -42,6 +42,7 @@ func (c *Command) complete() error {
 
 // assumeDefaults lists where kube-apiserver's defaults differ from Bulkhead's.
 func (c *Command) assumeDefaults() {
+	c.assume("admission.restrictNodes", false)
 	c.assume("allowPrivileged", false)
 	c.assume("encryption.automaticReload", false)
 	c.assume("encryption.sealSecrets", config.SealNever)
