@@ -75,6 +75,8 @@ linters:
             - k8s.io/apiserver/pkg/server/dynamiccertificates$
             - k8s.io/apiserver/pkg/server/options/encryptionconfig$
             - k8s.io/apiserver/pkg/server/options/encryptionconfig/metrics$
+            - k8s.io/apiserver/pkg/server/options/authenticationconfig/metrics$
+            - k8s.io/apiserver/pkg/server/options/authorizationconfig/metrics$
             - k8s.io/apiserver/pkg/endpoints/handlers/fieldmanager$
             - k8s.io/kubernetes/pkg/controlplane/apiserver/admission$
             - k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder$

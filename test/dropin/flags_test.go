@@ -126,6 +126,16 @@ func TestFlagsTakeEffect(t *testing.T) {
 			return nil
 		})
 	}
+	renewed, _, err := cert.GenerateSelfSignedCertKey("proxy", nil, nil)
+	check(t, err)
+	check(t, os.WriteFile(authority, renewed, 0o600))
+	eventually(t, func() error {
+		published, err := client.CoreV1().ConfigMaps("kube-system").Get(ctx, "extension-apiserver-authentication", metav1.GetOptions{})
+		if err == nil && !strings.Contains(published.Data["requestheader-client-ca-file"], string(renewed)) {
+			err = errors.New("the front proxy's new CA is not published")
+		}
+		return err
+	})
 	if connection, err := tls.Dial("tcp", strings.TrimPrefix(server.URL, "https://"), &tls.Config{MaxVersion: tls.VersionTLS12}); err == nil {
 		_ = connection.Close()
 		t.Error("TLS 1.2 is accepted")

@@ -67,11 +67,15 @@ func statusTables(status *routes.Status, now time.Time) string {
 		}
 		reloads = append(reloads, []string{duration.HumanDuration(now.Sub(last.Time)) + " ago", outcome, last.Error})
 	}
+	files := table{{"REFUSED FILE", "SETTING", "ERROR"}}
+	for _, file := range status.RefusedFiles {
+		files = append(files, []string{file.Path, file.Setting, file.Error})
+	}
 	return fmt.Sprintf("Bulkhead v%s (Kubernetes v%s) is %s at https://%s, pid %d, up %s, cluster %s\n"+
-		"%s%s%s%s%s%s%s%s%s",
+		"%s%s%s%s%s%s%s%s%s%s",
 		status.Version, status.Kubernetes, status.State, status.Address, status.PID,
 		duration.HumanDuration(now.Sub(status.Started)), cmp.Or(status.Cluster, "unknown"),
-		storageWarning(status.Storage), waiting,
+		storageWarning(status.Storage), waiting, files,
 		plugins, details, storageTables(status.Storage, now), hooks, loops, tasks, reloads)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/chain"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/filewatch"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
@@ -54,6 +55,7 @@ type generation struct {
 	settings *config.Settings
 
 	// The checks fill these in.
+	followed  map[string]*filewatch.File
 	access    *auth.Config
 	admission *admission.Config
 	audit     chain.Audit
@@ -109,6 +111,7 @@ func (h *host) settings() *config.Settings { return h.current.Load().settings }
 func (h *host) components() components {
 	return components{
 		kubernetesRules(h),
+		fileFollowers(h),
 		// The lock waits for a server that is still stopping, which has let go of its port by then.
 		dataDirectory(h),
 		port(h),

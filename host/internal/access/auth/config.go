@@ -33,6 +33,8 @@ type Config struct {
 	authorizers []configuredAuthorizer
 	// anonymousOverruled is set if the anonymous setting is true, and does not hold.
 	anonymousOverruled bool
+	// anonymousInFile is that section of the authentication config, or nil.
+	anonymousInFile *apiserver.AnonymousAuthConfig
 }
 
 // Read checks all the files. It connects to nothing and starts nothing.
@@ -80,7 +82,7 @@ func (c *Config) readAuthenticationFile(path string) error {
 			return fmt.Errorf("jwt[%d].issuer.egressSelectorType is not supported: remove it", i)
 		}
 	}
-	c.issuers = file.JWT
+	c.issuers, c.anonymousInFile = file.JWT, file.Anonymous
 	if file.Anonymous != nil {
 		if file.Anonymous.Enabled && !c.settings.Anonymous {
 			return errors.New("it enables anonymous requests, but authentication.anonymous is false: " +

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/mux"
@@ -25,6 +26,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/respond"
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
+	"github.com/bulkhead-project/bulkhead/host/internal/config/filewatch"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
@@ -49,6 +51,8 @@ type Parts struct {
 	Drain   *chain.Drain
 	Metrics *metrics.Metrics
 	Reloads *Reloads
+	// Followed has the files that apply without a reload, by the setting that names each.
+	Followed atomic.Pointer[map[string]*filewatch.File]
 
 	Tasks     *tasks.Runner
 	Plugins   *supervisor.Supervisor

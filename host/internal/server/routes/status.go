@@ -2,6 +2,7 @@ package routes
 
 import (
 	"context"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -36,11 +37,41 @@ type Status struct {
 	WaitingFor string `json:"waitingFor,omitempty"`
 	// LastReload is nil until there has been one.
 	LastReload *LastReload `json:"lastReload,omitempty"`
+	// RefusedFiles have changed, while their last good content stays in force.
+	RefusedFiles []RefusedFile `json:"refusedFiles,omitempty"`
 	// Degraded lists the flow-control plugins that are not answering, and so limit nothing.
 	Degraded []string `json:"degraded,omitempty"`
 	// Storage is nil from an older server, and for a user who may not get /metrics, which shows the same.
 	Storage *space.Report `json:"storage,omitempty"`
 	tasks.Status
+}
+
+// RefusedFile is a followed file whose content can't be applied.
+type RefusedFile struct {
+	Setting string `json:"setting"`
+	Path    string `json:"path"`
+	Error   string `json:"error"`
+}
+
+func (p *Parts) refusedFiles() (refused []RefusedFile) {
+	followed := *p.Followed.Load()
+	for _, setting := range slices.Sorted(maps.Keys(followed)) {
+		if err := followed[setting].Err(); err != nil {
+			refused = append(refused, RefusedFile{Setting: setting, Path: followed[setting].Path, Error: err.Error()})
+		}
+	}
+	return refused
+}
+
+// withholdReasons is for a reader who may not reload, since a reason may quote the settings.
+func (s *Status) withholdReasons() {
+	const withheld = "the reason is shown to those who may reload"
+	if s.LastReload != nil && s.LastReload.Error != "" {
+		s.LastReload = &LastReload{Time: s.LastReload.Time, Error: withheld}
+	}
+	for i := range s.RefusedFiles {
+		s.RefusedFiles[i].Error = withheld
+	}
 }
 
 func (rt router) serveStatus(w http.ResponseWriter, r *http.Request) {
@@ -53,9 +84,9 @@ func (rt router) serveStatus(w http.ResponseWriter, r *http.Request) {
 	if !seesStorage {
 		status.Storage = nil
 	}
-	// The reason may quote the settings.
-	if last := status.LastReload; last != nil && last.Error != "" && require(ctx, rt.Auth.Authorizer, toReload) != nil {
-		status.LastReload = &LastReload{Time: last.Time, Error: "the reason is shown to those who may reload"}
+	status.RefusedFiles = rt.refusedFiles()
+	if require(ctx, rt.Auth.Authorizer, toReload) != nil {
+		status.withholdReasons()
 	}
 	writeJSON(w, r, status)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/plugins/aggregator/internal/api"
 	"github.com/bulkhead-project/bulkhead/sdk/kube"
+	"github.com/bulkhead-project/bulkhead/sdk/retry"
 )
 
 const (
@@ -59,8 +60,20 @@ func (p *Publisher) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { p.mirror.Run(ctx) })
+	if given := p.identity.given; given != nil && given.CAFile != "" {
+		running.Go(func() { p.followAuthority(ctx) })
+	}
 	if p.mirror.Await(ctx) == nil {
 		p.queue.Run(ctx)
+	}
+}
+
+// followAuthority publishes a new CA, since extension servers would refuse the certificate that it signs.
+func (p *Publisher) followAuthority(ctx context.Context) {
+	for retry.Sleep(ctx, time.Second) {
+		if p.identity.renewAuthority() {
+			p.queue.Add(configMapName)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package frontproxy
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -30,11 +31,28 @@ func Given(files Files, now func() time.Time) (*Identity, error) {
 	if files.CAFile == "" {
 		return i, nil
 	}
-	i.givenAuthority, err = textfile.Read(files.CAFile)
-	if err == nil && joinBundles(now(), i.givenAuthority) == "" {
-		err = fmt.Errorf("%s holds no certificate that is still valid", files.CAFile)
-	}
+	i.givenAuthority, err = files.readAuthority(now())
 	return i, err
+}
+
+func (f Files) readAuthority(now time.Time) ([]byte, error) {
+	authority, err := textfile.Read(f.CAFile)
+	if err == nil && joinBundles(now, authority) == "" {
+		err = fmt.Errorf("%s holds no certificate that is still valid", f.CAFile)
+	}
+	return authority, err
+}
+
+// renewAuthority reports whether CAFile holds something new. The last good content outlasts a bad one.
+func (i *Identity) renewAuthority() bool {
+	authority, err := i.given.readAuthority(i.now())
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
+	if err != nil || bytes.Equal(authority, i.givenAuthority) {
+		return false
+	}
+	i.givenAuthority = authority
+	return true
 }
 
 func (f Files) readPair() (*tls.Certificate, error) {

@@ -58,11 +58,11 @@ func Load(dir string, now func() time.Time) (*Identity, error) {
 
 // Authority returns the certificate that verifies the client's, in PEM.
 func (i *Identity) Authority() []byte {
+	i.mutex.Lock()
+	defer i.mutex.Unlock()
 	if i.given != nil {
 		return i.givenAuthority
 	}
-	i.mutex.Lock()
-	defer i.mutex.Unlock()
 	return encodeCertificate(i.authority.Leaf.Raw)
 }
 
