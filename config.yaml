@@ -255,12 +255,16 @@ admission:
 
 # How logs, exec, attach, port-forward and the node proxy reach a kubelet. See docs/operate/kubelets.md.
 kubelet:
-  # The certificate that the server presents, in PEM.
+  # The certificate that the server presents, in PEM. Without it, the cluster's own CA issues one, if
+  # that is the CA which verifies the kubelets.
   clientCertFile: ""
   # That certificate's key, in PEM.
   clientKeyFile: ""
-  # CAs that the kubelets' certificates must come from. Without this, they are not verified.
+  # CAs that the kubelets' certificates must come from. Without this, it is the cluster's own CA.
   caFile: ""
+  # Whether, without `caFile`, any certificate is accepted. Whoever can intercept a connection to a
+  # kubelet then sees the logs and the terminals.
+  insecureSkipVerify: false
   # The first of these that a node has is the address that is called.
   addressTypes: [Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP]
 

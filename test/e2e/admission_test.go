@@ -95,7 +95,7 @@ func TestBadKubeletSettingsStopTheStart(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "kubelet.pem")
 	check(t, os.WriteFile(file, []byte("not PEM"), 0o600))
 	for setting, want := range map[string]string{
-		"{caFile: FILE}": "kubelet.caFile: error creating pool from " + file,
+		"{caFile: FILE}": "kubelet.caFile " + file,
 		"{clientCertFile: FILE, clientKeyFile: FILE}": "kubelet.clientCertFile " + file,
 		"{clientCertFile: FILE}":                      "needs kubelet.clientKeyFile",
 		"{addressTypes: [InternalIp]}":                `kubelet.addressTypes: unknown type "InternalIp"`,

@@ -68,7 +68,7 @@ func onlyOnBulkhead(t *testing.T) {
 }
 
 func playOnBulkhead(t *testing.T, settings []string) {
-	server := harness.StartBulkhead(t, harness.Options{Set: append(settings, "allowPrivileged=true")})
+	server := harness.StartBulkhead(t, harness.Options{Set: append(settings, "allowPrivileged=true", "kubelet.insecureSkipVerify=true")})
 	playAll(t, server.Endpoint, checkBulkhead)
 }
 

@@ -162,12 +162,16 @@ type Admission struct {
 
 // Kubelet says how the server calls kubelets.
 type Kubelet struct {
-	// The certificate that the server presents, in PEM.
+	// The certificate that the server presents, in PEM. Without it, the cluster's own CA issues one, if
+	// that is the CA which verifies the kubelets.
 	ClientCertFile string `json:"clientCertFile" path:"true"`
 	// That certificate's key, in PEM.
 	ClientKeyFile string `json:"clientKeyFile" path:"true"`
-	// CAs that the kubelets' certificates must come from. Without this, they are not verified.
+	// CAs that the kubelets' certificates must come from. Without this, it is the cluster's own CA.
 	CAFile string `json:"caFile" path:"true"`
+	// Whether, without `caFile`, any certificate is accepted. Whoever can intercept a connection to a
+	// kubelet then sees the logs and the terminals.
+	InsecureSkipVerify bool `json:"insecureSkipVerify" default:"false"`
 	// The first of these that a node has is the address that is called.
 	AddressTypes []string `json:"addressTypes" default:"[Hostname, InternalDNS, InternalIP, ExternalDNS, ExternalIP]"`
 }

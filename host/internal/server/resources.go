@@ -46,6 +46,7 @@ func resources(h *host) component {
 		Check: func(_, next *generation) error { return kubelet.Check(next.settings.Kubelet) },
 		Start: func(_ context.Context, first *generation) (err error) {
 			settings, core := first.settings, h.loopback.Client.CoreV1()
+			ownCA := func() kubelet.Authority { return h.current.Load().keys }
 			h.Catalog, err = builtin.Build(builtin.Dependencies{
 				Store:          h.objects,
 				Authorizer:     h.Auth.Authorizer,
@@ -56,7 +57,7 @@ func resources(h *host) component {
 				APIs:           settings.RuntimeConfig,
 				EventTTL:       settings.EventTTL,
 				Addresses:      h.addresses,
-				Kubelets:       kubelet.New(core.Nodes(), settings.Kubelet),
+				Kubelets:       kubelet.New(core.Nodes(), settings.Kubelet, ownCA),
 				ProxyTransport: connect.NewTransport(nil),
 				DefinitionWritten: func(ctx context.Context, written *apiextensions.CustomResourceDefinition) {
 					h.Custom.Written(ctx, written)

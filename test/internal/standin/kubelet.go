@@ -2,6 +2,7 @@ package standin
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -30,7 +31,18 @@ type Kubelet struct {
 
 // StartKubelet starts a kubelet. With a client given, it accepts no other.
 func StartKubelet(t testing.TB, client *Identity) *Kubelet {
-	k := &Kubelet{Identity: NewIdentity(t, "kubelet"), Log: make(chan string)}
+	return startKubelet(t, NewIdentity(t, "kubelet"), client)
+}
+
+// StartKubeletWith serves a certificate and its key, to the clients of one CA. All are in PEM.
+func StartKubeletWith(t testing.TB, serving, clientCA []byte) *Kubelet {
+	pair, err := tls.X509KeyPair(serving, serving)
+	check(t, err)
+	return startKubelet(t, Identity{pair: pair}, &Identity{PEM: clientCA})
+}
+
+func startKubelet(t testing.TB, own Identity, client *Identity) *Kubelet {
+	k := &Kubelet{Identity: own, Log: make(chan string)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", k.serveLog)
 	mux.HandleFunc("/exec/{namespace}/{pod}/{container}", func(w http.ResponseWriter, r *http.Request) {

@@ -58,6 +58,7 @@ func (c *Command) assumeDefaults() {
 	if c.text("oidc-issuer-url") != "" {
 		c.assume("authentication.signingAlgorithms", []string{defaultAlgorithm})
 	}
+	c.assume("kubelet.insecureSkipVerify", true)
 	c.assume(etcdConfig+"dialTimeout", "20s")
 	c.assume(allocatorConfig+"serviceCIDRs", []string{defaultServiceRange})
 	c.assume("plugins.controllers.enabled", false)

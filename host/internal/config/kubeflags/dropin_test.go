@@ -50,6 +50,7 @@ func TestDefaultsAreKubeAPIServers(t *testing.T) {
 		s.AllowPrivileged,
 		s.Authentication.OwnCA, s.Authentication.RequestHeader.GroupHeaders, s.Authorization.Webhook.Version,
 		s.Plugins["controllers"].Enabled)
+	expect(t, "false true", s.Admission.RestrictNodes, s.Kubelet.InsecureSkipVerify)
 	expect(t, "[10.0.0.0/24] [http://127.0.0.1:2379]", s.Plugins["allocator"].Config["serviceCIDRs"],
 		s.Plugins["storage"].Config["endpoints"])
 }
@@ -73,7 +74,7 @@ func TestKubeadmsCommandLine(t *testing.T) {
 		--service-account-key-file=/pki/sa.pub --service-cluster-ip-range=10.96.0.0/12`)
 	expect(t, "192.0.2.1 true [Node RBAC] [NodeRestriction] true", s.AdvertiseAddress, s.AllowPrivileged,
 		s.Authorization.Modes, s.Admission.Enable, s.Authentication.BootstrapTokens)
-	expect(t, "{/pki/k.crt /pki/k.key  [InternalIP ExternalIP Hostname]}", s.Kubelet)
+	expect(t, "{/pki/k.crt /pki/k.key  true [InternalIP ExternalIP Hostname]}", s.Kubelet)
 	expect(t, "{/pki/p-ca.crt [front-proxy-client] [X-Remote-User] [] [X-Remote-Group] [X-Remote-Extra-]}",
 		s.Authentication.RequestHeader)
 	expect(t, "map[frontProxy:map[caFile:/pki/p-ca.crt certFile:/pki/p.crt keyFile:/pki/p.key]]",

@@ -5,20 +5,28 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"net/http"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/client-go/util/cert"
 	"k8s.io/kubernetes/pkg/kubelet/client"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
-// defaultPort serves for a node whose status names none.
-const defaultPort = 10250
+const (
+	// defaultPort serves for a node whose status names none.
+	defaultPort = 10250
+	// keptTransports is one for each node of the largest cluster that Kubernetes supports.
+	keptTransports = 5000
+	// transportLife bounds the reuse of a connection, which keeps the certificates that it began with.
+	transportLife = 5 * time.Minute
+)
 
 // Check reports what is wrong with the settings and their files.
 func Check(settings config.Kubelet) error {
@@ -32,14 +40,13 @@ func Check(settings config.Kubelet) error {
 		}
 	}
 	if settings.ClientCertFile != "" {
-		if _, err := tls.LoadX509KeyPair(settings.ClientCertFile, settings.ClientKeyFile); err != nil {
-			return fmt.Errorf("kubelet.clientCertFile %s and kubelet.clientKeyFile %s: %w",
-				settings.ClientCertFile, settings.ClientKeyFile, err)
+		if _, err := readPair(settings); err != nil {
+			return err
 		}
 	}
 	if settings.CAFile != "" {
-		if _, err := cert.NewPool(settings.CAFile); err != nil {
-			return fmt.Errorf("kubelet.caFile: %w", err)
+		if _, err := readRoots(settings); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -47,44 +54,62 @@ func Check(settings config.Kubelet) error {
 
 // Kubelets finds each node's kubelet. It sets up nothing before its first use.
 type Kubelets struct {
-	nodes  client.NodeGetter
-	config client.KubeletClientConfig
-
-	mu     sync.Mutex
-	finder client.ConnectionInfoGetter
+	finder      func() (client.ConnectionInfoGetter, error)
+	credentials *credentials
+	// transports has one for each target. One that is dropped closes its idle connections in time.
+	transports *cache.LRUExpireCache
 }
 
-// New returns the kubelets of the given nodes. The settings' files are read again when they are rotated.
-func New(nodes client.NodeGetter, settings config.Kubelet) *Kubelets {
-	return &Kubelets{nodes: nodes, config: client.KubeletClientConfig{
-		Port:                  defaultPort,
-		PreferredAddressTypes: settings.AddressTypes,
-		TLSClientConfig: client.KubeletTLSConfig{
-			CertFile: settings.ClientCertFile, KeyFile: settings.ClientKeyFile, CAFile: settings.CAFile,
-		},
-	}}
+// target is what a kubelet's certificate is checked for. With no node, it is not checked.
+type target struct {
+	node types.NodeName
+	host string
+}
+
+// New returns the kubelets of the given nodes. own gives the cluster's CA as it is at the time.
+func New(nodes client.NodeGetter, settings config.Kubelet, own func() Authority) *Kubelets {
+	c := &credentials{settings: settings, own: own}
+	addresses := client.KubeletClientConfig{Port: defaultPort, PreferredAddressTypes: settings.AddressTypes}
+	return &Kubelets{
+		finder: sync.OnceValues(func() (client.ConnectionInfoGetter, error) {
+			return client.NewNodeConnectionInfoGetter(nodes, addresses)
+		}),
+		credentials: c,
+		transports:  cache.NewLRUExpireCache(keptTransports),
+	}
 }
 
 // GetConnectionInfo implements client.ConnectionInfoGetter.
 func (k *Kubelets) GetConnectionInfo(ctx context.Context, node types.NodeName) (*client.ConnectionInfo, error) {
-	finder, err := k.prepare()
+	finder, err := k.finder()
 	if err != nil {
-		return nil, fmt.Errorf("reading the kubelet settings' files: %w", err)
+		return nil, err
 	}
 	connection, err := finder.GetConnectionInfo(ctx, node)
 	if asked, ok := request.RequestInfoFrom(ctx); ok && apierrors.IsNotFound(err) {
 		// kube-apiserver reports a missing node under the resource that was asked for, even pods.
 		err = apierrors.NewNotFound(corev1.Resource(asked.Resource), string(node))
 	}
-	return connection, err
+	if err != nil {
+		return nil, err
+	}
+	connection.InsecureSkipTLSVerifyTransport = k.transportTo(target{})
+	connection.Transport = connection.InsecureSkipTLSVerifyTransport
+	if settings := k.credentials.settings; settings.CAFile != "" || !settings.InsecureSkipVerify {
+		connection.Transport = k.transportTo(target{node, connection.Hostname})
+	}
+	return connection, nil
 }
 
-// prepare does not keep a failure: a file may be missing only while it is replaced.
-func (k *Kubelets) prepare() (_ client.ConnectionInfoGetter, err error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.finder == nil {
-		k.finder, err = client.NewNodeConnectionInfoGetter(k.nodes, k.config)
+func (k *Kubelets) transportTo(to target) *http.Transport {
+	if known, ok := k.transports.Get(to); ok {
+		return known.(*http.Transport)
 	}
-	return k.finder, err
+	var verify func(tls.ConnectionState) error
+	if to.node != "" {
+		verify = k.credentials.verifier(to)
+	}
+	transport := k.credentials.transport(verify)
+	k.transports.Add(to, transport, transportLife)
+	return transport
 }
