@@ -42,7 +42,10 @@ func playSecured(t *testing.T, storage []string) {
 			"--requestheader-username-headers=X-Remote-User", "--requestheader-uid-headers=X-Remote-Uid",
 			"--requestheader-group-headers=X-Remote-Group", "--requestheader-extra-headers-prefix=X-Remote-Extra-",
 		}
-		settings = []string{"authorization.modes=[RBAC, Node, Webhook]", "authentication.requestHeader.allowedNames=[proxy]"}
+		settings = []string{
+			"authorization.modes=[RBAC, Node, Webhook]", "authentication.requestHeader.allowedNames=[proxy]",
+			"admission.restrictNodes=false",
+		}
 	)
 	for _, both := range []struct{ flag, setting, value string }{
 		{"client-ca-file", "authentication.clientCAFile", outside.File("users.crt", users.PEM())},
