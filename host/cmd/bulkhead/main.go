@@ -8,6 +8,6 @@ import (
 )
 
 func main() {
-	process := cli.Process{Environment: os.Environ(), Stdout: os.Stdout, Stderr: os.Stderr}
+	process := cli.Process{Environment: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
 	os.Exit(cli.RunAs(os.Args[0], os.Args[1:], process))
 }

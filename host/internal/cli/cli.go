@@ -19,6 +19,7 @@ import (
 // Process is what the commands use of their surroundings.
 type Process struct {
 	Environment    []string
+	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
 
@@ -32,7 +33,7 @@ func Run(arguments []string, process Process) int {
 		envtestCommand(process),
 		kubeconfigCommand(process),
 		certificateCommand(process),
-		group("keys", "Work with the cluster's keys", revokeCommand(process)),
+		keysCommand(process),
 		group("storage", "Move, back up, restore and compact the data",
 			append(storageCommands(process), compactCommand(process))...),
 		versionCommand(),

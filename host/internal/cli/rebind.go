@@ -17,20 +17,27 @@ func adoptCommand(process Process) *cobra.Command {
 another cluster, an older copy of this one, or nothing, which begins a new cluster. It changes no object.
 
 An older copy becomes the current one. Its revision jumps ahead, and other hosts follow it by themselves.
-If the store is empty only because its volume is not mounted, mount that instead.`,
+If the store is empty only because its volume is not mounted, mount that instead.
+
+A store that has keys needs its cluster key, from the data directory or --key-file. A lost pki/cluster.key is
+recovered with the directory's CA key or ServiceAccount key, unless it has ever been rotated.`,
 		Example: "  bulkhead storage adopt --config config.yaml",
 	}
 	unfence := command.Flags().Bool("unfence", false,
 		"accept the source of a migration, and give up all that was written to its target")
+	source := keyFlags(command, "if the key is not found, DELETE the Secrets and keys that it has sealed")
 	return withSettings(command, process, func(settings *config.Settings) error {
 		ctx, release := untilSignalled(process.Stderr)
 		defer release()
-		adopted, err := storageadmin.Adopt(ctx, offlineOptions(process, settings), *unfence)
+		adopted, err := storageadmin.Adopt(ctx, offlineOptions(process, settings), *unfence, *source)
 		if err != nil {
 			return err
 		}
 		if adopted.NotBumped != nil {
 			_, _ = fmt.Fprintf(process.Stderr, "before you serve it: %v\n", adopted.NotBumped)
+		}
+		if adopted.Lost != "" {
+			_, _ = fmt.Fprintf(process.Stderr, "without the key, these were given up: %s\n", adopted.Lost)
 		}
 		empty := ""
 		if adopted.Empty {

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,9 +12,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/cli/storageadmin"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
-	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
-	"github.com/bulkhead-project/bulkhead/host/internal/server/routes"
 )
 
 const progressInterval = time.Second
@@ -86,110 +81,6 @@ func targetSettings(file string, sources config.Sources, source *config.Settings
 	return target, nil
 }
 
-func backupCommand(process Process) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "backup FILE",
-		Short: "Write all data, at one revision, to a file",
-		Long: `Write all data, at one revision, to FILE. The server may be running or stopped.
-
-The file holds every Secret, and has mode 0600. It does not hold the keys in the data directory's pki folder.
-It never replaces a backup of another cluster.`,
-		Example: "  bulkhead storage backup --config config.yaml cluster.backup",
-	}
-	return withFile(command, process, func(ctx context.Context, path string, settings *config.Settings) error {
-		running, err := datadir.InUse(settings.DataDir)
-		if err != nil {
-			return fmt.Errorf("reading the data directory: %w", err)
-		}
-		options := offlineOptions(process, settings)
-		saved, err := backup.Save(ctx, path, func(output *os.File) error {
-			if err := storageadmin.ShareWithOwner(output, settings.DataDir); err != nil {
-				return err
-			}
-			if running {
-				if record, _ := datadir.Read(settings.DataDir); record.Use != "" { // A store in memory has none.
-					options.Opened(record.Backend)
-				}
-				return downloadBackup(ctx, settings.DataDir, output)
-			}
-			return storageadmin.Backup(ctx, options, output)
-		})
-		if err != nil {
-			return err
-		}
-		_, err = fmt.Fprintf(process.Stdout, "wrote %s: %d keys at revision %d, of cluster %s in data directory %s\n",
-			path, saved.Keys, saved.Revision, saved.Cluster.ID, settings.DataDir)
-		return err
-	})
-}
-
-func downloadBackup(ctx context.Context, dataDir string, output io.Writer) error {
-	content, err := callServer(ctx, dataDir, http.MethodPost, routes.BackupPath, nil)
-	if err != nil {
-		return fmt.Errorf("data directory %s is in use, but no server on it gave a backup: %w", dataDir, err)
-	}
-	defer func() { _ = content.Close() }()
-	if _, err := io.Copy(output, content); err != nil {
-		return fmt.Errorf("the backup was cut off, and no file was written (the server's log may say why): %w", err)
-	}
-	return nil
-}
-
-func restoreCommand(process Process) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "restore FILE",
-		Short: "Load a backup into an empty backend",
-		Long: `Check FILE, load it into the empty backend that the settings name, and bind the data directory
-to that backend.
-
-The server must be stopped. Revisions jump ahead, so every client lists again.
-If the command is cut off, run it again.`,
-		Example: "  bulkhead storage restore --config config.yaml cluster.backup",
-	}
-	return withFile(command, process, func(ctx context.Context, path string, settings *config.Settings) error {
-		if err := checkNamed(command, settings); err != nil {
-			return err
-		}
-		// Opening a pipe would block, and a backup is read more than once.
-		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a regular file", path)
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		verified, err := backup.Verify(ctx, file)
-		if err != nil {
-			return fmt.Errorf("%s: %w; nothing was written", path, err)
-		}
-		restored, err := storageadmin.Restore(ctx, offlineOptions(process, settings), verified)
-		if err != nil {
-			return err
-		}
-		if restored.Before != "" {
-			_, _ = fmt.Fprintf(process.Stderr, "the data directory has left cluster %s\n", restored.Before)
-		}
-		_, err = fmt.Fprintf(process.Stdout, "restored %d keys, as of %s, to %s, for cluster %s in data directory %s\n",
-			verified.Keys, verified.Taken.Format(time.RFC3339), restored.Backend, restored.Cluster, settings.DataDir)
-		return err
-	})
-}
-
-// checkNamed keeps a restore from making a data directory that nobody has named, and that the
-// service, which may be given another on its command line, would never open.
-func checkNamed(command *cobra.Command, settings *config.Settings) error {
-	defaults, err := config.Load(config.Sources{})
-	if err != nil || command.Flags().Changed("data-dir") || settings.DataDir != defaults.DataDir {
-		return err
-	}
-	if record, err := datadir.Read(settings.DataDir); err != nil || record.Use != "" {
-		return nil // Restore judges the record.
-	}
-	return fmt.Errorf("no server has run on the default data directory, %s, and nothing was written; "+
-		"name the server's with --data-dir, even if it is that one", settings.DataDir)
-}
-
 // withFile is withSettings for a command whose one argument is a backup's path.
 func withFile(
 	command *cobra.Command, process Process, run func(context.Context, string, *config.Settings) error,
@@ -200,7 +91,7 @@ func withFile(
 		return run(ctx, command.Flags().Arg(0), settings)
 	})
 	command.Args = func(_ *cobra.Command, arguments []string) error {
-		if len(arguments) != 1 || arguments[0] == "" || arguments[0] == "-" {
+		if len(arguments) != 1 || arguments[0] == "" {
 			return fmt.Errorf("expected the path of one backup file, as in '%s cluster.backup'", command.CommandPath())
 		}
 		return nil

@@ -35,17 +35,12 @@ func authenticationAndAuthorization(h *host) component {
 			})
 			return nil
 		},
-		Prepare: func(ctx context.Context, old, next *generation) (built change, err error) {
-			settings := next.settings
-			next.issuer, err = accounts.Load(settings.Authentication.ServiceAccounts, datadir.PKI(settings.DataDir))
-			if err != nil {
+		Prepare: func(ctx context.Context, old, next *generation) (_ change, err error) {
+			settings, dir := next.settings.Authentication.ServiceAccounts, datadir.PKI(next.settings.DataDir)
+			if next.issuer, err = accounts.Load(settings, dir, signers(next.ring)); err != nil {
 				return change{}, err
 			}
-			if built, err = build(ctx, old, next); err != nil {
-				next.issuer.Discard()
-			}
-			built.Discard = next.issuer.Discard
-			return built, err
+			return build(ctx, old, next)
 		},
 		Amend: build,
 		Stop:  func() { h.Auth.Close() },

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
-	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 )
 
@@ -55,9 +54,4 @@ func certificates(h *host) component {
 			return serve(next), nil
 		},
 	}
-}
-
-// authority returns the cluster's CA as it is now.
-func (h *host) authority(next *generation) (*pki.Authority, error) {
-	return pki.LoadAuthority(datadir.PKI(next.settings.DataDir), time.Now())
 }

@@ -34,8 +34,14 @@ func clusterIdentity(h *host) component {
 
 // bindStore makes all the host's calls to storage go through h.Bound.
 func (h *host) bindStore(keys storecopy.Keyspace) {
+	checkKeys := func(ctx context.Context, private bool) error {
+		if err := h.Ring.Unlock(ctx, keys.Store, keys.Prefix); err != nil {
+			return err
+		}
+		return h.checkKeys(ctx, private)
+	}
 	h.Bound = storecheck.Bind(storecheck.BindOptions{
-		Keys: keys, Dir: h.dir, CheckKeys: h.checkKeys, End: h.fail, Logger: h.Logger,
+		Keys: keys, Dir: h.dir, CheckKeys: checkKeys, End: h.fail, Logger: h.Logger,
 		Backend: func() (datadir.Backend, bool) {
 			reached := h.Plugins.Store()
 			return reached.Backend, reached.Exclusive

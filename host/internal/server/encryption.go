@@ -52,6 +52,9 @@ func encryption(h *host) component {
 			}
 			options := sealing.Options{Layout: layout, SealSecrets: settings.Encryption.SealSecrets}
 			options.Keys.Prefix = settings.StoragePrefix
+			if h.Ring.Stored() {
+				options.Ring = sealing.Keyring{Ring: h.Ring}
+			}
 			h.Sealer = sealing.New(options)
 			h.Sealer.Use(providers)
 			if providers.Hash() != "" {

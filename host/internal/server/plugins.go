@@ -80,7 +80,10 @@ func pluginProcesses(h *host) component {
 			client, _ = storage.Dial(h.Plugins.Handle(roles.Storage.Key).Socket) // It refuses only an empty path.
 			h.bindStore(storecopy.Keyspace{Store: client, Prefix: settings.StoragePrefix})
 			h.launched = h.Plugins.StartSet(ctx, first.plugins, func(reached supervisor.Store) error {
-				return h.Bound.Admit(ctx, reached.Private)
+				if err := h.Bound.Admit(ctx, reached.Private); err != nil {
+					return err
+				}
+				return h.joinKeyring(ctx)
 			})
 			return nil
 		},

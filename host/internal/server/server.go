@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/filewatch"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/store"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/supervisor"
@@ -45,6 +46,8 @@ type Options struct {
 	// Reloads asks for a reload with each signal.
 	Reloads <-chan os.Signal
 	Logger  hclog.Logger
+	// LocalKeys keeps the keys out of the store, as under the name kube-apiserver.
+	LocalKeys bool
 	// Ready is called once, when the server has first become ready.
 	Ready func()
 }
@@ -62,6 +65,7 @@ type generation struct {
 	plugins   supervisor.Set
 
 	// The preparations fill these in.
+	ring    *keyring.Keys
 	keys    *pki.Material
 	issuer  *accounts.Issuer
 	tls     *tls.Config
@@ -88,6 +92,7 @@ type host struct {
 	tokens  identity.Tokens
 
 	dir      *datadir.Dir
+	keyState keyState
 	objects  *store.Store
 	loopback *informers.Loopback
 	// launched returns when the plugins' first start has ended.
@@ -115,6 +120,7 @@ func (h *host) components() components {
 		// The lock waits for a server that is still stopping, which has let go of its port by then.
 		dataDirectory(h),
 		port(h),
+		directoryKeys(h),
 		encryption(h),
 		// The plugins start in the background, since nothing up to the listeners calls them.
 		pluginProcesses(h),
@@ -123,6 +129,7 @@ func (h *host) components() components {
 		serviceAddresses(h),
 		loopbackClient(h),
 		revocationList(h),
+		joinedKeys(h),
 		certificates(h),
 		auditLog(h),
 		authenticationAndAuthorization(h),
@@ -140,6 +147,7 @@ func (h *host) components() components {
 		// Replacing a plugin is the costly part of a reload, so it is prepared last.
 		pluginSet(h),
 		clusterIdentity(h),
+		keysInForce(h),
 		certificateStanding(h),
 		encryptionUpkeep(h),
 		informerCaches(h),
@@ -176,10 +184,10 @@ func Run(ctx context.Context, options Options) error {
 	if err := list.Check(nil, first); err != nil {
 		return err
 	}
-	h.parts = list
+	h.parts, h.keyState.local = list, options.LocalKeys
 	h.current.Store(first) // It is whole by the time the listeners start.
 	h.Reloads = &routes.Reloads{
-		Running: running, Gate: h.Gate, Sources: options.Sources, Logger: h.Logger,
+		Running: running, Gate: h.Gate, Sources: options.Sources, Logger: h.Logger, Settle: h.awaitEditedKeys,
 		Apply: func(ctx context.Context) (*routes.Reloaded, error) { return h.reload(ctx, list, options.Sources) },
 	}
 	go h.Reloads.Follow(options.Reloads)

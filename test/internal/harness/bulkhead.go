@@ -27,6 +27,8 @@ type Options struct {
 	DataDir string
 	// KeysOf is a server whose CA and ServiceAccount key this one is to share.
 	KeysOf *Bulkhead
+	// Program, if set, is the path of another build to serve with.
+	Program string
 }
 
 // Bulkhead is a `bulkhead serve` with a data directory and a port of its own, both kept over restarts.
@@ -82,6 +84,7 @@ func (b *Bulkhead) Start() error {
 	if err != nil {
 		return err
 	}
+	path = cmp.Or(b.Options.Program, path)
 	started, err := startProcess(path, append([]string{"serve"}, b.Flags()...), b.Options.Env, b.logPath())
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -26,6 +27,7 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/accounts"
 	"github.com/bulkhead-project/bulkhead/host/internal/access/auth/identity"
+	"github.com/bulkhead-project/bulkhead/host/internal/access/pki"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 )
 
@@ -100,7 +102,9 @@ func newAuth(t *testing.T, options setup) *Auth {
 	settings := config.Authentication{TokenFile: options.TokenFile, Anonymous: options.Anonymous, ServiceAccounts: config.ServiceAccounts{Issuers: []string{"test"}}}
 	read, err := Read(settings, config.Authorization{Modes: options.Modes})
 	must(t, err)
-	issuer, err := accounts.Load(settings.ServiceAccounts, t.TempDir())
+	signer, err := pki.NewKey()
+	must(t, err)
+	issuer, err := accounts.Load(settings.ServiceAccounts, t.TempDir(), []crypto.Signer{signer})
 	must(t, err)
 	a := New(Options{Config: read, Informers: options.Informers, Logger: hclog.NewNullLogger(), Client: options.Client})
 	checks, err := a.Prepare(read, Keys{ClientCAs: options.ClientCAs, Issuer: issuer})

@@ -26,8 +26,6 @@ type AccountKeys struct {
 	Signer crypto.Signer
 	// Verifiers holds each public key once, Signer's included.
 	Verifiers []crypto.PublicKey
-	// Created is the path of the key that Complete had to make, if any.
-	Created string
 }
 
 // ReadAccountKeys reads the user's files alone. Signer is nil if signingFile is empty.
@@ -48,32 +46,41 @@ func ReadAccountKeys(signingFile string, keyFiles []string) (*AccountKeys, error
 	return keys, nil
 }
 
-// Complete adds the keys in dir. Every service-account*.key there verifies, so that a key is
-// retired by renaming it. With no Signer yet, service-account.key signs, and is made if need be.
-func (k *AccountKeys) Complete(dir string) error {
-	if k.Signer == nil {
-		path := filepath.Join(dir, accountKeyName+".key")
-		var err error
-		if k.Signer, err = readKey(path); errors.Is(err, fs.ErrNotExist) {
-			k.Created = path
-			k.Signer, err = createAccountKey(path)
-		}
-		if err != nil {
-			return fmt.Errorf("service account signing key: %w", err)
-		}
-	}
+// TrustFolder adds what each service-account*.key in dir holds, but for own, the cluster's keys. Those can
+// be withdrawn without another reading of the files.
+func (k *AccountKeys) TrustFolder(dir string, own []crypto.Signer) error {
 	entries, err := os.ReadDir(dir)
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("service account keys: %w", err)
 	}
+	filed := &AccountKeys{}
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, accountKeyName) && strings.HasSuffix(name, ".key") {
-			if err := k.trustFile(filepath.Join(dir, name)); err != nil {
+			// A rotation may be renaming it.
+			if err := filed.trustFile(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
 	}
+	cluster := (&AccountKeys{}).With(own)
+	for _, key := range filed.Verifiers {
+		if !cluster.trusts(key) {
+			k.trust(key)
+		}
+	}
 	return nil
+}
+
+// With returns a copy that accepts the cluster's keys too. Unless the user's signs, the first of them does.
+func (k *AccountKeys) With(own []crypto.Signer) *AccountKeys {
+	all := &AccountKeys{Signer: k.Signer, Verifiers: slices.Clone(k.Verifiers)}
+	for _, key := range own {
+		if all.Signer == nil {
+			all.Signer = key
+		}
+		all.trust(key.Public())
+	}
+	return all
 }
 
 func (k *AccountKeys) trustFile(path string) error {
@@ -111,21 +118,13 @@ func publicKeyIn(block *pem.Block) crypto.PublicKey {
 	return nil
 }
 
-// createAccountKey writes SEC 1, the one form of an ECDSA private key that kube-apiserver verifies with.
-func createAccountKey(path string) (crypto.Signer, error) {
-	encoded, err := keyutil.MakeEllipticPrivateKeyPEM()
-	if err != nil {
-		return nil, err
-	}
-	if err := writeFile(path, encoded, 0o600); err != nil {
-		return nil, err
-	}
-	return readKey(path)
+func (k *AccountKeys) trusts(key crypto.PublicKey) bool {
+	candidate, ok := key.(interface{ Equal(crypto.PublicKey) bool })
+	return ok && slices.ContainsFunc(k.Verifiers, candidate.Equal)
 }
 
 func (k *AccountKeys) trust(key crypto.PublicKey) {
-	candidate, ok := key.(interface{ Equal(crypto.PublicKey) bool })
-	if ok && !slices.ContainsFunc(k.Verifiers, candidate.Equal) {
+	if !k.trusts(key) {
 		k.Verifiers = append(k.Verifiers, key)
 	}
 }

@@ -2,13 +2,9 @@ package pki
 
 import (
 	"crypto"
+	"crypto/rand"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"fmt"
-	"path/filepath"
-	"time"
-
-	"github.com/bulkhead-project/bulkhead/sdk/atomicfile"
 )
 
 // Authority is the cluster's own CA.
@@ -22,52 +18,24 @@ type Authority struct {
 	Bridges [][]byte
 }
 
-// LoadAuthority reads or makes the CA in dir.
-func LoadAuthority(dir string, now time.Time) (*Authority, error) {
-	if err := atomicfile.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("creating the certificate directory: %w", err)
-	}
-	pair, err := loadAuthority(dir, now)
-	if err != nil {
-		return nil, err
-	}
-	return &Authority{Certificate: pair.cert, Key: pair.key, Trusted: []*x509.Certificate{pair.cert}}, nil
+// NewAuthority trusts only itself.
+func NewAuthority(certificate *x509.Certificate, key crypto.Signer) *Authority {
+	return &Authority{Certificate: certificate, Key: key, Trusted: []*x509.Certificate{certificate}}
 }
 
-// loadAuthority reads or makes the CA. The key is durable before the certificate is written, so
-// a key alone is an interrupted first start, and signing it again yields the same authority.
-func loadAuthority(dir string, now time.Time) (*keyPair, error) {
-	certPath, keyPath := filepath.Join(dir, "ca.crt"), filepath.Join(dir, "ca.key")
-	remedy := fmt.Sprintf("restore it from a backup, or remove %s to start over with a new authority, "+
-		"which invalidates every kubeconfig", dir)
-	pair, err := readPair(certPath, keyPath)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w: %s", err, remedy)
-	case pair.cert == nil:
-	case pair.key == nil:
-		return nil, fmt.Errorf("%s is missing: %s", keyPath, remedy)
-	case !pair.cert.IsCA:
-		return nil, fmt.Errorf("%s is not a CA certificate: %s", certPath, remedy)
-	case now.After(pair.cert.NotAfter):
-		return nil, fmt.Errorf("%s expired on %s: remove that file alone to have it renewed with the same key",
-			certPath, pair.cert.NotAfter.Format(time.DateOnly))
-	default:
-		return pair, nil
+// Trust adds another CA of the cluster, and has that vouch for this one.
+func (a *Authority) Trust(other *x509.Certificate, key crypto.Signer) error {
+	bridge := &x509.Certificate{
+		RawSubject: a.Certificate.RawSubject, SubjectKeyId: a.Certificate.SubjectKeyId,
+		// The CAs of two hosts may have one name, and then only this tells them apart.
+		AuthorityKeyId: other.SubjectKeyId,
+		NotBefore:      a.Certificate.NotBefore, NotAfter: a.Certificate.NotAfter,
+		KeyUsage: x509.KeyUsageCertSign, BasicConstraintsValid: true, IsCA: true,
 	}
-	if pair.key == nil {
-		if pair.key, err = createKey(keyPath); err != nil {
-			return nil, err
-		}
+	der, err := x509.CreateCertificate(rand.Reader, bridge, other, a.Key.Public(), key)
+	if err != nil {
+		return fmt.Errorf("having the CA %q vouch for its successor: %w", other.Subject, err)
 	}
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "bulkhead-ca"},
-		NotBefore:             now.Add(-backdate),
-		NotAfter:              now.Add(authorityLifetime),
-		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		BasicConstraintsValid: true,
-		IsCA:                  true,
-	}
-	pair.cert, err = createCertificate(certPath, template, pair.key, &keyPair{cert: template, key: pair.key})
-	return pair, err
+	a.Trusted, a.Bridges = append(a.Trusted, other), append(a.Bridges, der)
+	return nil
 }

@@ -13,8 +13,7 @@ import (
 )
 
 const (
-	day               = 24 * time.Hour
-	authorityLifetime = 3650 * day
+	day = 24 * time.Hour
 	// Lifetime is that of a certificate for which none is asked.
 	Lifetime    = 365 * day
 	renewBefore = 90 * day
@@ -74,31 +73,6 @@ func (m *Material) sign(
 	der, err := x509.CreateCertificate(rand.Reader, template, issuer.Certificate, key, issuer.Key)
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate for %q: %w", template.Subject.CommonName, err)
-	}
-	return x509.ParseCertificate(der)
-}
-
-func createKey(path string) (crypto.Signer, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, fmt.Errorf("generating %s: %w", path, err)
-	}
-	encoded, err := encodeKey(key)
-	if err != nil {
-		return nil, err
-	}
-	return key, writeFile(path, encoded, 0o600)
-}
-
-func createCertificate(
-	path string, template *x509.Certificate, key crypto.Signer, issuer *keyPair,
-) (*x509.Certificate, error) {
-	der, err := x509.CreateCertificate(rand.Reader, template, issuer.cert, key.Public(), issuer.key)
-	if err != nil {
-		return nil, fmt.Errorf("signing %s: %w", path, err)
-	}
-	if err := writeFile(path, encodeCertificates(der), 0o644); err != nil {
-		return nil, err
 	}
 	return x509.ParseCertificate(der)
 }

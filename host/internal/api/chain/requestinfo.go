@@ -65,11 +65,17 @@ const BackupPath = "/bulkhead/v1/backup"
 // CompactPath is long-running for the same reason.
 const CompactPath = "/bulkhead/v1/compact"
 
+// These wait for other hosts, and the first may rewrite every Secret.
+const (
+	RotatePath = "/bulkhead/v1/keys/rotate"
+	RetirePath = "/bulkhead/v1/keys/retire"
+)
+
 // LongRunning reports whether a request may last for as long as its client likes.
 func LongRunning(info *request.RequestInfo) bool {
 	if !info.IsResourceRequest {
 		return info.Path == ReloadPath || info.Path == BackupPath || info.Path == CompactPath ||
-			strings.HasPrefix(info.Path, "/debug/pprof/")
+			info.Path == RotatePath || info.Path == RetirePath || strings.HasPrefix(info.Path, "/debug/pprof/")
 	}
 	switch info.Subresource {
 	case "attach", "exec", "log", "portforward", "proxy":

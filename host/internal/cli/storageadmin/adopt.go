@@ -18,14 +18,20 @@ type Adopted struct {
 	Empty bool
 	// NotBumped is why an older copy, which is now the current one, could not be moved past the newer's revisions.
 	NotBumped error
+	// Lost is what was deleted for want of the key, if anything was.
+	Lost string
 }
 
 // Adopt binds the data directory to whatever the store that the settings name holds. unfence lets
 // that be the source of a migration.
-func Adopt(ctx context.Context, options Options, unfence bool) (adopted Adopted, _ error) {
+func Adopt(ctx context.Context, options Options, unfence bool, key KeySource) (adopted Adopted, _ error) {
+	offered, err := key.read()
+	if err != nil {
+		return adopted, err
+	}
 	open := options.directory()
 	open.Repair = true
-	err := withDir(ctx, open, func(dir *datadir.Dir) error {
+	err = withDir(ctx, open, func(dir *datadir.Dir) error {
 		s, err := describe(ctx, options.Settings, options.Logger)
 		if err != nil {
 			return err
@@ -34,7 +40,7 @@ func Adopt(ctx context.Context, options Options, unfence bool) (adopted Adopted,
 		if err := s.start(ctx, options.Opened); err != nil {
 			return err
 		}
-		if adopted, err = s.adopt(ctx, dir, unfence); err != nil {
+		if adopted, err = s.adopt(ctx, dir, adoption{options, offered, key.GiveUp, unfence}); err != nil {
 			return fmt.Errorf("%s: %w", s.Backend, err)
 		}
 		return nil
@@ -42,7 +48,14 @@ func Adopt(ctx context.Context, options Options, unfence bool) (adopted Adopted,
 	return adopted, err
 }
 
-func (s *store) adopt(ctx context.Context, dir *datadir.Dir, unfence bool) (Adopted, error) {
+// adoption is the operator's choices.
+type adoption struct {
+	Options
+	offered         offer
+	giveUp, unfence bool
+}
+
+func (s *store) adopt(ctx context.Context, dir *datadir.Dir, chosen adoption) (Adopted, error) {
 	record, _ := datadir.Read(dir.Path()) // A damaged record is as good as none.
 	adopted := Adopted{Backend: s.Backend}
 	if err := s.Servable(ctx); err != nil {
@@ -58,9 +71,23 @@ func (s *store) adopt(ctx context.Context, dir *datadir.Dir, unfence bool) (Adop
 	if err != nil {
 		return adopted, err
 	}
-	if found.Fenced() && !unfence {
+	if found.Fenced() && !chosen.unfence {
 		return adopted, fmt.Errorf("it has been stale since a migration to %q, and lacks every write made there; "+
 			"to give those up, stop that store's hosts and add --unfence", found.Fence.To)
+	}
+	keys, keyless, err := s.unlockToAdopt(ctx, chosen.offered, chosen.giveUp, chosen.Keys())
+	if keys == nil && !keyless && found.ID == record.Cluster.ID {
+		keys = chosen.Keys().Copy() // The store is from before it had them.
+	}
+	if err == nil && keyless {
+		var deleted int64
+		deleted, err = s.deleteSealed(ctx)
+		adopted.Lost = lossOf(deleted)
+	} else if err == nil {
+		err = chosen.verify(ctx, keys, s.At(0))
+	}
+	if err != nil {
+		return adopted, err
 	}
 	superseded := found.ID == record.Cluster.ID && found.Since < record.Cluster.Since
 	if !superseded && found.Revision == 0 {
@@ -81,6 +108,9 @@ func (s *store) adopt(ctx context.Context, dir *datadir.Dir, unfence bool) (Adop
 	}
 	if err == nil {
 		adopted.Empty, err = s.Empty(ctx)
+	}
+	if err == nil {
+		err = chosen.Keys().Install(keys)
 	}
 	if err != nil {
 		return adopted, err

@@ -10,6 +10,8 @@ import (
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
@@ -81,7 +83,7 @@ func (m migration) run(ctx context.Context) error {
 	if concluded, err := m.conclude(ctx); err != nil || concluded {
 		return err
 	}
-	identity, err := source.startCurrent(ctx, m.dir, m.Opened)
+	identity, err := source.startCurrent(ctx, m.dir, m.Options)
 	if err != nil {
 		if m.record.Backend == target.Backend && m.record.StaleAt(source.Backend) > 0 {
 			return fmt.Errorf("nothing to do: the data of %s is already in %s", m.Settings.DataDir, target.Backend)
@@ -120,9 +122,11 @@ func (m migration) copy(ctx context.Context, identity storecopy.Identity) error 
 	next.From = cmp.Or(identity.From, source.StoreID)
 	identity.ID = next.ID
 	fenced := false
+	var entries storecopy.Entries
+	var carried *keyring.Keys
 	job := storecopy.Copy{
 		Command:  "migrate",
-		Source:   source.At(0),
+		Source:   func(ctx context.Context, visit func(storecopy.Entry) error) error { return entries(ctx, visit) },
 		Target:   target.Keyspace,
 		Identity: next,
 		Above:    revision,
@@ -132,11 +136,19 @@ func (m migration) copy(ctx context.Context, identity storecopy.Identity) error 
 			if fenced, err = m.fence(ctx, identity, next.Since); err == nil {
 				revision, err = source.Revision(ctx)
 			}
+			if err == nil {
+				entries, carried, err = m.protected(ctx)
+			}
 			return revision, err
 		},
 		HandOver: func() error {
 			if err := m.checkUntouched(ctx, revision, fenced); err != nil {
 				return err
+			}
+			if carried != nil {
+				if err := m.Keys().Keep(carried); err != nil {
+					return err
+				}
 			}
 			left := datadir.Stale{Backend: source.Backend, Revision: revision}
 			return m.dir.Bind(target.Backend, target.exclusive, next.Cluster, left)
@@ -160,6 +172,15 @@ func (m migration) copy(ctx context.Context, identity storecopy.Identity) error 
 	default:
 		return fmt.Errorf("%s: %w; choose an empty one", target.Backend, err)
 	}
+}
+
+// protected comes after the fence, when no host can rotate a key any more.
+func (m migration) protected(ctx context.Context) (storecopy.Entries, *keyring.Keys, error) {
+	keys, err := m.Keys().Current(ctx, m.source.Keyspace)
+	if err != nil {
+		return nil, nil, err
+	}
+	return backup.Protected(ctx, m.Settings, m.source.At(0), keys, m.Keys().Found)
 }
 
 // fence stops every host that shares the source. A full store that no other can reach goes without.

@@ -7,7 +7,11 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -66,13 +70,25 @@ func newSource(t *testing.T) *store {
 	return source
 }
 
+func optionsFor(t *testing.T, dir *datadir.Dir) Options {
+	settings, err := config.Load(config.Sources{})
+	check(t, err)
+	settings.DataDir = dir.Path()
+	return Options{Settings: settings, Logger: hclog.NewNullLogger(), Progress: func(storecopy.Progress) {}}
+}
+
+func keyOf(t *testing.T, dir *datadir.Dir) offer {
+	offered, err := KeySource{File: keyring.KeyFile(dir.Path())}.read()
+	check(t, err)
+	return offered
+}
+
 func migrate(t *testing.T, name string, dir *datadir.Dir, source, target *store) error {
 	identity, err := storecheck.Admit(t.Context(), source.Keyspace, source.Backend, dir)
 	if err != nil {
 		return err
 	}
-	m := migration{dir: dir, source: source, target: target, name: name}
-	m.Progress = func(storecopy.Progress) {}
+	m := migration{Options: optionsFor(t, dir), dir: dir, source: source, target: target, name: name}
 	return m.copy(t.Context(), identity)
 }
 
@@ -166,12 +182,12 @@ func TestAFullLocalStoreIsMigratedWithoutAFence(t *testing.T) {
 func TestAnAdoptedSourceSupersedesItsTarget(t *testing.T) {
 	source, target, own, other := newSource(t), newStore("target"), newDir(t), newDir(t)
 	check(t, migrate(t, "a", own, source, target))
-	_, err := target.adopt(t.Context(), other, false)
+	_, err := target.adopt(t.Context(), other, adoption{Options: optionsFor(t, other), offered: keyOf(t, own)})
 	check(t, err)
-	if _, err := source.adopt(t.Context(), own, false); err == nil || !strings.Contains(err.Error(), "--unfence") {
+	if _, err := source.adopt(t.Context(), own, adoption{Options: optionsFor(t, own)}); err == nil || !strings.Contains(err.Error(), "--unfence") {
 		t.Errorf("adopting a fenced store gave %v", err)
 	}
-	_, err = source.adopt(t.Context(), own, true)
+	_, err = source.adopt(t.Context(), own, adoption{Options: optionsFor(t, own), unfence: true})
 	check(t, err)
 	if got := served(t, own, source, target) + served(t, other, source); got != "sourcesource" {
 		t.Errorf("%q is served", got)

@@ -4,6 +4,7 @@ package storageadmin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/backup"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
@@ -101,17 +103,23 @@ func (s *store) start(ctx context.Context, opened func(datadir.Backend)) (err er
 	return err
 }
 
-// startCurrent starts the store, and fails unless it holds the data directory's current data.
-func (s *store) startCurrent(
-	ctx context.Context, dir *datadir.Dir, opened func(datadir.Backend),
-) (storecopy.Identity, error) {
+// startCurrent starts the store, and fails unless it holds the data directory's current data, and that has its key.
+func (s *store) startCurrent(ctx context.Context, dir *datadir.Dir, options Options) (storecopy.Identity, error) {
 	if err := storecheck.Described(dir.Path(), s.Backend, s.exclusive); err != nil {
 		return storecopy.Identity{}, err
 	}
-	if err := s.start(ctx, opened); err != nil {
+	if err := s.start(ctx, options.Opened); err != nil {
 		return storecopy.Identity{}, err
 	}
-	return storecheck.Admit(ctx, s.Keyspace, s.Backend, dir)
+	identity, err := storecheck.Admit(ctx, s.Keyspace, s.Backend, dir)
+	if err != nil {
+		return identity, err
+	}
+	keys, err := options.Keys().Current(ctx, s.Keyspace)
+	if err != nil {
+		return identity, err
+	}
+	return identity, options.verify(ctx, keys, s.At(0))
 }
 
 func (s *store) close() {
@@ -123,26 +131,48 @@ func (s *store) close() {
 
 // WithStore runs work on the store of a stopped server, once that has been found to be the data directory's.
 func WithStore(ctx context.Context, options Options, work func(storecopy.Keyspace, datadir.Backend) error) error {
+	return withCurrent(ctx, options, func(current *store) error { return work(current.Keyspace, current.Backend) })
+}
+
+func withCurrent(ctx context.Context, options Options, work func(*store) error) error {
 	return withDir(ctx, options.directory(), func(dir *datadir.Dir) error {
 		current, err := describe(ctx, options.Settings, options.Logger)
 		if err != nil {
 			return err
 		}
 		defer current.close()
-		if _, err := current.startCurrent(ctx, dir, options.Opened); err != nil {
+		if _, err := current.startCurrent(ctx, dir, options); err != nil {
 			return err
 		}
-		return work(current.Keyspace, current.Backend)
+		return work(current)
 	})
 }
 
-// Backup writes a backup of the data directory's store to output.
-func Backup(ctx context.Context, options Options, output io.Writer) error {
-	return WithStore(ctx, options, func(source storecopy.Keyspace, backend datadir.Backend) error {
-		header, err := backup.Begin(ctx, source, time.Now())
-		if err != nil {
-			return fmt.Errorf("%s: %w", backend, err)
+// Backup writes a backup of the data directory's store to output, and returns the keyring in it, if any. A store
+// that no host has given a keyring yet gets one for this backup alone, if the caller keepsKey.
+func Backup(ctx context.Context, options Options, output io.Writer, keepsKey bool) (carried *keyring.Keys, _ error) {
+	found := func() (*keyring.Keys, error) {
+		if !keepsKey {
+			return nil, errors.New("the store has no cluster key yet, so one is made for this backup; " +
+				"say where it goes with --key-file")
 		}
-		return backup.Write(ctx, output, header, source.At(header.Revision))
+		return options.Keys().Found()
+	}
+	err := withCurrent(ctx, options, func(source *store) error {
+		header, err := backup.Begin(ctx, source.Keyspace, time.Now())
+		if err != nil {
+			return fmt.Errorf("%s: %w", source.Backend, err)
+		}
+		// Other hosts may have rotated a key since the store was unlocked.
+		keys, err := options.Keys().Current(ctx, source.Keyspace)
+		if err != nil {
+			return err
+		}
+		entries := source.At(header.Revision)
+		if entries, carried, err = backup.Protected(ctx, options.Settings, entries, keys, found); err != nil {
+			return err
+		}
+		return backup.Write(ctx, output, header, entries)
 	})
+	return carried, err
 }

@@ -149,7 +149,7 @@ func TestSaveIsPrivateAndAllOrNothing(t *testing.T) {
 		_, err := Save(t.Context(), path, func(output *os.File) error {
 			_, err := output.Write(content)
 			return errors.Join(err, failure)
-		})
+		}, noKey)
 		return err
 	}
 	if err := errors.Join(save(encode(t, sampleHeader), nil), save(sampleFile, nil)); err != nil {

@@ -3,6 +3,7 @@ package backup
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
 )
 
@@ -29,29 +31,48 @@ func corrupt(how string) error { return errors.New("it is corrupt: " + how) }
 type Backup struct {
 	Header
 	Keys int64
+	// Keyring is nil if the backup has none. Sealed counts the values that need it, and Readable the others.
+	Keyring          *keyring.Record
+	Sealed, Readable int64
+	// KeyringError is why the backup's keyring can't be read.
+	KeyringError error
 
 	content io.ReaderAt
 }
 
 // Verify reads all of a backup, holding one entry at a time.
 func Verify(ctx context.Context, content io.ReaderAt) (*Backup, error) {
-	b, err := survey(ctx, content)
+	b, err := survey(ctx, fromStart(content))
 	if err != nil {
 		return nil, err
 	}
+	b.content = content
 	return b, nil
 }
 
+// Stream is Save for an output that can't be read back or taken back. After an error it is no whole backup.
+func Stream(ctx context.Context, output io.Writer, write func(io.Writer) error) (*Backup, error) {
+	reading, writing := io.Pipe()
+	written := make(chan error, 1)
+	go func() {
+		err := write(writing)
+		_ = writing.CloseWithError(err) // It never fails.
+		written <- err
+	}()
+	b, err := survey(ctx, io.TeeReader(reading, output))
+	_ = reading.CloseWithError(err)
+	return b, cmp.Or(<-written, err)
+}
+
+func fromStart(content io.ReaderAt) io.Reader { return io.NewSectionReader(content, 0, math.MaxInt64) }
+
 // survey returns what it has learnt even with an error.
-func survey(ctx context.Context, content io.ReaderAt) (b *Backup, err error) {
-	b = &Backup{content: content}
-	if b.Header, err = readHeader(content); err != nil {
-		return b, err
-	}
-	keys := storecopy.Keyspace{Prefix: b.Prefix}
-	_, err = parse(ctx, content, func(entry storecopy.Entry) error {
+func survey(ctx context.Context, content io.Reader) (*Backup, error) {
+	b := &Backup{}
+	err := parse(ctx, content, &b.Header, func(entry storecopy.Entry) error {
+		keys := storecopy.Keyspace{Prefix: b.Prefix}
 		if keys.IsData(entry.Key) {
-			b.Keys++
+			b.count(entry)
 		}
 		switch {
 		case b.Cluster.ID != "":
@@ -66,29 +87,42 @@ func survey(ctx context.Context, content io.ReaderAt) (b *Backup, err error) {
 	return b, err
 }
 
+func (b *Backup) count(entry storecopy.Entry) {
+	b.Keys++
+	switch {
+	case entry.Key == keyring.RecordKey(b.Prefix):
+		b.Keyring, b.KeyringError = keyring.ParseRecord(entry.Value)
+	case keyring.IsSealed(entry.Value):
+		b.Sealed++
+	default:
+		b.Readable++
+	}
+}
+
 func readHeader(content io.ReaderAt) (Header, error) {
-	return (&reader{input: io.NewSectionReader(content, 0, math.MaxInt64)}).header()
+	return (&reader{input: fromStart(content)}).header()
 }
 
 // Entries is a storecopy.Entries. It checks the file anew, in case that has changed.
 func (b *Backup) Entries(ctx context.Context, visit func(storecopy.Entry) error) error {
 	keys := storecopy.Keyspace{Prefix: b.Prefix}
-	_, err := parse(ctx, b.content, func(entry storecopy.Entry) error {
+	return parse(ctx, fromStart(b.content), &Header{}, func(entry storecopy.Entry) error {
 		if !keys.IsData(entry.Key) {
 			return nil
 		}
 		return visit(entry)
 	})
-	return err
 }
 
-func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry) error) (Header, error) {
-	input, sum := bufio.NewReaderSize(io.NewSectionReader(content, 0, math.MaxInt64), bufferBytes), sha256.New()
+// parse fills in header before the first visit.
+func parse(ctx context.Context, content io.Reader, header *Header, visit func(storecopy.Entry) error) error {
+	input, sum := bufio.NewReaderSize(content, bufferBytes), sha256.New()
 	r := &reader{input: io.TeeReader(input, sum)}
-	header, err := r.header()
+	read, err := r.header()
 	if err != nil {
-		return header, err
+		return err
 	}
+	*header = read
 	for previous := ""; ; {
 		key := string(r.field(maxKeyBytes))
 		if key == "" {
@@ -97,13 +131,13 @@ func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry)
 		ttl := time.Duration(r.number()) * time.Second
 		entry := storecopy.Entry{Key: key, TTL: ttl, Value: r.field(maxValueBytes)}
 		if err := errors.Join(r.err, ctx.Err()); err != nil {
-			return header, err
+			return err
 		}
 		if key <= previous || !strings.HasPrefix(key, header.Prefix+"/") {
-			return header, corrupt("a key is out of place")
+			return corrupt("a key is out of place")
 		}
 		if err := visit(entry); err != nil {
-			return header, err
+			return err
 		}
 		previous = key
 	}
@@ -112,18 +146,18 @@ func parse(ctx context.Context, content io.ReaderAt, visit func(storecopy.Entry)
 	stored := r.bytes(sha256.Size)
 	switch {
 	case r.err != nil:
-		return header, r.err
+		return r.err
 	case !bytes.Equal(stored, computed):
-		return header, corrupt("its checksum does not match")
+		return corrupt("its checksum does not match")
 	}
 	_, err = input.ReadByte()
 	switch {
 	case err == nil:
-		return header, corrupt("something follows its checksum")
+		return corrupt("something follows its checksum")
 	case !errors.Is(err, io.EOF):
-		return header, err
+		return err
 	}
-	return header, nil
+	return nil
 }
 
 // reader keeps its first error, and reads only zeros and nils after it.

@@ -10,8 +10,8 @@ import (
 
 // Save puts what write produces at path, with mode 0600, once it has been read back and found
 // whole. Wherever it fails or is killed, path holds what it held before. It never replaces a
-// backup of another cluster.
-func Save(ctx context.Context, path string, write func(*os.File) error) (*Backup, error) {
+// backup of another cluster. keepKey is called last before the backup takes its place.
+func Save(ctx context.Context, path string, write func(*os.File) error, keepKey func(*Backup) error) (*Backup, error) {
 	if err := checkReplaceable(path); err != nil {
 		return nil, err
 	}
@@ -27,7 +27,10 @@ func Save(ctx context.Context, path string, write func(*os.File) error) (*Backup
 		if saved, err = Verify(ctx, file); err != nil {
 			return fmt.Errorf("reading the new backup back: %w", err)
 		}
-		return checkSameCluster(ctx, path, saved.Cluster.ID)
+		if err := checkSameCluster(ctx, path, saved.Cluster.ID); err != nil {
+			return err
+		}
+		return keepKey(saved)
 	})
 	return saved, err
 }
@@ -51,7 +54,7 @@ func checkSameCluster(ctx context.Context, path, id string) error {
 	}
 	existing := header.Cluster.ID
 	if existing == "" {
-		old, _ := survey(ctx, file) // A damaged file may still say whose it is.
+		old, _ := survey(ctx, fromStart(file)) // A damaged file may still say whose it is.
 		existing = old.Cluster.ID
 	}
 	if existing != "" && existing != id {

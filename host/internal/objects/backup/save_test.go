@@ -26,7 +26,7 @@ func saveBytes(t *testing.T, path string, content []byte) error {
 	_, err := Save(t.Context(), path, func(output *os.File) error {
 		_, err := output.Write(content)
 		return err
-	})
+	}, noKey)
 	return err
 }
 
@@ -92,7 +92,7 @@ func TestABackupRemovesWhatKilledOnesLeftAndNothingElse(t *testing.T) {
 			return err
 		}
 		return saveBytes(t, filepath.Join(folder, "inner"), sampleFile)
-	})
+	}, noKey)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -108,3 +108,5 @@ func TestABackupRemovesWhatKilledOnesLeftAndNothingElse(t *testing.T) {
 		t.Errorf("%s was removed", name)
 	}
 }
+
+func noKey(*Backup) error { return nil }

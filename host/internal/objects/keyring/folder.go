@@ -82,13 +82,10 @@ func unlessAbsent(err error) error {
 func (f folder) clusterKeys(name string) ([]Key, error) {
 	keys, err := ReadKeyFile(f.path(name))
 	if errors.Is(err, errDamagedFile) {
-		return nil, fmt.Errorf("%w: %w; %s", ErrWrongKey, err, adviceForKey)
+		return nil, fmt.Errorf("%w: %w", ErrWrongKey, err)
 	}
 	return keys, unlessAbsent(err)
 }
-
-const adviceForKey = "copy pki/cluster.key from a host of the cluster, or a recent backup's FILE.key, to that path. " +
-	"If the key is lost, see 'bulkhead storage adopt --help'"
 
 // keyFor finds the key of a record. Invitations count only where no cluster key has ever been, so that one
 // which is lost or mistaken does not go unnoticed.
@@ -103,7 +100,7 @@ func (f folder) keyFor(record *Record, signingKeyFile string) (Key, error) {
 		key, found = record.keyByInvitation(f.invitations(signingKeyFile))
 	}
 	if !found {
-		return Key{}, fmt.Errorf("%w; %s", record.Lacking(f.path(keyFileName), filed), adviceForKey)
+		return Key{}, record.Lacking(f.path(keyFileName), filed)
 	}
 	return key, nil
 }
@@ -119,27 +116,34 @@ func (f folder) invitations(signingKeyFile string) []Key {
 	return keys
 }
 
+// readRecord returns nil for a file that is missing or damaged. The store has the keyring too.
+func (f folder) readRecord(name string) (*Record, error) {
+	content, err := os.ReadFile(f.path(name))
+	if err != nil {
+		return nil, unlessAbsent(err)
+	}
+	record, err := ParseRecord(content)
+	if errors.Is(err, errNewer) {
+		return nil, fmt.Errorf("%s: %w", f.path(name), err)
+	}
+	return record, nil
+}
+
 // readCopy returns nil if there is no copy that filed opens. settled says that the other files have shown it.
 func (f folder) readCopy(filed []Key) (keys *Keys, settled bool, _ error) {
 	name := copyName + pending
 	if settled = !f.has(name); settled {
 		name = copyName
 	}
-	content, err := os.ReadFile(f.path(name))
-	if err != nil {
-		return nil, false, unlessAbsent(err)
+	record, err := f.readRecord(name)
+	if record == nil {
+		return nil, false, err
 	}
-	record, err := ParseRecord(content)
-	switch {
-	case errors.Is(err, errNewer):
-		return nil, false, fmt.Errorf("%s: %w", f.path(name), err)
-	case err != nil:
-		return nil, false, nil
-	case len(filed) == 0:
-		return nil, false, fmt.Errorf("%w; %s", record.Lacking(f.path(keyFileName), nil), adviceForKey)
+	if len(filed) == 0 {
+		return nil, false, record.Lacking(f.path(keyFileName), nil)
 	}
 	if key, found := record.KeyAmong(filed); found {
-		keys, _ = record.Open(key) // The store has the keyring too.
+		keys, _ = record.Open(key) // A damaged copy is as good as none.
 	}
 	return keys, settled && keys != nil, nil
 }
@@ -185,7 +189,7 @@ func (f folder) save(shown, next *Keys) error {
 // setAsideOther keeps the copy of any keyring but the one given, which may be nil.
 func (f folder) setAsideOther(keys *Keys) error {
 	filed, _ := f.clusterKeys(keyFileName) // Without them the copy is another's, as far as anyone knows.
-	if copied, _, _ := f.readCopy(filed); copied != nil && keys != nil && copied.contents.ID == keys.contents.ID {
+	if copied, _, _ := f.readCopy(filed); copied != nil && copied.SameRing(keys) {
 		return nil
 	}
 	return errors.Join(f.setAside(copyName), f.setAside(copyName+pending))

@@ -72,12 +72,17 @@ func holds(keys []Key, id string) bool {
 
 // Lacking says why the file at path, which holds keys, does not open the record.
 func (r *Record) Lacking(path string, keys []Key) error {
+	return fmt.Errorf("%w: key %s is needed, and %s", ErrWrongKey, r.ClusterKey, DescribeKeyFile(path, keys))
+}
+
+// DescribeKeyFile names the keys that the file at path holds. With none, it is missing.
+func DescribeKeyFile(path string, keys []Key) string {
 	if len(keys) == 0 {
-		return fmt.Errorf("%w: key %s is needed, and %s is missing", ErrWrongKey, r.ClusterKey, path)
+		return path + " is missing"
 	}
 	var ids []string
 	for _, key := range keys {
 		ids = append(ids, key.ID)
 	}
-	return fmt.Errorf("%w: key %s is needed, and %s holds %s", ErrWrongKey, r.ClusterKey, path, strings.Join(ids, ", "))
+	return path + " holds " + strings.Join(ids, ", ")
 }

@@ -72,6 +72,29 @@ func (f folder) accountFiles() []string {
 	return paths
 }
 
+// edits applies to keys all that the operator has changed since the files showed shown.
+func (f folder) edits(shown, keys *Keys, signingKeyFile string) (*Keys, error) {
+	keys, err := f.authorityEdits(shown, keys)
+	if err == nil {
+		keys, err = f.accountEdits(shown, keys, signingKeyFile == "")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if signingKeyFile == "" {
+		return keys.move(Dropped, func(key Key) bool { return key.Kind == invitation }), nil
+	}
+	signer, err := readPrivateKey(invitation, signingKeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("service account signing key: %w", err)
+	}
+	invited := invitationOf(signer)
+	if _, known := keys.find(invitation, invited.ID); !known {
+		keys = keys.move(Dropped, func(key Key) bool { return key.Kind == invitation }).add(invited, Adopted)
+	}
+	return keys, nil
+}
+
 // authorityEdits applies to keys what the CA's files have gained since they showed shown. Another CA
 // there replaces all before it, since that is how one revokes them.
 func (f folder) authorityEdits(shown, keys *Keys) (*Keys, error) {

@@ -22,6 +22,24 @@ var (
 	errNewer         = errors.New("run a newer bulkhead")
 )
 
+// IsLocked reports whether err says that a keyring can't be opened, rather than that it could not be read.
+func IsLocked(err error) bool { return errors.Is(err, ErrWrongKey) || errors.Is(err, errDamagedRecord) }
+
+// NeedsNewerBuild reports whether err is about a format that this program does not know.
+func NeedsNewerBuild(err error) bool { return errors.Is(err, errNewer) }
+
+// withAdvice is for a host, or a command on its own store.
+func withAdvice(err error) error {
+	switch {
+	case errors.Is(err, ErrWrongKey):
+		return fmt.Errorf("%w; put there the pki/cluster.key of a host of the cluster, or a recent backup's "+
+			"FILE.key. If there is none, run 'bulkhead storage adopt'", err)
+	case errors.Is(err, errDamagedRecord):
+		return fmt.Errorf("%w; start a host that has served this store, which repairs it", err)
+	}
+	return err
+}
+
 var validID = regexp.MustCompile(`^[0-9a-f]{16}$`)
 
 // RecordKey is where a store holds its keyring. It is data, so backups and migrations carry it.

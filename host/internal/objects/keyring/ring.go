@@ -39,6 +39,8 @@ type Ring struct {
 	// inherits says that the directory served the cluster before it had a keyring, so that clients may
 	// depend on its keys.
 	inherits atomic.Bool
+	// bound says that the directory has served a lasting store.
+	bound bool
 	// joins says that the directory has a cluster key, and no copy that it opens.
 	joins bool
 
@@ -72,18 +74,19 @@ func Open(options Options) (*Ring, error) {
 	if !options.Local {
 		filed, err := r.folder.clusterKeys(keyFileName)
 		if err != nil {
-			return nil, err
+			return nil, withAdvice(err)
 		}
+		record, _ := datadir.Read(options.DataDir) // Whoever opens the directory judges it.
+		r.bound = record.Use != ""
 		copied, settled, err := r.folder.readCopy(filed)
 		switch {
 		case err != nil:
-			return nil, err
+			return nil, withAdvice(err)
 		case copied == nil:
 			offered, _ := r.folder.clusterKeys(keyFileName + pending) // A store may yet take it.
 			cluster := append(append(filed, offered...), randomKey(Cluster))[0]
 			keys, r.joins = keys.add(cluster, Adopted), len(filed) > 0
-			record, _ := datadir.Read(options.DataDir) // Whoever opens the directory judges it.
-			r.inherits.Store(record.Use != "" && !r.folder.hasCopy())
+			r.inherits.Store(r.bound && !r.folder.hasCopy())
 		case settled:
 			r.shown, r.saved = copied, copied
 			fallthrough
@@ -94,7 +97,7 @@ func Open(options Options) (*Ring, error) {
 	}
 	var err error
 	if edited {
-		keys, err = r.edits(cmp.Or(r.shown, &Keys{}), keys, options.SigningKeyFile)
+		keys, err = r.folder.edits(cmp.Or(r.shown, &Keys{}), keys, options.SigningKeyFile)
 	}
 	if err == nil {
 		keys, err = keys.completed(options.SigningKeyFile)
@@ -115,6 +118,9 @@ func (r *Ring) Changed() <-chan struct{} { return r.held.Load().changed }
 // Stored is false for a Local ring.
 func (r *Ring) Stored() bool { return !r.options.Local }
 
+// Founded reports whether the store has, or has had, these keys. A full one may not.
+func (r *Ring) Founded() bool { return r.founded.Load() }
+
 // Joins reports whether the directory was given a cluster key, and has yet to learn the others from the store.
 func (r *Ring) Joins() bool { return r.joins }
 
@@ -124,28 +130,6 @@ func (r *Ring) hold(keys *Keys) {
 		r.held.Store(&holding{keys, make(chan struct{})})
 		close(before.changed)
 	}
-}
-
-func (r *Ring) edits(shown, keys *Keys, signingKeyFile string) (*Keys, error) {
-	keys, err := r.folder.authorityEdits(shown, keys)
-	if err == nil {
-		keys, err = r.folder.accountEdits(shown, keys, signingKeyFile == "")
-	}
-	if err != nil {
-		return nil, err
-	}
-	if signingKeyFile == "" {
-		return keys.move(Dropped, func(key Key) bool { return key.Kind == invitation }), nil
-	}
-	signer, err := readPrivateKey(invitation, signingKeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("service account signing key: %w", err)
-	}
-	invited := invitationOf(signer)
-	if _, known := keys.find(invitation, invited.ID); !known {
-		keys = keys.move(Dropped, func(key Key) bool { return key.Kind == invitation }).add(invited, Adopted)
-	}
-	return keys, nil
 }
 
 // completed has all that a host needs to sign.
@@ -172,7 +156,7 @@ func (r *Ring) Edited(signingKeyFile string) (keys *Keys, err error) {
 	r.filing.Lock()
 	defer r.filing.Unlock()
 	if keys = r.Keys(); r.shown != nil {
-		if keys, err = r.edits(r.shown, keys, signingKeyFile); err != nil {
+		if keys, err = r.folder.edits(r.shown, keys, signingKeyFile); err != nil {
 			return nil, err
 		}
 	}
@@ -188,7 +172,7 @@ func (r *Ring) Take(ctx context.Context, edited *Keys, signingKeyFile string) er
 	r.syncing <- struct{}{}
 	r.options.SigningKeyFile = signingKeyFile
 	before := r.Keys()
-	if edited.contents.ID == before.contents.ID {
+	if edited.SameRing(before) {
 		r.hold(before.join(edited))
 	}
 	<-r.syncing
@@ -227,7 +211,7 @@ func (r *Ring) save() error {
 		r.options.Logger.Warn("the cluster key was removed, and is being written again",
 			"file", r.folder.path(keyFileName))
 	}
-	if r.saved == nil || r.saved.contents.ID != keys.contents.ID {
+	if !keys.SameRing(r.saved) {
 		if err := r.folder.setAsideOther(keys); err != nil {
 			return err
 		}
@@ -245,4 +229,6 @@ func (r *Ring) save() error {
 	return err
 }
 
-func diskFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+func diskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+}

@@ -58,13 +58,11 @@ func (r *Ring) stage(ctx context.Context, kind Kind, progress func(string), will
 	return key, err
 }
 
-// Retire stops every host from accepting the earlier CAs or ServiceAccount keys, and returns them.
-func (r *Ring) Retire(ctx context.Context, kind Kind, progress func(string)) (retired []Key, _ error) {
+// Retire stops every host from accepting the earlier CAs or ServiceAccount keys, and returns them. With
+// replaced, the current one goes too, since the operator's has taken its place.
+func (r *Ring) Retire(ctx context.Context, kind Kind, replaced bool, progress func(string)) (retired []Key, _ error) {
 	if r.options.Local {
 		return nil, ErrLocal
-	}
-	if kind != Authority && kind != Account {
-		return nil, fmt.Errorf("earlier %s keys are kept, since history and backups may need them", kind)
 	}
 	// No host may still be signing with one of them.
 	if err := r.AwaitHosts(ctx, progress); err != nil {
@@ -74,7 +72,7 @@ func (r *Ring) Retire(ctx context.Context, kind Kind, progress func(string)) (re
 		retired = nil
 		current, _ := keys.Current(kind)
 		return keys.move(Dropped, func(key Key) bool {
-			earlier := key.Kind == kind && key.State == Adopted && key.ID != current.ID
+			earlier := key.Kind == kind && key.State == Adopted && (replaced || key.ID != current.ID)
 			if earlier {
 				retired = append(retired, key)
 			}

@@ -125,6 +125,11 @@ func (r *Ring) found(ctx context.Context, keys *Keys, starting bool) (*Keys, err
 		}
 		if _, seals := keys.Current(Sealing); empty && !seals {
 			keys = keys.add(randomKey(Sealing), Adopted).upgraded()
+		} else if !empty && !r.bound {
+			// They are from a store in memory, and this one may be shared with servers that can't unseal.
+			seals := func(key Key) bool { return key.Kind == Sealing }
+			others := slices.DeleteFunc(slices.Clone(keys.contents.Keys), seals)
+			keys = freeze(contents{ID: keys.contents.ID, Keys: others})
 		}
 	}
 	r.filing.Lock()
@@ -158,13 +163,11 @@ func (r *Ring) read(ctx context.Context, store storage.Store, prefix string) err
 		r.options.Logger.Warn("the store's keyring is damaged, and is being written again from this host's")
 		r.seen = sighting{item: item}
 		return nil
-	case errors.Is(err, errDamagedRecord):
-		return fmt.Errorf("refusing the store: %w; start a host that has served it, which repairs it", err)
 	case err != nil:
-		return fmt.Errorf("refusing the store: %w", err)
+		return fmt.Errorf("refusing the store: %w", withAdvice(err))
 	}
 	next := r.Keys()
-	if stored.contents.ID == next.contents.ID {
+	if stored.SameRing(next) {
 		next = next.join(stored)
 	} else {
 		next = r.enter(stored)

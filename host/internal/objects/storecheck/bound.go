@@ -81,6 +81,9 @@ func Bind(options BindOptions) *Bound {
 // Cluster is the ID of the cluster that is served.
 func (b *Bound) Cluster() string { return b.standing.Load().held.ID }
 
+// Shared reports whether other hosts can reach the store.
+func (b *Bound) Shared() bool { return b.standing.Load().shared }
+
 // Admit checks the store at a start and, if it passes, gives it an identity where it has none. private is
 // the plugin's word that only Bulkhead can have written the store.
 func (b *Bound) Admit(ctx context.Context, private bool) error {

@@ -27,6 +27,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/api/verbs"
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/host/internal/config/filewatch"
+	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/space"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecheck"
@@ -62,6 +63,10 @@ type Parts struct {
 	Sealer    *sealing.Sealer
 	Flow      *flowstage.Plugins
 	Delegates *delegated.Plugins
+
+	Ring *keyring.Ring
+	// Reseal returns once nothing is left under an earlier sealing key.
+	Reseal func(ctx context.Context, progress func(done, total int)) error
 
 	Revocations  *revocation.List
 	ClientFiles  *pki.ClientFiles

@@ -31,9 +31,12 @@ func (rt router) ownRoutes() []ownRoute {
 		{http.MethodPost, ReloadPath, []right{toReload}, rt.Reloads.ServeHTTP},
 		{http.MethodPost, BackupPath, onEverything("list"), rt.serveBackup},
 		{http.MethodPost, CompactPath, onEverything("*"), rt.serveCompact},
+		{http.MethodGet, KeysPath, []right{toListKeys}, rt.serveKeys},
+		{http.MethodPost, RotatePath, []right{toChangeKeys}, rt.serveRotate},
+		{http.MethodPost, RetirePath, []right{toChangeKeys}, rt.serveRetire},
 		{http.MethodPost, CertificatesPath, onEverything("*"), rt.serveIssue},
-		{http.MethodGet, RevocationsPath, []right{onResource("list", ownGroup, "keys")}, rt.serveRevocations},
-		{http.MethodPost, RevocationsPath, []right{onResource("update", ownGroup, "keys")}, rt.serveRevoke},
+		{http.MethodGet, RevocationsPath, []right{toListKeys}, rt.serveRevocations},
+		{http.MethodPost, RevocationsPath, []right{toChangeKeys}, rt.serveRevoke},
 	}
 }
 

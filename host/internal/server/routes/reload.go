@@ -65,6 +65,8 @@ type Reloads struct {
 	Logger  hclog.Logger
 	// Apply does the work. After an error nothing has changed.
 	Apply func(context.Context) (*Reloaded, error)
+	// Settle waits, out of turn, for what a reload has only set going.
+	Settle func(context.Context) error
 
 	turn sync.Mutex
 	last atomic.Pointer[LastReload]
@@ -105,7 +107,14 @@ func (l *Reloads) reload() (reloaded *Reloaded, err error) {
 		reloaded, err = l.applyAndReport()
 		return err
 	})
-	return reloaded, err
+	if err != nil {
+		return nil, err
+	}
+	if err := l.Settle(l.Running); err != nil {
+		l.Logger.Warn(err.Error())
+		reloaded.Warnings = append(reloaded.Warnings, err.Error())
+	}
+	return reloaded, nil
 }
 
 func (l *Reloads) applyAndReport() (*Reloaded, error) {

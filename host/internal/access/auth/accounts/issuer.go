@@ -3,8 +3,8 @@ package accounts
 
 import (
 	"context"
+	"crypto"
 	"fmt"
-	"os"
 	"time"
 
 	"k8s.io/apiserver/pkg/audit"
@@ -25,45 +25,39 @@ type Issuer struct {
 	settings  config.ServiceAccounts
 	generator serviceaccount.TokenGenerator
 	keys      serviceaccount.PublicKeysGetter
-	// created is the path of the signing key, if Load made it.
-	created string
+	// files are the keys that are not the cluster's own.
+	files *pki.AccountKeys
 }
 
 // Check reports what Load would refuse in the user's files. It writes nothing.
 func Check(settings config.ServiceAccounts) error {
 	keys, err := pki.ReadAccountKeys(settings.SigningKeyFile, settings.KeyFiles)
 	if err == nil && keys.Signer != nil {
-		_, err = newIssuer(settings, keys)
+		_, err = newIssuer(settings, keys, nil)
 	}
 	return err
 }
 
-// Load reads the keys. Unless the settings name a signing key, it keeps one in dir.
-func Load(settings config.ServiceAccounts, dir string) (*Issuer, error) {
-	keys, err := pki.ReadAccountKeys(settings.SigningKeyFile, settings.KeyFiles)
+// Load reads the user's keys, in dir too. own are the cluster's, of which the first signs unless the settings
+// name a key.
+func Load(settings config.ServiceAccounts, dir string, own []crypto.Signer) (*Issuer, error) {
+	files, err := pki.ReadAccountKeys(settings.SigningKeyFile, settings.KeyFiles)
+	if err == nil {
+		err = files.TrustFolder(dir, own)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var issuer *Issuer
-	if err = keys.Complete(dir); err == nil {
-		issuer, err = newIssuer(settings, keys)
-	}
-	if err != nil {
-		removeKey(keys.Created)
-	}
-	return issuer, err
+	return newIssuer(settings, files, own)
 }
 
-// Discard removes the key that Load made, if it made one. The Issuer must have signed nothing.
-func (i *Issuer) Discard() { removeKey(i.created) }
-
-func removeKey(path string) {
-	if path != "" {
-		_ = os.Remove(path) // If it stays, it is the key that the next Load would have made.
-	}
+// With returns an Issuer with other keys of the cluster's own. It reads no file.
+func (i *Issuer) With(own []crypto.Signer) (*Issuer, error) {
+	return newIssuer(i.settings, i.files, own)
 }
 
-func newIssuer(settings config.ServiceAccounts, keys *pki.AccountKeys) (*Issuer, error) {
+func newIssuer(settings config.ServiceAccounts, files *pki.AccountKeys, own []crypto.Signer) (*Issuer, error) {
+	keys := files.With(own)
 	generator, err := serviceaccount.JWTTokenGenerator(settings.Issuers[0], keys.Signer)
 	if err != nil {
 		return nil, fmt.Errorf("service account signing key %s: %w", settings.SigningKeyFile, err)
@@ -76,7 +70,7 @@ func newIssuer(settings config.ServiceAccounts, keys *pki.AccountKeys) (*Issuer,
 	if err != nil {
 		return nil, fmt.Errorf("service account keys: %w", err)
 	}
-	return &Issuer{settings: settings, generator: generator, keys: getter, created: keys.Created}, nil
+	return &Issuer{settings: settings, generator: generator, keys: getter, files: files}, nil
 }
 
 // Audiences are the names that this server answers to in a token.

@@ -1,6 +1,10 @@
 package accounts
 
 import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"testing"
 	"time"
 
@@ -13,6 +17,10 @@ import (
 
 func TestOnlyMountedTokensAreExtended(t *testing.T) {
 	const year = 365 * 24 * 3600
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
 		extend    bool
 		pod       *core.Pod
@@ -27,7 +35,7 @@ func TestOnlyMountedTokensAreExtended(t *testing.T) {
 		"another lifetime": {true, &core.Pod{}, []string{"here"}, 3600, 3600},
 		"above the limit":  {true, &core.Pod{}, []string{"here"}, year, 7200},
 	} {
-		issuer, err := Load(config.ServiceAccounts{Issuers: []string{"here"}, ExtendExpiration: c.extend, MaxExpiration: 2 * time.Hour}, t.TempDir())
+		issuer, err := Load(config.ServiceAccounts{Issuers: []string{"here"}, ExtendExpiration: c.extend, MaxExpiration: 2 * time.Hour}, t.TempDir(), []crypto.Signer{key})
 		if err != nil {
 			t.Fatal(err)
 		}
