@@ -37,7 +37,8 @@ const (
 
 // errNoTables keeps empty tables out of the way of a pg_restore that has dropped the old ones.
 var errNoTables = errors.New("the database holds no cluster, and the one that this host serves was expected; " +
-	"nothing has been changed. Let pg_restore finish, correct the DSN, or load a backup with 'bulkhead storage restore'")
+	"nothing has been changed. Let pg_restore finish, correct the DSN, " +
+	"or load a backup with 'bulkhead storage restore'")
 
 // open makes the tables if they are missing, unless they are expected.
 func open(

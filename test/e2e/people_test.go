@@ -92,7 +92,7 @@ func holdOpen(t *testing.T, config *rest.Config) (awaitEnd func()) {
 				"Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="},
 			}
 		}
-		response, err := client.Do(request) //nolint:bodyclose // The clean-up does.
+		response, err := client.Do(request)
 		check(t, err)
 		t.Cleanup(func() { _ = response.Body.Close() })
 		if response.StatusCode != code {

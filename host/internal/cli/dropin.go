@@ -54,6 +54,7 @@ func standIn(arguments []string, process Process) error {
 		logger.Warn(warning)
 	}
 	return server.Run(ctx, server.Options{
-		Settings: settings, Sources: sources, Reloads: reloads, Logger: logger, Ready: scratch.Remember, LocalKeys: true,
+		Settings: settings, Sources: sources, Reloads: reloads, Logger: logger,
+		Ready: scratch.Remember, LocalKeys: true,
 	})
 }

@@ -114,7 +114,8 @@ func (r *reader) inherit(values map[string]any, node *yaml.Node, at setting, key
 		}
 		inherited, isMap := read.(map[string]any)
 		if !isMap {
-			return fmt.Errorf("%s: %s must be a map", r.where(parent), configdecode.Join(configdecode.ShowKey(key), "<<"))
+			merge := configdecode.Join(configdecode.ShowKey(key), "<<")
+			return fmt.Errorf("%s: %s must be a map", r.where(parent), merge)
 		}
 		for name, value := range inherited {
 			if _, set := values[name]; !set {

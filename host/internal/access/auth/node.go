@@ -63,7 +63,7 @@ func (n *nodeAuthorizer) Authorize(
 		select {
 		case <-handler.Done():
 		case <-ctx.Done():
-			return authorizer.DecisionNoOpinion, "", fmt.Errorf("still reading what belongs to each node: %w", ctx.Err())
+			return authorizer.DecisionNoOpinion, "", fmt.Errorf("still reading what each node may see: %w", ctx.Err())
 		}
 	}
 	return n.NodeAuthorizer.Authorize(ctx, asked)

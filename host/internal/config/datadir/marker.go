@@ -115,7 +115,8 @@ func (d *Dir) Bind(backend Backend, exclusive bool, cluster Cluster, left ...Sta
 	if recorded.Backend == backend && recorded.Cluster == cluster && recorded.Leaving == "" && len(left) == 0 {
 		return nil
 	}
-	next.Stale = append(left, slices.DeleteFunc(recorded.Stale, func(old Stale) bool { return old.Matches(backend) })...)
+	others := slices.DeleteFunc(recorded.Stale, func(old Stale) bool { return old.Matches(backend) })
+	next.Stale = append(left, others...)
 	return d.write(next)
 }
 

@@ -25,7 +25,8 @@ func CheckRoot(path string) error {
 		name, forSudo = account.Username, account.Username
 	}
 	return fmt.Errorf("data directory %s belongs to user %s, who could not open the files that a server run as root "+
-		"would leave there; start that user's service, or run the server as that user (sudo -u %s bulkhead serve ...), "+
+		"would leave there; start that user's service, or run the server as that user "+
+		"(sudo -u %s bulkhead serve ...), "+
 		"or hand the directory over to root for good (chown -R root: %[1]s)", path, name, forSudo)
 }
 

@@ -223,7 +223,8 @@ func (f folder) showAuthority(key Key, keys *Keys) error {
 	if cert, _ := f.readAuthorityCert(); cert != nil && bytes.Equal(cert.Raw, key.Certificate) {
 		return nil
 	}
-	return f.write(authorityCertName, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: key.Certificate}), 0o644)
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: key.Certificate})
+	return f.write(authorityCertName, certificate, 0o644)
 }
 
 func (f folder) showAccounts(keys *Keys) error {

@@ -18,7 +18,7 @@ import (
 // StatusPath serves a Status.
 const StatusPath = "/bulkhead/v1/status"
 
-// MeasureParameter, in the query of StatusPath, has the store's resources counted first.
+// MeasureParameter in the query of StatusPath has the store's resources counted first.
 const MeasureParameter = "measure"
 
 // Status is a snapshot of a running host.

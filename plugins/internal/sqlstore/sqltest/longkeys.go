@@ -82,7 +82,8 @@ func longKeys(t *testing.T, database sqlstore.Database) {
 		}
 		want, err := model.Commit(t.Context(), write)
 		Must(t, err)
-		if got, err := writer.Commit(t.Context(), write); err != nil || !got.Committed || got.Revision != want.Revision {
+		got, err := writer.Commit(t.Context(), write)
+		if err != nil || !got.Committed || got.Revision != want.Revision {
 			t.Fatalf("writing %s gave %+v, %v, want %+v", brief(write.Key), got, err, want)
 		}
 	}

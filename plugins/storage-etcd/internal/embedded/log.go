@@ -108,7 +108,9 @@ func (m *member) renewLog(ctx context.Context) error {
 			{Key: key, Target: pb.Compare_VERSION, Result: pb.Compare_LESS, TargetUnion: &pb.Compare_Version{}},
 		},
 		Success: []*pb.RequestOp{
-			{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: make([]byte, paddingBytes)}}},
+			{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{
+				Key: key, Value: make([]byte, paddingBytes),
+			}}},
 		},
 	}
 	for range 2 * walSegmentBytes / paddingBytes {
