@@ -131,6 +131,7 @@ func TestARevokedUserIsShutOutAndNobodyElse(t *testing.T) {
 
 	printed(t, server, "keys", "revoke", "--user", user)
 	wantUser(t, zoe, "401")
+	wantContains(t, printed(t, server, "keys", "list"), `"`+user+`"`, "urn:bulkhead:after-revocation:")
 	wantUser(t, kubeconfigOf(t, server, user), user)
 	awaitEnd()
 	_, err = namespaces.Patch(bounded(t), "default", "application/merge-patch+json", []byte(`{"metadata":{"labels":{"a":"b"}}}`), metav1.PatchOptions{})
