@@ -53,9 +53,7 @@ func (m *Material) issuedServing() *tls.Certificate {
 	if NeedsRenewal(m.leaves.Load().serving.cert, m.options.Now()) {
 		_ = m.renew() // Refresh meets the same error, and reports it.
 	}
-	pair := m.leaves.Load().serving
-	chain := append([][]byte{pair.cert.Raw}, m.options.Authority.Bridges...)
-	return &tls.Certificate{Certificate: chain, PrivateKey: pair.key, Leaf: pair.cert}
+	return m.withBridges(m.leaves.Load().serving)
 }
 
 // namedFor prefers a name in the settings to one in a certificate, and then the earlier entry.

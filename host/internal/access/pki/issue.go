@@ -40,7 +40,13 @@ func (m *Material) IssueClient(name string, groups []string) (*tls.Certificate, 
 	if err != nil {
 		return nil, err
 	}
-	return &tls.Certificate{Certificate: [][]byte{pair.cert.Raw}, PrivateKey: pair.key, Leaf: pair.cert}, nil
+	return m.withBridges(pair), nil
+}
+
+// withBridges lets a peer that trusts only an earlier CA verify the pair.
+func (m *Material) withBridges(pair *keyPair) *tls.Certificate {
+	chain := append([][]byte{pair.cert.Raw}, m.options.Authority.Bridges...)
+	return &tls.Certificate{Certificate: chain, PrivateKey: pair.key, Leaf: pair.cert}
 }
 
 func (m *Material) clientTemplate(name string, groups []string) *x509.Certificate {

@@ -404,3 +404,15 @@ func TestNamesStayTextOrAreRefused(t *testing.T) {
 		t.Errorf("a node got %s for %v", got, node.ExtKeyUsage)
 	}
 }
+
+func TestAPeerThatTrustsOnlyTheEarlierCAAcceptsTheServersClientCertificate(t *testing.T) {
+	earlier := Options{Authority: signed(t, nil, "earlier")}
+	kubelet, _ := start(t, &earlier)
+	rotated := Options{Authority: signed(t, nil, "current")}
+	must(t, rotated.Authority.Trust(earlier.Authority.Certificate, earlier.Authority.Key))
+	server, _ := start(t, &rotated)
+	own, err := server.IssueClient("server", nil)
+	must(t, err)
+	// From this list, TLS presents only a chain of a CA that the peer has named.
+	must(t, logIn(t, kubelet, &tls.Config{RootCAs: server.OwnCAs(), Certificates: []tls.Certificate{*own}}))
+}
