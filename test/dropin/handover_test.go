@@ -28,8 +28,10 @@ const batchLabel = "batch"
 
 func TestEtcdIsHandedOverAndBack(t *testing.T) {
 	t.Parallel()
-	options := harness.ReferenceOptions{Etcd: harness.StartEtcd(t), Args: betaFlags}
+	handOverAndBack(t, harness.ReferenceOptions{Etcd: harness.StartEtcd(t), Args: betaFlags})
+}
 
+func handOverAndBack(t *testing.T, options harness.ReferenceOptions) {
 	server := harness.StartReference(t, options)
 	createEveryKind(t, server.Endpoint, "first", 1)
 	handed := awaitSettled(t, server.Endpoint)

@@ -93,6 +93,7 @@ func rollUpgrade(t *testing.T, first, second *harness.Bulkhead, keysDiffer bool)
 	if other, err := os.ReadFile(keyOf(second)); err != nil || !bytes.Equal(other, key) {
 		t.Errorf("the second host has another cluster key, or %v", err)
 	}
+	await(t, "history of them in the clear is gone", func() string { return first.Log() + second.Log() })
 	rotated, err := second.Run("keys", "rotate", "ca")
 	if check(t, err); rotated.ExitCode != 0 {
 		t.Fatalf("a rotation after the upgrade gave %+v", rotated)

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	reloadmetrics "k8s.io/apiserver/pkg/server/options/encryptionconfig/metrics"
+	encryptionmetrics "k8s.io/apiserver/pkg/server/options/encryptionconfig/metrics"
 
 	"github.com/bulkhead-project/bulkhead/host/internal/config"
-	"github.com/bulkhead-project/bulkhead/host/internal/config/filewatch"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/sealing"
 	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/roles"
+	"github.com/bulkhead-project/bulkhead/host/internal/pluginhost/tasks"
 	"github.com/bulkhead-project/bulkhead/host/internal/resources/builtin"
 	"github.com/bulkhead-project/bulkhead/sdk/retry"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
@@ -22,30 +22,16 @@ const recheckInterval = time.Second
 
 // encryption makes the sealer, which bindStore then gives its store.
 func encryption(h *host) component {
-	var (
-		providers *sealing.Providers
-		file      *filewatch.File
-	)
-	stopFollowing := func() {}
-	follow := func(settings config.Encryption) {
-		stopFollowing()
-		if settings.ConfigFile != "" && settings.AutomaticReload {
-			ctx, cancel := context.WithCancel(context.Background())
-			stopFollowing = cancel
-			go h.followProviders(ctx, file)
-		}
+	prepare := func(ctx context.Context, _, next *generation) (change, error) {
+		return h.prepareProviders(ctx, next.providers)
 	}
 	return component{
-		Check: func(_, next *generation) (err error) {
-			file = filewatch.New(next.settings.Encryption.ConfigFile)
-			providers, err = sealing.Read(next.settings.Encryption)
-			return err
-		},
+		Check: func(_, next *generation) error { return readProviders(next) },
 		Start: func(_ context.Context, first *generation) error {
 			settings := first.settings
 			layout, err := builtin.Layout(settings.StoragePrefix)
 			if err == nil {
-				err = providers.Start(h.id)
+				err = first.providers.Start(h.id)
 			}
 			if err != nil {
 				return err
@@ -56,30 +42,41 @@ func encryption(h *host) component {
 				options.Ring = sealing.Keyring{Ring: h.Ring}
 			}
 			h.Sealer = sealing.New(options)
-			h.Sealer.Use(providers)
-			if providers.Hash() != "" {
-				reloadmetrics.RecordEncryptionConfigLastConfigInfo(h.id, providers.Hash())
-			}
+			h.Sealer.Use(first.providers)
 			return nil
 		},
-		Prepare: func(ctx context.Context, _, next *generation) (change, error) {
-			prepared, err := h.prepareProviders(ctx, providers)
-			return change{Discard: prepared.Discard, Finish: prepared.Finish, Commit: func() {
-				prepared.Commit()
-				follow(next.settings.Encryption)
-			}}, err
-		},
-		Stop: func() {
-			stopFollowing()
-			h.Sealer.Providers().Stop()
-		},
+		Prepare: prepare,
+		Amend:   prepare,
+		Stop:    func() { h.Sealer.Providers().Stop() },
 	}
+}
+
+func readProviders(next *generation) (err error) {
+	next.providers, err = sealing.Read(next.settings.Encryption)
+	return err
+}
+
+// followedEncryption has no path unless the file is to be followed.
+func followedEncryption(settings config.Encryption) followedFile {
+	hashed := func(record func(serverID, hash string)) func(serverID, content string) {
+		return func(serverID, content string) { record(serverID, sealing.HashOf([]byte(content))) }
+	}
+	file := followedFile{setting: "encryption.configFile", reread: readProviders, metrics: &reloadMetrics{
+		register: encryptionmetrics.RegisterMetrics,
+		inForce:  hashed(encryptionmetrics.RecordEncryptionConfigLastConfigInfo),
+		applied:  hashed(encryptionmetrics.RecordEncryptionConfigAutomaticReloadSuccess),
+		refused:  encryptionmetrics.RecordEncryptionConfigAutomaticReloadFailure,
+	}}
+	if settings.AutomaticReload {
+		file.path = settings.ConfigFile
+	}
+	return file
 }
 
 // prepareProviders refuses providers that are unhealthy, or that would leave a stored object without its key.
 func (h *host) prepareProviders(ctx context.Context, next *sealing.Providers) (change, error) {
 	if next.Same(h.Sealer.Providers()) {
-		return change{Commit: func() {}}, nil
+		return change{}, nil
 	}
 	if err := next.Start(h.id); err != nil {
 		return change{}, err
@@ -97,33 +94,6 @@ func (h *host) prepareProviders(ctx context.Context, next *sealing.Providers) (c
 		return change{}, fmt.Errorf("encryption.configFile: %w", err)
 	}
 	return change{Discard: next.Stop, Commit: func() { h.Sealer.Use(next) }, Finish: checked.Save}, nil
-}
-
-func (h *host) followProviders(ctx context.Context, file *filewatch.File) {
-	apply := func() error {
-		next, err := sealing.Read(h.settings().Encryption)
-		if err != nil {
-			return err
-		}
-		prepared, err := h.prepareProviders(ctx, next)
-		if err != nil {
-			return err
-		}
-		prepared.Commit()
-		if prepared.Finish != nil {
-			_ = prepared.Finish(ctx) // Without it, the next start reads more.
-		}
-		return nil
-	}
-	file.Follow(ctx, func([]byte) error { return h.Reloads.InTurn(ctx, apply) }, func(_ []byte, err error) {
-		if err != nil {
-			reloadmetrics.RecordEncryptionConfigAutomaticReloadFailure(h.id)
-			h.Logger.Error("the changed encryption configuration is refused, and the earlier one stays", "error", err)
-			return
-		}
-		reloadmetrics.RecordEncryptionConfigAutomaticReloadSuccess(h.id, h.Sealer.Providers().Hash())
-		h.Logger.Info("applied the changed encryption configuration", "file", file.Path)
-	})
 }
 
 // checkKeys comes before the first write to the store.
@@ -144,7 +114,18 @@ func encryptionUpkeep(h *host) component {
 				h.Logger.Warn("a KMS provider does not answer; its objects can't be served until it does", "error", cause)
 				go h.recheckKeys(running)
 			}
-			return nil
+			if !h.Ring.Stored() {
+				return nil
+			}
+			keeper := &sealing.Keeper{
+				Sealer: h.Sealer, Hosts: sealing.Keyring{Ring: h.Ring}, Logger: h.Logger,
+				Compact: func(ctx context.Context) error {
+					_, err := h.Space.Compact(ctx)
+					return err
+				},
+			}
+			h.Reseal = keeper.Reseal
+			return h.Tasks.Set("encryption", tasks.Set{Tasks: []tasks.Task{{Name: "seal-secrets", Run: keeper.Run}}})
 		},
 		Stop: stop,
 	}

@@ -28,7 +28,7 @@ type reloadMetrics struct {
 	refused          func(serverID string)
 }
 
-// followedFiles are those of access control that kube-apiserver follows. The serving certificates
+// followedFiles are those that kube-apiserver follows. The serving certificates
 // belong to no generation, and have a loop of their own.
 func followedFiles(settings *config.Settings) []followedFile {
 	return []followedFile{{
@@ -67,7 +67,7 @@ func followedFiles(settings *config.Settings) []followedFile {
 			applied:  authorizationmetrics.RecordAuthorizationConfigAutomaticReloadSuccess,
 			refused:  authorizationmetrics.RecordAuthorizationConfigAutomaticReloadFailure,
 		},
-	}}
+	}, followedEncryption(settings.Encryption)}
 }
 
 // fileFollowers comes before the components that read the files, so that it misses no later change.

@@ -63,6 +63,7 @@ type generation struct {
 	admission *admission.Config
 	audit     chain.Audit
 	plugins   supervisor.Set
+	providers *sealing.Providers
 
 	// The preparations fill these in.
 	ring    *keyring.Keys

@@ -31,7 +31,7 @@ func Read(settings config.Encryption) (*Providers, error) {
 	}
 	content, err := os.ReadFile(p.path)
 	if err == nil {
-		p.hash = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
+		p.hash = HashOf(content)
 		err = p.parse(content)
 	}
 	if err != nil {
@@ -39,6 +39,9 @@ func Read(settings config.Encryption) (*Providers, error) {
 	}
 	return p, nil
 }
+
+// HashOf is what kube-apiserver knows a file by.
+func HashOf(content []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(content)) }
 
 func (p *Providers) parse(content []byte) error {
 	file, err := decode(content)

@@ -17,6 +17,8 @@ import (
 const (
 	// lookInterval is how often a keeper sees whether the key for Secrets has changed. That takes no I/O.
 	lookInterval = 250 * time.Millisecond
+	// reviewInterval is how often it reads the record, which goes back in time if the store does.
+	reviewInterval = time.Minute
 	// A try may end in a compaction, so failed ones grow far apart.
 	firstRetry, lastRetry = 2 * time.Second, time.Hour
 )
@@ -48,15 +50,20 @@ type Keeper struct {
 // Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
 	backoff := retry.Backoff{First: firstRetry, Max: lastRetry}
-	var settled aim
+	var (
+		settled aim
+		at      time.Time
+	)
 	for ctx.Err() == nil {
-		if next := k.aim(); next != settled {
+		_, hasKey := k.Ring.Current()
+		if next := k.aim(); next != settled || hasKey && time.Since(at) > reviewInterval {
 			if err := k.settle(ctx, next); err != nil && ctx.Err() == nil {
 				k.Logger.Warn("the stored Secrets are not all sealed yet, or their traces remain", "error", err)
 				backoff.Wait(ctx)
 				continue
 			}
-			settled = next
+			settled, at = next, time.Now()
+			k.noted.Clear()
 			backoff.Reset()
 		}
 		retry.Sleep(ctx, lookInterval)

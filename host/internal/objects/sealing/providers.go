@@ -33,9 +33,6 @@ type HealthCheck struct {
 	Run  func(context.Context) error
 }
 
-// Hash is that of the file, as kube-apiserver's metrics show it.
-func (p *Providers) Hash() string { return p.hash }
-
 // Start makes the transformers, and tries each KMS provider once. Unless it fails, Stop or Sealer.Use must follow.
 func (p *Providers) Start(hostID string) error {
 	if p.path == "" {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc/status"
 	"k8s.io/apiserver/pkg/storage/value"
 
 	"github.com/bulkhead-project/bulkhead/sdk/stored"
@@ -94,7 +95,9 @@ func (r *rule) openWithKMS(ctx context.Context, key string, data []byte) ([]byte
 			err.Error() == "cipher: message authentication failed" {
 			return nil, false, doesNotOpen(data)
 		}
-		if ctx.Err() == nil {
+		if _, called := status.FromError(err); !called {
+			err = fmt.Errorf("its provider is not ready (%w); see /readyz/kms-providers", err)
+		} else if ctx.Err() == nil {
 			r.noteFailure(envelope.GetEncryptedDEKSource(), err)
 		}
 	}
@@ -113,6 +116,12 @@ func (r *rule) recentFailure(data []byte) error {
 		return nil
 	}
 	return r.failures[string(envelopeOf(data).GetEncryptedDEKSource())].cause
+}
+
+func (r *rule) forgetFailures() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.failures)
 }
 
 func (r *rule) noteFailure(dataKey []byte, cause error) {

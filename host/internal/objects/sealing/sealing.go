@@ -134,6 +134,12 @@ func (s *Sealer) Open(ctx context.Context, key string, value []byte) (opened []b
 	}
 	p := s.Providers()
 	opened, stale, err = s.open(ctx, p, key, value)
+	if errors.Is(err, ErrMissingKey) && s.Ring != nil {
+		// Another host may have just made the key.
+		if _, ours := ringName(labelOf(value)); ours && s.Ring.Refresh(ctx) == nil {
+			opened, stale, err = s.open(ctx, p, key, value)
+		}
+	}
 	if errors.Is(err, ErrClosed) && ctx.Err() == nil && p.isLost(value) {
 		err = fmt.Errorf("it is sealed with key %q, which encryption.lostKeys gives up", labelOf(value))
 	}
@@ -156,7 +162,7 @@ func (s *Sealer) open(ctx context.Context, p *Providers, key string, value []byt
 	if label == "" {
 		return nil, false, errors.New("it is marked as encrypted, and names no key")
 	}
-	found, err := s.ringKey(ctx, key, label)
+	found, err := s.ringKey(key, label)
 	if err != nil {
 		return nil, false, err
 	}
@@ -164,17 +170,12 @@ func (s *Sealer) open(ctx context.Context, p *Providers, key string, value []byt
 	return opened, s.writesWith(p, key) != label, err
 }
 
-// ringKey asks the store before it gives up, since another host may have just made the key.
-func (s *Sealer) ringKey(ctx context.Context, key, label string) (Key, error) {
+func (s *Sealer) ringKey(key, label string) (Key, error) {
 	advice := "give its resource that key in the file of encryption.configFile (--encryption-provider-config)"
 	if name, ours := ringName(label); ours {
 		advice = "that is a key of a cluster's keyring, which 'bulkhead serve' opens with its pki/cluster.key"
 		if s.Ring != nil {
-			found, ok := s.Ring.Named(name)
-			if !ok && s.Ring.Refresh(ctx) == nil {
-				found, ok = s.Ring.Named(name)
-			}
-			if ok {
+			if found, ok := s.Ring.Named(name); ok {
 				return found, nil
 			}
 		}

@@ -83,6 +83,7 @@ func (v *survey) try(ctx context.Context, item storage.Item) error {
 		if v.unanswered != nil {
 			return errUnsure
 		}
+		r.forgetFailures() // They may be from before the provider came back.
 	}
 	_, _, err := v.open(ctx, v.providers, item.Key, item.Value)
 	switch status.Code(err) {
