@@ -140,6 +140,17 @@ func (k *Keys) upgraded() *Keys {
 	return freeze(next)
 }
 
+// withoutSealing seals nothing until the hosts have been asked again, and still opens all that k does.
+func (k *Keys) withoutSealing() *Keys {
+	next := contents{ID: k.contents.ID, Keys: slices.Clone(k.contents.Keys)}
+	for i, key := range next.Keys {
+		if key.Kind == Sealing {
+			next.Keys[i].Rank, next.Keys[i].Changed = 0, k.tick()
+		}
+	}
+	return freeze(next)
+}
+
 func (k *Keys) join(other *Keys) *Keys {
 	if k.digest == other.digest {
 		return k

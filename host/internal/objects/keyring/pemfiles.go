@@ -72,6 +72,10 @@ func (f folder) accountFiles() []string {
 	return paths
 }
 
+func (f folder) hasPEMFiles() bool {
+	return f.has(authorityCertName) || f.has(authorityKeyName) || len(f.accountFiles()) > 0
+}
+
 // edits applies to keys all that the operator has changed since the files showed shown.
 func (f folder) edits(shown, keys *Keys, signingKeyFile string) (*Keys, error) {
 	keys, err := f.authorityEdits(shown, keys)

@@ -79,6 +79,8 @@ func Open(options Options) (*Ring, error) {
 		record, _ := datadir.Read(options.DataDir) // Whoever opens the directory judges it.
 		r.bound = record.Use != ""
 		copied, settled, err := r.folder.readCopy(filed)
+		// A copy that came to a new directory without the PEM files is no order to replace the cluster's keys.
+		settled = settled && (r.bound || r.folder.hasPEMFiles())
 		switch {
 		case err != nil:
 			return nil, withAdvice(err)

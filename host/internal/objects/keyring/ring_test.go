@@ -35,6 +35,15 @@ func TestWhichHostsJoin(t *testing.T) {
 			t.Errorf("the files are %s", got)
 		}
 	})
+	run(t, "with the cluster key and the copy", func(t *testing.T, c *cluster) {
+		first := c.start(t.TempDir())
+		want := first.Keys().digest
+		second := c.start(dirWith(t, first.dir, keyFileName, copyName))
+		settle()
+		if wantSame(t, first, second); first.Keys().digest != want {
+			t.Error("the cluster's keys were replaced")
+		}
+	})
 	run(t, "with the files that the released docs name", func(t *testing.T, c *cluster) {
 		first := c.start(t.TempDir())
 		wantSame(t, first, c.start(dirWith(t, first.dir, pemNames...)))
@@ -276,6 +285,21 @@ func TestARewoundStoreGetsItsKeysBack(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestARescuedFolderLosesNoSealingKey(t *testing.T) {
+	for name, record := range map[string][]byte{"none": nil, "damaged": []byte("{")} {
+		run(t, name, func(t *testing.T, c *cluster) {
+			first := c.start(t.TempDir())
+			first.stop()
+			c.put(prefix+"/namespaces/default", []byte("data"))
+			c.put(RecordKey(prefix), record)
+			rescued := c.start(dirWith(t, first.dir, append(pemNames[:3:3], keyFileName, copyName)...))
+			if next := c.start(dirWith(t, rescued.dir, keyFileName)); !next.accepts(Sealing, first.current(Sealing)) {
+				t.Error("the key of the stored Secrets is gone")
+			}
+		})
 	}
 }
 

@@ -125,11 +125,9 @@ func (r *Ring) found(ctx context.Context, keys *Keys, starting bool) (*Keys, err
 		}
 		if _, seals := keys.Current(Sealing); empty && !seals {
 			keys = keys.add(randomKey(Sealing), Adopted).upgraded()
-		} else if !empty && !r.bound {
-			// They are from a store in memory, and this one may be shared with servers that can't unseal.
-			seals := func(key Key) bool { return key.Kind == Sealing }
-			others := slices.DeleteFunc(slices.Clone(keys.contents.Keys), seals)
-			keys = freeze(contents{ID: keys.contents.ID, Keys: others})
+		} else if !empty && !r.bound && r.seen.item.Revision == 0 {
+			// They may be from a store in memory, and this one shared with servers that can't unseal.
+			keys = keys.withoutSealing()
 		}
 	}
 	r.filing.Lock()
