@@ -163,8 +163,13 @@ func (j *backupJob) keyAdvice(saved *backup.Backup) string {
 	if saved.Keyring == nil {
 		return "it holds none of the cluster's keys, and no cluster key seals its Secrets: guard it"
 	}
-	return fmt.Sprintf("its key, %s, is in %s; a restore needs both, and together they reveal everything, "+
+	advice := fmt.Sprintf("its key, %s, is in %s; a restore needs both, and together they reveal everything, "+
 		"so keep the two apart", saved.Keyring.ClusterKey, cmp.Or(j.keyFile, keyring.KeyFile(j.Settings.DataDir)))
+	if saved.Exposed > 0 {
+		advice += fmt.Sprintf("\neven alone it reveals %d Secrets, which the store keeps in the clear "+
+			"(see encryption.sealSecrets): guard it", saved.Exposed)
+	}
+	return advice
 }
 
 // isTerminal tells a terminal from /dev/null, which is a device too.

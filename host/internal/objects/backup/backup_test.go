@@ -81,6 +81,17 @@ func TestFormat(t *testing.T) {
 	}
 }
 
+func TestSecretsInTheClearAreCounted(t *testing.T) {
+	verified, err := Verify(t.Context(), bytes.NewReader(encode(t, sampleHeader,
+		storecopy.Entry{Key: "/registry/configmaps/default/a", Value: []byte("{}")},
+		storecopy.Entry{Key: "/registry/secrets/default/a", Value: []byte("{}")},
+		storecopy.Entry{Key: "/registry/secrets/default/b", Value: []byte("k8s:enc:aescbc:v1:key1:x")},
+	)))
+	if err != nil || verified.Exposed != 1 {
+		t.Errorf("got %+v, %v", verified, err)
+	}
+}
+
 func TestEveryTruncationAndFlippedBitIsRefused(t *testing.T) {
 	for i := range sampleFile {
 		if _, _, err := decode(t, sampleFile[:i]); err == nil {

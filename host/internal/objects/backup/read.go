@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-project/bulkhead/host/internal/config/datadir"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/keyring"
 	"github.com/bulkhead-project/bulkhead/host/internal/objects/storecopy"
+	"github.com/bulkhead-project/bulkhead/sdk/stored"
 )
 
 var (
@@ -34,6 +35,8 @@ type Backup struct {
 	// Keyring is nil if the backup has none. Sealed counts the values that need it, and Readable the others.
 	Keyring          *keyring.Record
 	Sealed, Readable int64
+	// Exposed counts the Secrets that no key at all has sealed.
+	Exposed int64
 	// KeyringError is why the backup's keyring can't be read.
 	KeyringError error
 
@@ -96,6 +99,9 @@ func (b *Backup) count(entry storecopy.Entry) {
 		b.Sealed++
 	default:
 		b.Readable++
+		if strings.HasPrefix(entry.Key, b.Prefix+"/secrets/") && !stored.IsSealed(entry.Value) {
+			b.Exposed++
+		}
 	}
 }
 
@@ -143,11 +149,11 @@ func parse(ctx context.Context, content io.Reader, header *Header, visit func(st
 	}
 
 	computed := sum.Sum(nil)
-	stored := r.bytes(sha256.Size)
+	recorded := r.bytes(sha256.Size)
 	switch {
 	case r.err != nil:
 		return r.err
-	case !bytes.Equal(stored, computed):
+	case !bytes.Equal(recorded, computed):
 		return corrupt("its checksum does not match")
 	}
 	_, err = input.ReadByte()
