@@ -46,23 +46,33 @@ func ReadAccountKeys(signingFile string, keyFiles []string) (*AccountKeys, error
 	return keys, nil
 }
 
-// TrustFolder adds what each service-account*.key in dir holds, but for own, the cluster's keys. Those can
-// be withdrawn without another reading of the files.
+// TrustFolder adds what each service-account*.key in dir holds, but for own, the cluster's keys, and for each
+// file's private key. The keyring decides on those: a file may still show one that another host has retired.
 func (k *AccountKeys) TrustFolder(dir string, own []crypto.Signer) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("service account keys: %w", err)
 	}
-	filed := &AccountKeys{}
+	filed, cluster := &AccountKeys{}, (&AccountKeys{}).With(own)
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, accountKeyName) && strings.HasSuffix(name, ".key") {
-			// A rotation may be renaming it.
-			if err := filed.trustFile(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			path := filepath.Join(dir, name)
+			data, err := textfile.Read(path)
+			if errors.Is(err, fs.ErrNotExist) {
+				continue // A rotation is renaming it.
+			}
+			if err != nil {
+				return fmt.Errorf("service account key: %w", err)
+			}
+			if err := filed.trustAll(path, data); err != nil {
 				return err
+			}
+			private, _ := keyutil.ParsePrivateKeyPEM(data) // On an error there is no signer.
+			if signer, ok := private.(crypto.Signer); ok {
+				cluster.trust(signer.Public())
 			}
 		}
 	}
-	cluster := (&AccountKeys{}).With(own)
 	for _, key := range filed.Verifiers {
 		if !cluster.trusts(key) {
 			k.trust(key)
@@ -88,6 +98,10 @@ func (k *AccountKeys) trustFile(path string) error {
 	if err != nil {
 		return fmt.Errorf("service account key: %w", err)
 	}
+	return k.trustAll(path, data)
+}
+
+func (k *AccountKeys) trustAll(path string, data []byte) error {
 	found := 0
 	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
 		switch key := publicKeyIn(block); key.(type) {

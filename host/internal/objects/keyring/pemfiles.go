@@ -167,6 +167,13 @@ func (f folder) accountEdits(shown, keys *Keys, needed bool) (*Keys, error) {
 	keys = keys.move(Dropped, func(key Key) bool {
 		return key.Kind == Account && holds(shown.Of(Account), key.ID) && !holds(filed, key.ID)
 	})
+	for _, key := range filed {
+		// The files had stopped showing it, so the operator has put it back.
+		if known, _ := shown.find(Account, key.ID); known.State == Dropped {
+			key.State, key.Changed = Adopted, keys.tick()
+			keys = keys.with(key)
+		}
+	}
 	before, had := shown.newest(Account)
 	signer, err := readPrivateKey(Account, f.path(accountKeyName))
 	if errors.Is(err, fs.ErrNotExist) {

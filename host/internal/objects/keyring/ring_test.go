@@ -326,6 +326,12 @@ func TestEditsOfTheFilesReachEveryHost(t *testing.T) {
 			if other.current(Account) == account || !other.accepts(Account, account) {
 				t.Fatal("renaming the key did not rotate it")
 			}
+			kept := dirWith(t, h.dir, "service-account-old.key")
+			edit(func() { must(t, os.Remove(old)) })
+			edit(func() { copyFiles(t, kept, h.dir, "service-account-old.key") })
+			if !other.accepts(Account, account) || other.current(Account) == account {
+				t.Fatal("putting the key back did not make it an earlier one again")
+			}
 			edit(func() { must(t, os.Remove(old)) })
 			if other.accepts(Account, account) || names(t, other.dir) != names(t, h.dir) {
 				t.Fatalf("removing the key left it accepted, in %s", names(t, other.dir))
