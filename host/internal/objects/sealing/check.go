@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bulkhead-project/bulkhead/host/internal/config"
 	"github.com/bulkhead-project/bulkhead/sdk/storage"
 )
 
@@ -117,6 +118,9 @@ func (c *Checked) scan(ctx context.Context, prefix string) (revision int64, err 
 func (c *Checked) Save(ctx context.Context) error {
 	v := c.survey
 	v.unsure.Store(v.unanswered != nil)
+	if c.before.Secrets == inTheClear && v.SealSecrets != config.SealNever {
+		v.paused.Store(true)
+	}
 	identity, err := v.Keys.Identity(ctx)
 	if err != nil {
 		return err

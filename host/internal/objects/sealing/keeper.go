@@ -55,9 +55,9 @@ func (k *Keeper) Run(ctx context.Context) error {
 		at      time.Time
 	)
 	for ctx.Err() == nil {
-		_, hasKey := k.Ring.Current()
+		_, hasKey := k.currentKey()
 		if next := k.aim(); next != settled || hasKey && time.Since(at) > reviewInterval {
-			if err := k.settle(ctx, next); err != nil && ctx.Err() == nil {
+			if err := k.settle(ctx, next, next != settled); err != nil && ctx.Err() == nil {
 				k.Logger.Warn("the stored Secrets are not all sealed yet, or their traces remain", "error", err)
 				backoff.Wait(ctx)
 				continue
@@ -84,8 +84,9 @@ func (k *Keeper) aim() aim {
 	return aim{k.writesWith(p, k.secrets), k.ruleFor(p, k.secrets) != nil}
 }
 
-func (k *Keeper) settle(ctx context.Context, to aim) error {
-	_, hasKey := k.Ring.Current()
+// settle takes the record's word unless it doubts, since a server that wrote otherwise may have run since.
+func (k *Keeper) settle(ctx context.Context, to aim, doubts bool) error {
+	_, hasKey := k.currentKey()
 	switch {
 	case !hasKey && (to.configured || k.SealSecrets == config.SealNever):
 		return nil
@@ -98,13 +99,30 @@ func (k *Keeper) settle(ctx context.Context, to aim) error {
 	if err != nil {
 		return err
 	}
-	if before.Secrets != to.label {
+	due := before.Secrets != to.label
+	if !due && doubts {
+		if due, err = k.anyStray(ctx, to.label); err != nil {
+			return err
+		}
+	}
+	if due {
 		err = k.resealSecrets(ctx, to.label)
 	}
 	if to.label == inTheClear || err != nil && !errors.Is(err, errLeftBehind) {
 		return err
 	}
 	return errors.Join(err, k.scrub(ctx))
+}
+
+// anyStray reports whether some Secret has another key than label. It opens none.
+func (k *Keeper) anyStray(ctx context.Context, label string) (found bool, _ error) {
+	err := k.Keys.Store.Range(ctx, storage.RangeRequest{Span: storage.Prefix(k.secrets)}, func(page storage.Page) error {
+		for _, item := range page.Items {
+			found = found || labelOf(item.Value) != label
+		}
+		return nil
+	})
+	return found, err
 }
 
 func (k *Keeper) begin(ctx context.Context) error {
@@ -131,6 +149,7 @@ func (k *Keeper) begin(ctx context.Context) error {
 	if err := k.amend(ctx, func(r *record) { r.Secrets, r.Exposed = "", true }); err != nil {
 		return err
 	}
+	k.paused.Store(false)
 	return k.Hosts.Begin(ctx)
 }
 

@@ -129,6 +129,37 @@ func TestSecretsFollowTheSettingAndTheRing(t *testing.T) {
 	})
 }
 
+func TestTheWayBackStaysOpenAtAStartWithTheDefault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.run(t, config.SealAuto)
+		s.run(t, config.SealNever)
+		put(t, s, "/registry/leases/kube-system/apiserver-x", "{}")
+		for range 2 {
+			if s.run(t, config.SealAuto); s.count(t, object) != secrets {
+				t.Fatal("Secrets were sealed under kube-apiserver")
+			}
+		}
+	})
+}
+
+func TestAStartFindsWhatAnotherServerWroteOtherwise(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t)
+		s.run(t, config.SealAuto)
+		sealed := string(get(t, s, secretKey+"1").Value)
+		put(t, s, secretKey+"1", object)
+		if s.run(t, config.SealAuto); s.count(t, object) != 0 || len(s.clearAtCompaction) != 2 {
+			t.Errorf("%d are in the clear, after %d compactions", s.count(t, object), len(s.clearAtCompaction))
+		}
+		s.run(t, config.SealNever)
+		put(t, s, secretKey+"1", sealed)
+		if s.run(t, config.SealNever); s.count(t, object) != secrets {
+			t.Error("a Secret stays sealed")
+		}
+	})
+}
+
 func TestResealKeepsTTLsAndLaterWritesAndReportsProgress(t *testing.T) {
 	const event, later = "/registry/events/default/e", `{"later":true}`
 	s := newSite(t)

@@ -46,6 +46,9 @@ type Sealer struct {
 	providers atomic.Pointer[Providers]
 	// unsure is true while a KMS provider has not answered whether it has the store's keys.
 	unsure atomic.Bool
+	// paused is true from a start on Secrets that were unsealed, for the way back, until the Keeper has found
+	// that no server needs them so.
+	paused atomic.Bool
 	// noted holds each use that the record is known to have.
 	noted sync.Map
 }
@@ -82,7 +85,12 @@ func (s *Sealer) ringKeyFor(key string) (Key, bool) {
 	if s.Ring == nil || s.SealSecrets == config.SealNever || !strings.HasPrefix(key, s.secrets) {
 		return Key{}, false
 	}
-	return s.Ring.Current()
+	return s.currentKey()
+}
+
+func (s *Sealer) currentKey() (Key, bool) {
+	key, found := s.Ring.Current()
+	return key, found && !s.paused.Load()
 }
 
 // writesWith names the key that seals what is written under a storage key.

@@ -176,6 +176,14 @@ func TestOneDamagedValueIsNoWrongKey(t *testing.T) {
 	mustBegin(t, store, nil, path)
 }
 
+func TestTheOnlySecretBeingDamagedStopsNoStart(t *testing.T) {
+	store, ring := newStore(), &sealingtest.Ring{}
+	ring.Rotate()
+	put(t, mustBegin(t, store, ring, "").View(store), secretKey, object)
+	put(t, store, secretKey, string(get(t, store, secretKey).Value)+"x")
+	mustBegin(t, store, ring, "")
+}
+
 func TestValuesInTheClearNeedTheIdentityProvider(t *testing.T) {
 	store, key := newStore(), provider("aesgcm", "k", "1")
 	put(t, mustBegin(t, store, nil, "").View(store), secretKey, object)

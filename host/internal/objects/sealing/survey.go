@@ -92,6 +92,10 @@ func (v *survey) try(ctx context.Context, item storage.Item) error {
 		return errUnsure
 	}
 	if err != nil && !errors.Is(err, ErrClosed) {
+		r := v.ruleFor(v.providers, item.Key)
+		if r == nil || !r.reads(item.Value) {
+			return nil // A keyring's key is named after its secret, so it is the value that is damaged.
+		}
 		return fmt.Errorf("the value at %q is encrypted, and %w, nor others of its resource: "+
 			"a wrong key has that name", item.Key, err)
 	}

@@ -113,6 +113,8 @@ func (r *Ring) AwaitUpgrade(context.Context) error { return nil }
 func (r *Ring) AwaitKey(context.Context) error { return nil }
 
 func (r *Ring) Begin(context.Context) error {
-	r.Rotate()
+	if _, found := r.Current(); !found {
+		r.Rotate()
+	}
 	return nil
 }
