@@ -4,8 +4,9 @@
 #   bulkhead serve --config examples/two-hosts-on-postgres.yaml --data-dir ./a --listen 127.0.0.1:6443
 #   bulkhead serve --config examples/two-hosts-on-postgres.yaml --data-dir ./b --listen 127.0.0.1:6444
 #
-# Each host makes its own CA and admin.kubeconfig. Behind one address, give them the same
-# tls.certFile, tls.keyFile and authentication.clientCAFile too.
+# The hosts share the cluster's CA, and each writes an admin.kubeconfig. The signing key below admits
+# a further host. Without that setting, or once the cluster key has been rotated, copy a/pki/cluster.key
+# to b/pki/ before b's first start.
 plugins:
   storage:
     use: storage-postgres

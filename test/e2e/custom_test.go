@@ -160,7 +160,8 @@ func TestEditingACRDKeepsItsWatchesWhole(t *testing.T) {
 func TestHostsThatShareAStoreAgreeOnCRDs_Slow(t *testing.T) {
 	t.Parallel()
 	etcd := harness.StartEtcd(t)
-	hosts := []harness.Endpoint{startOnEtcd(t, etcd).Endpoint, startOnEtcd(t, etcd).Endpoint}
+	elder := startOnEtcd(t, etcd)
+	hosts := []harness.Endpoint{elder.Endpoint, startBeside(t, elder).Endpoint}
 	raw, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}})
 	check(t, err)
 	defer func() { _ = raw.Close() }()

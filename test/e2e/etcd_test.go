@@ -21,6 +21,13 @@ func startOnEtcd(t *testing.T, etcd *harness.Etcd) *harness.Bulkhead {
 	return harness.StartBulkhead(t, harness.Options{Set: []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", etcd.URL)}})
 }
 
+// startBeside starts a further host of first's cluster.
+func startBeside(t *testing.T, first *harness.Bulkhead) *harness.Bulkhead {
+	options := first.Options
+	options.KeysOf = first
+	return harness.StartBulkhead(t, options)
+}
+
 func TestExternalEtcdHoldsTheState_Slow(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
@@ -36,7 +43,7 @@ func TestExternalEtcdHoldsTheState_Slow(t *testing.T) {
 	check(t, err)
 	check(t, first.Stop())
 
-	found, err := startOnEtcd(t, etcd).Client(harness.Admin).CoreV1().ConfigMaps(namespace).Get(ctx, "kept", metav1.GetOptions{})
+	found, err := startBeside(t, first).Client(harness.Admin).CoreV1().ConfigMaps(namespace).Get(ctx, "kept", metav1.GetOptions{})
 	check(t, err)
 	if !equality.Semantic.DeepEqual(found, created) {
 		t.Errorf("a server with a new data directory reads %v, want %v", found, created)

@@ -151,7 +151,7 @@ func TestOtherHostsRejoinARestoredStore_Slow(t *testing.T) {
 			storage, empty, prepare := start(t)
 			m, file := startMovable(t, storage), filepath.Join(t.TempDir(), "nightly")
 			// Were it not held back, so eager an allocator would be in the restore's way.
-			options := harness.Options{Set: []string{"plugins.storage=" + storage, "plugins.allocator.config.repairInterval=1s"}}
+			options := harness.Options{Set: []string{"plugins.storage=" + storage, "plugins.allocator.config.repairInterval=1s"}, KeysOf: m.Bulkhead}
 			running, stopped := harness.StartBulkhead(t, options), harness.StartBulkhead(t, options)
 			cluster, backedUp := clusterOf(t, running), m.secret
 			m.run(0, []string{"storage", "backup", file})

@@ -21,7 +21,8 @@ func TestTwoHostsNeverGiveAnAddressTwice_Slow(t *testing.T) {
 	const clients, capacity, mostRounds = 64, 125, 2000
 	ctx := bounded(t)
 	options := allocatorOn(harness.StartEtcd(t), "{serviceCIDRs: [10.0.0.0/25], nodePorts: 30000-30124, repairInterval: 100ms}")
-	hosts := []*harness.Bulkhead{harness.StartBulkhead(t, options), harness.StartBulkhead(t, options)}
+	elder := harness.StartBulkhead(t, options)
+	hosts := []*harness.Bulkhead{elder, startBeside(t, elder)}
 	services := hosts[0].Client(harness.Admin).CoreV1().Services(namespace)
 	mine := metav1.ListOptions{FieldSelector: "metadata.name!=kubernetes"}
 	before, err := services.List(ctx, mine)

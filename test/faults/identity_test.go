@@ -201,8 +201,9 @@ func (r *run) wantInTarget(settings string, names []string) {
 	const folder = "plugins/storage-sqlite"
 	r.must(os.RemoveAll(filepath.Join(migrated.DataDir, folder)))
 	r.must(os.Rename(filepath.Join(r.victim.DataDir, folder), filepath.Join(migrated.DataDir, folder)))
-	r.command(migrated, 0, "storage", "adopt")
+	r.command(migrated, 0, "storage", "adopt", "--key-file", filepath.Join(r.victim.DataDir, "pki", "cluster.key"))
 	r.must(migrated.Start())
+	migrated.CA = r.victim.CA
 	configMaps := migrated.Client(harness.Admin).CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	var missing []error
 	for _, name := range names {

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 )
 
-// copyKeys takes the step that docs/operate/several-hosts.md gives for a further host.
+// copyKeys gives a further host the files that released hosts share, which admit it to today's too.
 func copyKeys(fromDataDir, toDataDir string) error {
 	if err := os.MkdirAll(filepath.Join(toDataDir, "pki"), 0o700); err != nil {
 		return err

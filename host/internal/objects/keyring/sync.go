@@ -155,6 +155,10 @@ func (r *Ring) read(ctx context.Context, store storage.Store, prefix string) err
 		r.seen.item = item
 		return nil
 	}
+	// A host's store fails this if it has been swapped for another cluster's, whose keys must not be taken.
+	if _, err := store.Revision(ctx); err != nil {
+		return fmt.Errorf("reading the cluster's keys: %w", err)
+	}
 	stored, err := r.open(item.Value)
 	switch {
 	case errors.Is(err, errDamagedRecord) && r.founded.Load():
