@@ -111,7 +111,8 @@ func encryptionUpkeep(h *host) component {
 				return err
 			}
 			if cause := h.checkedKeys.Unanswered(); cause != nil {
-				h.Logger.Warn("a KMS provider does not answer; its objects can't be served until it does", "error", cause)
+				h.Logger.Warn("a KMS provider does not answer; its objects can't be served until it does",
+					"error", cause)
 				go h.recheckKeys(running)
 			}
 			if !h.Ring.Stored() {

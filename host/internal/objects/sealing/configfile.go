@@ -60,7 +60,8 @@ func (p *Providers) parse(content []byte) error {
 	for _, entry := range file.Resources {
 		for _, name := range entry.Resources {
 			resource := schema.ParseGroupResource(name)
-			if p.rules[schema.GroupResource{Group: resource.Group, Resource: "*"}] != nil || p.rules[everything] != nil {
+			wholeGroup := schema.GroupResource{Group: resource.Group, Resource: "*"}
+			if p.rules[wholeGroup] != nil || p.rules[everything] != nil {
 				return fmt.Errorf("resource %q is masked by an earlier wildcard; put it before that", name)
 			}
 			if p.rules[resource] == nil {

@@ -81,7 +81,8 @@ func (k Key) open(key string, value []byte) ([]byte, error) {
 		return nil, err
 	}
 	if start := len(k.head()); len(value) >= start+nonceBytes {
-		if opened, err := gcm.Open(nil, value[start:start+nonceBytes], value[start+nonceBytes:], []byte(key)); err == nil {
+		nonce, sealed := value[start:start+nonceBytes], value[start+nonceBytes:]
+		if opened, err := gcm.Open(nil, nonce, sealed, []byte(key)); err == nil {
 			return opened, nil
 		}
 	}

@@ -42,7 +42,8 @@ func New(t testing.TB, store storage.Store, ring sealing.Ring) *sealing.Sealer {
 // Provider has one key, whose secret follows from seed.
 func Provider(kind, name, seed string) string {
 	secret := sha256.Sum256([]byte(seed))
-	return fmt.Sprintf("{%s: {keys: [{name: %q, secret: %q}]}}", kind, name, base64.StdEncoding.EncodeToString(secret[:]))
+	encoded := base64.StdEncoding.EncodeToString(secret[:])
+	return fmt.Sprintf("{%s: {keys: [{name: %q, secret: %q}]}}", kind, name, encoded)
 }
 
 // File writes an EncryptionConfiguration with one rule, and returns its path.
