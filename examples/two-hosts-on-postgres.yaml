@@ -2,20 +2,13 @@
 # directory of its own:
 #
 #   bulkhead serve --config examples/two-hosts-on-postgres.yaml --data-dir ./a --listen 127.0.0.1:6443
+#   mkdir -p -m 0700 b b/pki && cp -p a/pki/cluster.key b/pki/
 #   bulkhead serve --config examples/two-hosts-on-postgres.yaml --data-dir ./b --listen 127.0.0.1:6444
 #
-# The hosts share the cluster's CA, and each writes an admin.kubeconfig. The signing key below admits
-# a further host. Without that setting, or once the cluster key has been rotated, copy a/pki/cluster.key
-# to b/pki/ before b's first start.
+# With the cluster key, the second host takes the CA and the other keys from the database.
 plugins:
   storage:
     use: storage-postgres
     config:
       # One line: postgres://USER:PASSWORD@HOST:PORT/DATABASE?sslmode=verify-full
       dsnFile: /etc/bulkhead/postgres.dsn
-
-authentication:
-  serviceAccounts:
-    # The same key on each, so that one accepts the tokens of another:
-    # openssl genrsa -out service-account.key 2048
-    signingKeyFile: /etc/bulkhead/service-account.key

@@ -1,10 +1,6 @@
 package backends
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
 	"maps"
 	"os"
 	"path/filepath"
@@ -26,9 +22,14 @@ func write(t *testing.T, dir, name, content string) string {
 
 func boot(t *testing.T, example string, settings ...string) *harness.Bulkhead {
 	t.Helper()
+	return bootIn(t, "", example, settings...)
+}
+
+func bootIn(t *testing.T, dataDir, example string, settings ...string) *harness.Bulkhead {
+	t.Helper()
 	root, err := harness.Root()
 	check(t, err)
-	return harness.StartBulkhead(t, harness.Options{Args: []string{"--config", filepath.Join(root, "examples", example)}, Set: settings, Controllers: true})
+	return harness.StartBulkhead(t, harness.Options{Args: []string{"--config", filepath.Join(root, "examples", example)}, Set: settings, Controllers: true, DataDir: dataDir})
 }
 
 func wantPlugins(t *testing.T, server *harness.Bulkhead, want ...string) {
@@ -88,16 +89,17 @@ func TestTwoHostsOnPostgresExample(t *testing.T) {
 	database := postgrestest.Start(t)
 	dsn, err := database.NewDatabase()
 	check(t, err)
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
-	dir := t.TempDir()
-	keyFile := write(t, dir, "key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 	settings := []string{
-		"plugins.storage.config.dsnFile=" + strconv.Quote(write(t, dir, "dsn", dsn+"\n")),
-		"authentication.serviceAccounts.signingKeyFile=" + strconv.Quote(keyFile),
+		"plugins.storage.config.dsnFile=" + strconv.Quote(write(t, t.TempDir(), "dsn", dsn+"\n")),
 		"log.level=debug",
 	}
-	a, b := boot(t, "two-hosts-on-postgres.yaml", settings...), boot(t, "two-hosts-on-postgres.yaml", settings...)
+	a := boot(t, "two-hosts-on-postgres.yaml", settings...)
+	key, err := os.ReadFile(filepath.Join(a.DataDir, "pki", "cluster.key"))
+	check(t, err)
+	second := t.TempDir()
+	check(t, os.Mkdir(filepath.Join(second, "pki"), 0o700))
+	write(t, second, "pki/cluster.key", string(key))
+	b := bootIn(t, second, "two-hosts-on-postgres.yaml", settings...)
 	expectOnA, expectOnB := follow(t, a), follow(t, b)
 	both := func(writer *harness.Bulkhead, name string) {
 		t.Helper()
