@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -191,6 +192,9 @@ func (e example) contentOf(name string) (string, error) {
 	switch ending := path.Ext(name); {
 	case e.files[path.Base(name)] != "":
 		return e.files[path.Base(name)], nil
+	case strings.HasSuffix(name, "ca.crt"):
+		_, issuer := pem.Decode(certificate)
+		return string(issuer), pairErr
 	case ending == ".crt", ending == ".pub":
 		return string(certificate), pairErr
 	case ending == ".key":
