@@ -58,6 +58,9 @@ func TestCompactionLiftsTheAlarmOnceThereIsRoom(t *testing.T) {
 	careless := cluster.settings
 	careless.Username, careless.CompactionInterval = "limited", 0
 	stored := fillUp(t, storagetest.Connect(t, mustStart(t, "", careless).Service))
+	// The alarm goes by the file, of which much may be free. This makes the data itself too large.
+	ballast := cluster.Server.KV().Put([]byte("ballast"), make([]byte, 1<<20), 0)
+	stored = append(stored, storage.Item{Key: "ballast", Revision: ballast})
 	cluster.settings.CompactionInterval = 1
 	instance := mustStart(t, "", cluster.settings)
 	data, compact := instance.Service, instance.Loops[0].Run

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -20,8 +19,8 @@ type inMemory func(*http.Request) (*http.Response, error)
 
 func (f inMemory) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-func runMirror(t *testing.T, server inMemory) (mirror *Mirror[*widget], warnings *bytes.Buffer) {
-	warnings = &bytes.Buffer{}
+func runMirror(t *testing.T, server inMemory) (mirror *Mirror[*widget], warnings *sharedLog) {
+	warnings = &sharedLog{}
 	logger := hclog.New(&hclog.LoggerOptions{Output: warnings, Level: hclog.Warn})
 	client := &Client{transport: server, timeout: requestTimeout}
 	mirror = NewMirror(client, Collection{Path: "/w"}, MirrorOptions[*widget]{Logger: logger})
@@ -55,7 +54,7 @@ func TestARefreshIsNoFailureOfTheWatch(t *testing.T) {
 				t.Fatalf("%d watches have followed %d refreshes", got, refreshes)
 			}
 		}
-		if warnings.Len() > 0 {
+		if warnings.String() != "" {
 			t.Errorf("it warned: %s", warnings)
 		}
 	})

@@ -49,6 +49,24 @@ func (r *recorded) after(pause time.Duration, want string) {
 	r.starts = nil
 }
 
+// sharedLog may be read while workers run.
+type sharedLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *sharedLog) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *sharedLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
 func takesASecond(ctx context.Context, _ string) error {
 	retry.Sleep(ctx, time.Second)
 	return ctx.Err()
@@ -95,7 +113,7 @@ func TestWorkersAreLimited(t *testing.T) {
 
 func TestAFailingKeyBacksOffAndIsReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var log strings.Builder
+		var log sharedLog
 		options := QueueOptions{
 			Backoff: retry.Backoff{First: time.Second, Max: 4 * time.Second},
 			Logger:  hclog.New(&hclog.LoggerOptions{Output: &log, Level: hclog.Warn}),
@@ -104,7 +122,7 @@ func TestAFailingKeyBacksOffAndIsReportedOnce(t *testing.T) {
 		go q.Run(t.Context())
 		q.Add("a")
 		q.after(4*time.Second, "a@0s a@1s a@3s")
-		if log.Len() > 0 {
+		if log.String() != "" {
 			t.Errorf("a short failure was logged: %s", &log)
 		}
 		q.after(12*time.Second, "a@7s a@11s a@15s")
