@@ -39,7 +39,8 @@ END_TO_END := -count=1 -parallel 3
 # The concurrent packages.
 RACE_PACKAGES := ./sdk/... $(foreach plugin,$(PLUGINS),./plugins/$(plugin)/...) \
 	$(addprefix ./host/internal/,access/auth/... api/chain api/encode api/flowstage api/verbs objects/cachefallback \
-		objects/store objects/watch pluginhost/... resources/crd/... resources/delegated server/...)
+		objects/keyring objects/sealing objects/space objects/store objects/storecheck objects/watch access/pki access/audit \
+		pluginhost/... resources/crd/... resources/delegated server/...)
 
 .PHONY: build run install tools test test-unit test-e2e test-all test-race fuzz record test-reference
 .PHONY: bench bench-kine bench-scale soak lint vet check-modules proto

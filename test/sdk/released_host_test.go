@@ -20,22 +20,10 @@ import (
 	"github.com/bulkhead-project/bulkhead/test/internal/harness"
 )
 
-// buildReleasedHost puts the host beside the two plugins that it needs. Without -trimpath, it shares the
-// compiled Kubernetes packages with today's.
-func buildReleasedHost(t *testing.T) (program string) {
-	program = filepath.Join(buildReleased(t, "plugins/storage-etcd", "plugins/allocator-bitmap"), "bulkhead")
-	source := shell{t: t, dir: t.TempDir()}
-	archive := filepath.Join(source.dir, "source.tar")
-	shell{t: t, dir: root(t)}.run("git", "archive", "--output", archive, released, "sdk", "host")
-	source.run("tar", "-xf", archive)
-	module := shell{t, filepath.Join(source.dir, "host"), []string{"GOWORK=off"}}
-	module.run("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", program, "./cmd/bulkhead")
-	return program
-}
-
 func TestReleasedHostsArriveAtOneClusterKey(t *testing.T) {
 	t.Parallel()
-	program := buildReleasedHost(t)
+	built := buildReleased(t, "host/cmd/bulkhead", "plugins/storage-etcd", "plugins/allocator-bitmap")
+	program := filepath.Join(built, "bulkhead")
 	for _, shared := range []string{"copied files", "signingKeyFile", "nothing"} {
 		t.Run(shared, func(t *testing.T) {
 			t.Parallel()

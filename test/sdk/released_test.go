@@ -17,7 +17,8 @@ import (
 // released is the commit of the first release.
 const released = "12abd5f67f71445bd94e48d76c945336c430b0a5"
 
-// buildReleased builds plugins from the release's source, and returns the folder that holds them.
+// buildReleased builds programs from the release's source, and returns the folder that holds them. It
+// uses the Makefile's flags, so that the compiled libraries are shared with today's.
 func buildReleased(t *testing.T, folders ...string) string {
 	checkout := shell{t: t, dir: root(t)}
 	err := exec.CommandContext(t.Context(), "git", "-C", checkout.dir, "cat-file", "-e", released).Run()
@@ -28,17 +29,19 @@ func buildReleased(t *testing.T, folders ...string) string {
 		}
 		report("this checkout lacks the released commit %s (%v): fetch the whole history", released, err)
 	}
-	source, plugins := shell{t: t, dir: t.TempDir()}, t.TempDir()
+	source, built := shell{t: t, dir: t.TempDir()}, t.TempDir()
 	archive := filepath.Join(source.dir, "source.tar")
-	checkout.run("git", append([]string{"archive", "--output", archive, released, "sdk", "plugins/internal"},
-		folders...)...)
+	checkout.run("git", "archive", "--output", archive, released, "sdk", "host", "plugins", "examples")
 	source.run("tar", "-xf", archive)
 	for _, folder := range folders {
-		module := shell{t, filepath.Join(source.dir, folder), []string{"GOWORK=off"}}
-		executable := filepath.Join(plugins, "bulkhead-"+filepath.Base(folder))
-		module.run("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", executable)
+		module := shell{t, filepath.Join(source.dir, folder), []string{"GOWORK=off", "GOGC=300"}}
+		name := filepath.Base(folder)
+		if name != "bulkhead" {
+			name = "bulkhead-" + name
+		}
+		module.run("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", filepath.Join(built, name))
 	}
-	return plugins
+	return built
 }
 
 func TestReleasedPluginsStillServe(t *testing.T) {
