@@ -119,9 +119,18 @@ func freeze(c contents) *Keys {
 	return &Keys{contents: c, digest: hex.EncodeToString(sum[:idBytes])}
 }
 
+// finality outweighs time, so that no host that is behind brings a dropped key back.
+func (k Key) finality() int {
+	if k.State == Dropped {
+		return 1
+	}
+	return 0
+}
+
 // compareVersions is a total order, so that all hosts pick the same.
 func compareVersions(a, b Key) int {
-	return cmp.Or(cmp.Compare(a.Changed, b.Changed), cmp.Compare(a.State, b.State), cmp.Compare(a.Rank, b.Rank),
+	return cmp.Or(cmp.Compare(a.finality(), b.finality()),
+		cmp.Compare(a.Changed, b.Changed), cmp.Compare(a.State, b.State), cmp.Compare(a.Rank, b.Rank),
 		a.Created.Compare(b.Created), bytes.Compare(a.Certificate, b.Certificate), bytes.Compare(a.Secret, b.Secret))
 }
 

@@ -99,8 +99,8 @@ func (f folder) edits(shown, keys *Keys, signingKeyFile string) (*Keys, error) {
 	return keys, nil
 }
 
-// authorityEdits applies to keys what the CA's files have gained since they showed shown. Another CA
-// there replaces all before it, since that is how one revokes them.
+// authorityEdits applies to keys what the CA's files have gained since they showed shown. A new CA
+// there replaces all before it, since that is how one revokes them. One that the cluster has had changes nothing.
 func (f folder) authorityEdits(shown, keys *Keys) (*Keys, error) {
 	const remedy = "%w; put back both ca.crt and ca.key, or remove both to have a new CA made, " +
 		"which ends every kubeconfig"
@@ -129,8 +129,10 @@ func (f folder) authorityEdits(shown, keys *Keys) (*Keys, error) {
 	if err != nil {
 		return nil, fmt.Errorf(remedy, err)
 	}
-	known, _ := keys.find(Authority, key.ID)
+	known, seen := keys.find(Authority, key.ID)
 	switch {
+	case seen && key.ID != before.ID:
+		return keys, nil
 	case key.cert == nil:
 		if key, err = certify(key, known.cert); err != nil {
 			return nil, err
@@ -164,18 +166,18 @@ func (f folder) accountEdits(shown, keys *Keys, needed bool) (*Keys, error) {
 			return nil, fmt.Errorf("service account key: %w", unread)
 		}
 	}
+	before, had := shown.newest(Account)
+	signer, err := readPrivateKey(Account, f.path(accountKeyName))
+	outdated := err == nil && keys.outdated(signer, true)
+	if outdated {
+		filed = append(filed, before) // An old file has overwritten it, which is no order to drop it.
+	}
 	keys = keys.move(Dropped, func(key Key) bool {
 		return key.Kind == Account && holds(shown.Of(Account), key.ID) && !holds(filed, key.ID)
 	})
-	for _, key := range filed {
-		// The files had stopped showing it, so the operator has put it back.
-		if known, _ := shown.find(Account, key.ID); known.State == Dropped {
-			key.State, key.Changed = Adopted, keys.tick()
-			keys = keys.with(key)
-		}
+	if outdated {
+		return keys.trust(filed[:len(filed)-1]...), nil
 	}
-	before, had := shown.newest(Account)
-	signer, err := readPrivateKey(Account, f.path(accountKeyName))
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, has := keys.newest(Account); !needed || has && !had {
 			return keys.trust(filed...), nil
@@ -185,7 +187,7 @@ func (f folder) accountEdits(shown, keys *Keys, needed bool) (*Keys, error) {
 	if err != nil {
 		return nil, fmt.Errorf("service account signing key: %w", err)
 	}
-	if signer.ID != before.ID {
+	if newest, _ := keys.newest(Account); signer.ID != before.ID && signer.ID != newest.ID {
 		state := Adopted
 		if had {
 			state = Staged

@@ -52,6 +52,10 @@ type Ring struct {
 	filing sync.Mutex
 	// shown is what the PEM files showed when they were last written. It is nil if that is not known.
 	shown, saved *Keys
+	// opened is what Open made of the folder, until the store has been read.
+	opened *Keys
+	// inspected is false from a start or a reload until save has looked for outdated files.
+	inspected bool
 
 	// passing orders the passes.
 	passing  chan struct{}
@@ -107,6 +111,7 @@ func Open(options Options) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.opened = keys
 	r.held.Store(&holding{keys, make(chan struct{})})
 	return r, nil
 }
@@ -169,7 +174,7 @@ func (r *Ring) Edited(signingKeyFile string) (keys *Keys, err error) {
 func (r *Ring) Take(ctx context.Context, edited *Keys, signingKeyFile string) error {
 	// Most reloads change no key, and must not wait for a store that is away.
 	if edited == r.Keys() && signingKeyFile == r.options.SigningKeyFile {
-		return r.save()
+		return r.saveInspected()
 	}
 	r.syncing <- struct{}{}
 	r.options.SigningKeyFile = signingKeyFile
@@ -178,7 +183,7 @@ func (r *Ring) Take(ctx context.Context, edited *Keys, signingKeyFile string) er
 		r.hold(before.join(edited))
 	}
 	<-r.syncing
-	if err := r.save(); err != nil || r.Keys() == before {
+	if err := r.saveInspected(); err != nil || r.Keys() == before {
 		return err
 	}
 	if err := r.Refresh(ctx); err != nil {
@@ -187,12 +192,23 @@ func (r *Ring) Take(ctx context.Context, edited *Keys, signingKeyFile string) er
 	return nil
 }
 
+func (r *Ring) saveInspected() error {
+	r.filing.Lock()
+	r.inspected = false
+	r.filing.Unlock()
+	return r.save()
+}
+
 // save brings the folder up to date.
 func (r *Ring) save() error {
 	r.filing.Lock()
 	defer r.filing.Unlock()
 	founded := r.founded.Load() // Keys that are loaded after this are the founded ones.
 	keys := r.Keys()
+	if !r.inspected && r.shown != nil && r.folder.reportOutdated(r.shown, keys) {
+		r.shown = nil
+	}
+	r.inspected = true
 	if !founded && r.shown == keys {
 		return nil
 	}
@@ -206,7 +222,7 @@ func (r *Ring) save() error {
 	}
 	// A running host may be the last to know the cluster key.
 	lost := r.saved != nil && !r.folder.has(keyFileName)
-	if r.saved == keys && !lost {
+	if r.saved == keys && r.shown != nil && !lost {
 		return nil
 	}
 	if lost {

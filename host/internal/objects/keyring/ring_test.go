@@ -328,13 +328,12 @@ func TestEditsOfTheFilesReachEveryHost(t *testing.T) {
 			}
 			kept := dirWith(t, h.dir, "service-account-old.key")
 			edit(func() { must(t, os.Remove(old)) })
-			edit(func() { copyFiles(t, kept, h.dir, "service-account-old.key") })
-			if !other.accepts(Account, account) || other.current(Account) == account {
-				t.Fatal("putting the key back did not make it an earlier one again")
+			if other.accepts(Account, account) {
+				t.Fatal("removing the key left it accepted")
 			}
-			edit(func() { must(t, os.Remove(old)) })
+			edit(func() { copyFiles(t, kept, h.dir, "service-account-old.key") })
 			if other.accepts(Account, account) || names(t, other.dir) != names(t, h.dir) {
-				t.Fatalf("removing the key left it accepted, in %s", names(t, other.dir))
+				t.Fatalf("the key that was put back is accepted, or stays in %s", names(t, other.dir))
 			}
 			certificate := files(t, h.dir)[authorityCertName]
 			edit(func() { must(t, os.Remove(pkiFile(h.dir, authorityCertName))) })

@@ -170,6 +170,9 @@ func (r *Ring) read(ctx context.Context, store storage.Store, prefix string) err
 	}
 	next := r.Keys()
 	if stored.SameRing(next) {
+		if next, err = r.rejudged(next, stored); err != nil {
+			return err
+		}
 		next = next.join(stored)
 	} else {
 		next = r.enter(stored)
