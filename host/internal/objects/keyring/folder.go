@@ -150,6 +150,7 @@ func (f folder) readCopy(filed []Key) (keys *Keys, settled bool, _ error) {
 
 // keepClusterKeys adds to the key file, and never takes a key out: an old backup may need it.
 func (f folder) keepClusterKeys(keys []Key) error {
+	keys = slices.DeleteFunc(slices.Clone(keys), stagedCluster)
 	filed, err := f.clusterKeys(keyFileName)
 	if errors.Is(err, errDamagedFile) {
 		err = f.setAside(keyFileName)

@@ -89,28 +89,35 @@ func (r *Ring) pass(ctx context.Context) (stored, local error) {
 		stored = r.update(ctx, (*Keys).renewed)
 		keys := r.Keys()
 		local = r.save()
+		received, missed, err := r.receive(keys)
+		local = errors.Join(local, err)
 		if r.presence.applied.Load() != keys {
 			// A key that is withdrawn must end here, even if the folder can't be written.
-			if local = errors.Join(local, r.link.Use(ctx)); local == nil {
+			if local = errors.Join(local, r.link.Use(ctx)); local == nil && !missed {
 				r.presence.applied.Store(keys)
 			}
 		}
 		if stored = errors.Join(stored, r.announce(ctx)); stored != nil || local != nil || !keys.anyStaged() {
 			return stored, local
 		}
-		if stored = r.promote(ctx, keys); stored != nil || r.Keys() == keys {
+		if missed {
+			stored = r.restage(ctx, keys)
+		} else {
+			stored = r.promote(ctx, keys, received)
+		}
+		if stored != nil || r.Keys() == keys {
 			return stored, nil
 		}
 	}
 }
 
 // promote adopts the staged keys, if every live host has them.
-func (r *Ring) promote(ctx context.Context, keys *Keys) error {
+func (r *Ring) promote(ctx context.Context, keys *Keys, received []Key) error {
 	if behind, err := r.behind(ctx, keys); err != nil || len(behind) > 0 {
 		return err
 	}
 	adopt := func(now *Keys) (*Keys, error) {
-		return now.move(Adopted, func(key Key) bool {
+		return now.adopting(received).move(Adopted, func(key Key) bool {
 			known, _ := keys.find(key.Kind, key.ID)
 			return known.State == Staged
 		}), nil

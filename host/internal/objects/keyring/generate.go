@@ -125,7 +125,7 @@ func (k *Keys) renewed() (*Keys, error) {
 // parse fills in what is not stored.
 func (k *Key) parse() (err error) {
 	switch {
-	case k.State == Dropped:
+	case k.State == Dropped, stagedCluster(*k):
 		return nil
 	case k.Kind != Authority && k.Kind != Account:
 		if len(k.Secret) != secretBytes {

@@ -36,6 +36,8 @@ type Host struct {
 	Local bool `json:"local,omitempty"`
 	// Keys is a digest of the keyring that the host has saved and put in force.
 	Keys string `json:"keys,omitempty"`
+	// PublicKey is what a new cluster key is sealed to, in base64. It is new at each start.
+	PublicKey string `json:"publicKey,omitempty"`
 }
 
 func (h Host) String() string { return fmt.Sprintf("%q at %q", h.Name, h.Address) }
@@ -56,6 +58,9 @@ type presence struct {
 func (r *Ring) self() Host {
 	self := r.link.Self
 	self.Format, self.Local = hostFormat, r.options.Local
+	if !self.Local {
+		self.PublicKey = r.public
+	}
 	if applied := r.presence.applied.Load(); applied != nil && !self.Local {
 		self.Keys = applied.digest
 	}

@@ -57,7 +57,7 @@ func ReadKeyFile(path string) ([]Key, error) {
 func EncodeKeyFile(keys []Key) []byte {
 	var content []byte
 	for i, key := range keys {
-		if !holds(keys[:i], key.ID) {
+		if key.Secret != nil && !holds(keys[:i], key.ID) {
 			headers := map[string]string{"Format": strconv.Itoa(keyFileFormat), "Id": key.ID}
 			block := &pem.Block{Type: blockType, Headers: headers, Bytes: key.Secret}
 			content = append(content, pem.EncodeToMemory(block)...)

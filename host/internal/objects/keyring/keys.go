@@ -58,6 +58,8 @@ type Key struct {
 	// Secret is 32 random bytes, or a private key in PKCS 8.
 	Secret      []byte `json:"secret,omitempty"`
 	Certificate []byte `json:"certificate,omitempty"`
+	// Handed stands in for the Secret of a staged cluster key. It holds that sealed for each host, by the host's ID.
+	Handed map[string][]byte `json:"handed,omitempty"`
 
 	signer crypto.Signer
 	cert   *x509.Certificate
@@ -119,9 +121,13 @@ func freeze(c contents) *Keys {
 	return &Keys{contents: c, digest: hex.EncodeToString(sum[:idBytes])}
 }
 
-// finality outweighs time, so that no host that is behind brings a dropped key back.
+// finality outweighs time, so that no host that is behind brings a dropped key back, or drops a cluster key
+// that has come into use.
 func (k Key) finality() int {
-	if k.State == Dropped {
+	switch {
+	case k.Kind == Cluster && k.State == Adopted:
+		return 2
+	case k.State == Dropped:
 		return 1
 	}
 	return 0
@@ -206,7 +212,7 @@ func (k *Keys) move(state State, chosen func(Key) bool) *Keys {
 		}
 		key.State, key.Changed = state, k.tick()
 		if state == Dropped {
-			key.Secret, key.Certificate, key.signer, key.cert = nil, nil, nil, nil
+			key.Secret, key.Certificate, key.Handed, key.signer, key.cert = nil, nil, nil, nil, nil
 		}
 		moved = append(moved, key)
 	}

@@ -113,7 +113,7 @@ func (k *Keys) invitations() []Key {
 
 // KeyAmong returns the one of keys that has sealed the record.
 func (r *Record) KeyAmong(keys []Key) (Key, bool) {
-	i := slices.IndexFunc(keys, func(key Key) bool { return key.ID == r.ClusterKey })
+	i := slices.IndexFunc(keys, func(key Key) bool { return key.ID == r.ClusterKey && key.Secret != nil })
 	if i < 0 {
 		return Key{}, false
 	}

@@ -3,7 +3,9 @@ package keyring
 import (
 	"cmp"
 	"context"
+	"crypto/hpke"
 	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"sync"
@@ -43,6 +45,9 @@ type Ring struct {
 	bound bool
 	// joins says that the directory has a cluster key, and no copy that it opens.
 	joins bool
+	// private opens the cluster keys that are handed to this host, which shows public to the others.
+	private hpke.PrivateKey
+	public  string
 
 	// syncing orders the changes of held, and guards seen.
 	syncing chan struct{}
@@ -111,6 +116,10 @@ func Open(options Options) (*Ring, error) {
 	if err != nil {
 		return nil, err
 	}
+	if r.private, err = handoverKEM.GenerateKey(); err != nil {
+		return nil, err
+	}
+	r.public = base64.StdEncoding.EncodeToString(r.private.PublicKey().Bytes())
 	r.opened = keys
 	r.held.Store(&holding{keys, make(chan struct{})})
 	return r, nil

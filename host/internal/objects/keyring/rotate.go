@@ -45,6 +45,9 @@ func (r *Ring) stage(ctx context.Context, kind Kind, progress func(string), will
 		if newest, found := keys.newest(kind); found && willDo(newest) {
 			return keys, nil
 		}
+		if kind == Cluster {
+			return r.handOver(ctx, keys)
+		}
 		key, err := generateSuccessor(kind)
 		if err != nil {
 			return nil, err
