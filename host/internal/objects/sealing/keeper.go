@@ -19,6 +19,9 @@ const (
 	lookInterval = 250 * time.Millisecond
 	// reviewInterval is how often it reads the record, which goes back in time if the store does.
 	reviewInterval = time.Minute
+	// waryReviews follow a change of the key, and read the Secrets too. They find a write that the store applied
+	// after its host had given up on it, or had died.
+	waryReviews = 2
 	// A try may end in a compaction, so failed ones grow far apart.
 	firstRetry, lastRetry = 2 * time.Second, time.Hour
 )
@@ -53,16 +56,21 @@ func (k *Keeper) Run(ctx context.Context) error {
 	var (
 		settled aim
 		at      time.Time
+		wary    int
 	)
 	for ctx.Err() == nil {
 		_, hasKey := k.currentKey()
-		if next := k.aim(); next != settled || hasKey && time.Since(at) > reviewInterval {
-			if err := k.settle(ctx, next, next != settled); err != nil && ctx.Err() == nil {
+		next, late := k.aim(), k.late.Swap(false)
+		if late || next != settled && !at.IsZero() {
+			wary, at = waryReviews+1, time.Time{}
+		}
+		if next != settled || hasKey && time.Since(at) > reviewInterval {
+			if err := k.settle(ctx, next, next != settled || wary > 0); err != nil && ctx.Err() == nil {
 				k.Logger.Warn("the stored Secrets are not all sealed yet, or their traces remain", "error", err)
 				backoff.Wait(ctx)
 				continue
 			}
-			settled, at = next, time.Now()
+			settled, at, wary = next, time.Now(), max(wary-1, 0)
 			k.noted.Clear()
 			backoff.Reset()
 		}
@@ -94,6 +102,13 @@ func (k *Keeper) settle(ctx context.Context, to aim, doubts bool) error {
 		return k.begin(ctx)
 	case to.configured:
 		return k.amend(ctx, func(r *record) { r.Secrets, r.Exposed = "", r.Exposed || to.label == inTheClear })
+	}
+	if k.lateInTheClear.Swap(false) {
+		// It may have been replaced or deleted since, and then no pass would meet it.
+		if err := k.amend(ctx, func(r *record) { r.Exposed = true }); err != nil {
+			k.lateInTheClear.Store(true)
+			return err
+		}
 	}
 	before, _, err := k.readRecord(ctx)
 	if err != nil {

@@ -39,7 +39,7 @@ type Options struct {
 	SealSecrets string
 }
 
-// Sealer seals and opens the values of one store. Seals, Seal and Open pass all through if it is nil.
+// Sealer seals and opens the values of one store. Seals, Seal, Stored and Open pass all through if it is nil.
 type Sealer struct {
 	Options
 	secrets   string
@@ -49,6 +49,9 @@ type Sealer struct {
 	// paused is true from a start on Secrets that were unsealed, for the way back, until the Keeper has found
 	// that no server needs them so.
 	paused atomic.Bool
+	// late is true from a write that the Keeper's pass may have missed, until the Keeper has heard of it.
+	// lateInTheClear says that one of those was not sealed.
+	late, lateInTheClear atomic.Bool
 	// noted holds each use that the record is known to have.
 	noted sync.Map
 }
@@ -119,6 +122,22 @@ func (s *Sealer) Seal(ctx context.Context, key string, value []byte) ([]byte, er
 		return sealed, err
 	}
 	return sealed, s.note(ctx, key, sealed)
+}
+
+// Stored must follow the commit of what Seal returned. The key for Secrets may have changed in between, and
+// the pass that follows such a change may be over.
+func (s *Sealer) Stored(key string, value []byte) {
+	if s == nil {
+		return
+	}
+	current, ok := s.ringKeyFor(key)
+	if !ok || labelOf(value) == current.label() || s.ruleFor(s.Providers(), key) != nil {
+		return
+	}
+	if !stored.IsSealed(value) {
+		s.lateInTheClear.Store(true)
+	}
+	s.late.Store(true)
 }
 
 func (s *Sealer) seal(ctx context.Context, key string, value []byte) ([]byte, error) {

@@ -63,6 +63,9 @@ func (v view) Commit(ctx context.Context, write storage.Write) (outcome storage.
 	if err == nil {
 		outcome, err = v.Store.Commit(ctx, write)
 	}
+	if outcome.Committed && !write.Delete {
+		v.sealer.Stored(write.Key, write.Value)
+	}
 	if err == nil && !outcome.Committed {
 		outcome.Current.Value, err = v.open(ctx, write.Key, outcome.Current.Value)
 	}

@@ -217,6 +217,8 @@ func (w *write) commit(ctx context.Context, value []byte, change Change) (int64,
 	case !outcome.Committed:
 		w.learn(ctx, outcome.Current)
 		return 0, NotCommitted, errMissed
+	case !request.Delete:
+		w.sealer.Stored(request.Key, request.Value)
 	}
 	return outcome.Revision, Committed, nil
 }
