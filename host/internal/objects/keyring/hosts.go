@@ -36,6 +36,8 @@ type Host struct {
 	Local bool `json:"local,omitempty"`
 	// Keys is a digest of the keyring that the host has saved and put in force.
 	Keys string `json:"keys,omitempty"`
+	// Seals says that the host's own settings have it seal Secrets with the keyring.
+	Seals bool `json:"seals,omitempty"`
 	// PublicKey is what a new cluster key is sealed to, in base64. It is new at each start.
 	PublicKey string `json:"publicKey,omitempty"`
 }
@@ -48,6 +50,7 @@ func (h Host) Has(keys *Keys) bool { return h.Keys == keys.digest }
 // presence is this host's record. Only a shared store gets one.
 type presence struct {
 	applied atomic.Pointer[Keys]
+	seals   atomic.Bool
 
 	mu       sync.Mutex
 	written  Host
@@ -59,7 +62,7 @@ func (r *Ring) self() Host {
 	self := r.link.Self
 	self.Format, self.Local = hostFormat, r.options.Local
 	if !self.Local {
-		self.PublicKey = r.public
+		self.PublicKey, self.Seals = r.public, r.presence.seals.Load()
 	}
 	if applied := r.presence.applied.Load(); applied != nil && !self.Local {
 		self.Keys = applied.digest
@@ -142,6 +145,23 @@ func (r *Ring) Hosts(ctx context.Context) ([]Host, error) {
 		return nil, fmt.Errorf("reading the live hosts: %w", err)
 	}
 	return hosts, nil
+}
+
+// Declare sets Seals in this host's record, from its next pass on.
+func (r *Ring) Declare(seals bool) { r.presence.seals.Store(seals) }
+
+// Sealers names the other live hosts that have declared that they seal.
+func (r *Ring) Sealers(ctx context.Context) (names []string, _ error) {
+	hosts, err := r.Hosts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, host := range hosts[1:] {
+		if host.Seals {
+			names = append(names, host.String())
+		}
+	}
+	return names, nil
 }
 
 // behind names the live hosts that have yet to put keys in force.

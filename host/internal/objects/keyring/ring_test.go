@@ -388,6 +388,18 @@ func TestARunningHost(t *testing.T) {
 			t.Error("it goes on, or has replaced the record")
 		}
 	})
+	run(t, "tells the others whether it seals", func(t *testing.T, c *cluster) {
+		h := c.start(t.TempDir())
+		other := c.start(dirWith(t, h.dir, keyFileName))
+		other.Declare(true)
+		for want, seals := range []bool{false, true} {
+			h.Declare(seals)
+			settle()
+			if names, err := other.Sealers(t.Context()); err != nil || len(names) != want {
+				t.Errorf("got %q, %v", names, err)
+			}
+		}
+	})
 	run(t, "renews its CA", func(t *testing.T, c *cluster) {
 		h := c.start(t.TempDir())
 		before, _ := h.Keys().Current(Authority)

@@ -34,6 +34,10 @@ type Hosts interface {
 	Begin(ctx context.Context) error
 	// AwaitKey returns once every host seals with the key that this one does.
 	AwaitKey(ctx context.Context) error
+	// Declare tells the other hosts whether this one seals Secrets with the keyring, by its own setting.
+	Declare(seals bool)
+	// Sealers names the other live hosts that do.
+	Sealers(ctx context.Context) ([]string, error)
 }
 
 // Keeper brings the stored Secrets under the keyring's current key, and then removes all trace of those
@@ -57,14 +61,23 @@ func (k *Keeper) Run(ctx context.Context) error {
 		settled aim
 		at      time.Time
 		wary    int
+		others  agreement
 	)
+	defer k.Hosts.Declare(false)
 	for ctx.Err() == nil {
 		_, hasKey := k.currentKey()
+		due := hasKey && time.Since(at) > reviewInterval
+		// Nothing is unsealed on old news.
+		if err := k.agree(ctx, &others, due || k.aim() != settled || k.late.Load()); err != nil {
+			k.Logger.Debug("could not tell whether another host seals Secrets", "error", err)
+			retry.Sleep(ctx, askInterval)
+			continue
+		}
 		next, late := k.aim(), k.late.Swap(false)
 		if late || next != settled && !at.IsZero() {
 			wary, at = waryReviews+1, time.Time{}
 		}
-		if next != settled || hasKey && time.Since(at) > reviewInterval {
+		if next != settled || due || late {
 			if err := k.settle(ctx, next, next != settled || wary > 0); err != nil && ctx.Err() == nil {
 				k.Logger.Warn("the stored Secrets are not all sealed yet, or their traces remain", "error", err)
 				backoff.Wait(ctx)

@@ -56,7 +56,7 @@ func (s *site) count(t *testing.T, head string) (count int) {
 }
 
 func (s *site) keeper(t *testing.T, sealer *sealing.Sealer) *sealing.Keeper {
-	return &sealing.Keeper{Sealer: sealer, Hosts: s.ring, Logger: hclog.NewNullLogger(), Compact: func(context.Context) error {
+	return &sealing.Keeper{Sealer: sealer, Hosts: &sealingtest.Host{Ring: s.ring}, Logger: hclog.NewNullLogger(), Compact: func(context.Context) error {
 		s.clearAtCompaction = append(s.clearAtCompaction, s.count(t, object))
 		return nil
 	}}

@@ -49,6 +49,8 @@ type Sealer struct {
 	// paused is true from a start on Secrets that were unsealed, for the way back, until the Keeper has found
 	// that no server needs them so.
 	paused atomic.Bool
+	// overruled is true while this host seals against its setting, since another does.
+	overruled atomic.Bool
 	// late is true from a write that the Keeper's pass may have missed, until the Keeper has heard of it.
 	// lateInTheClear says that one of those was not sealed.
 	late, lateInTheClear atomic.Bool
@@ -85,7 +87,7 @@ func (s *Sealer) ruleFor(p *Providers, key string) *rule {
 
 // ringKeyFor returns what seals a key that has no rule.
 func (s *Sealer) ringKeyFor(key string) (Key, bool) {
-	if s.Ring == nil || s.SealSecrets == config.SealNever || !strings.HasPrefix(key, s.secrets) {
+	if s.Ring == nil || s.SealSecrets == config.SealNever && !s.overruled.Load() || !strings.HasPrefix(key, s.secrets) {
 		return Key{}, false
 	}
 	return s.currentKey()

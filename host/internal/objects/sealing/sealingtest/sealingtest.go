@@ -75,6 +75,31 @@ func Start(t testing.TB, path string, lost ...string) *sealing.Providers {
 type Ring struct {
 	mu   sync.Mutex
 	keys []sealing.Key
+	// seals holds what each Host has declared.
+	seals map[*Host]bool
+}
+
+// Host is one of the sealing.Hosts that share a Ring.
+type Host struct{ *Ring }
+
+func (h *Host) Declare(seals bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.seals == nil {
+		h.seals = map[*Host]bool{}
+	}
+	h.seals[h] = seals
+}
+
+func (h *Host) Sealers(context.Context) (names []string, _ error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for other, seals := range h.seals {
+		if other != h && seals {
+			names = append(names, "another")
+		}
+	}
+	return names, nil
 }
 
 // Rotate adds a key.
