@@ -16,7 +16,7 @@ func TestOneOfTwoHostsLeads_Slow(t *testing.T) {
 	settings := []string{fmt.Sprintf("plugins.storage.config.endpoints=[%q]", harness.StartEtcd(t).URL), "plugins.controllers.config.leaseDuration=4s"}
 	first := start(t, settings...)
 	first.awaitState("leading")
-	second := start(t, settings...)
+	second := within(t, harness.StartBulkhead(t, harness.Options{Controllers: true, Set: settings, KeysOf: first.Bulkhead}))
 	second.awaitState(" leads")
 	second.awaitBundle(first.CA)
 

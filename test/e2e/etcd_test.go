@@ -69,7 +69,9 @@ func TestEitherServerOpensTheOthersEtcd_Slow(t *testing.T) {
 	check(t, yaml.UnmarshalStrict(file, &objects))
 
 	etcd := harness.StartEtcd(t)
-	bulkhead := startOnEtcd(t, etcd)
+	bulkhead := harness.StartBulkhead(t, harness.Options{Set: []string{
+		fmt.Sprintf("plugins.storage.config.endpoints=[%q]", etcd.URL), "encryption.sealSecrets=never",
+	}})
 	// Without its cache, kube-apiserver compares with what etcd holds.
 	reference := harness.StartReference(t, harness.ReferenceOptions{Etcd: etcd, Args: []string{"--watch-cache=false"}})
 	raw, err := clientv3.New(clientv3.Config{Endpoints: []string{etcd.URL}})
