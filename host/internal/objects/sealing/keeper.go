@@ -144,7 +144,8 @@ func (k *Keeper) settle(ctx context.Context, to aim, doubts bool) error {
 
 // anyStray reports whether some Secret has another key than label. It opens none.
 func (k *Keeper) anyStray(ctx context.Context, label string) (found bool, _ error) {
-	err := k.Keys.Store.Range(ctx, storage.RangeRequest{Span: storage.Prefix(k.secrets)}, func(page storage.Page) error {
+	request := storage.RangeRequest{Span: storage.Prefix(k.secrets)}
+	err := k.Keys.Store.Range(ctx, request, func(page storage.Page) error {
 		for _, item := range page.Items {
 			found = found || labelOf(item.Value) != label
 		}
