@@ -44,7 +44,7 @@ type closeLook struct {
 }
 
 func (s *Store) closeReads(into *closeLook) []Statement {
-	return []Statement{Exec(rewoundSQL, blob("")).Into(&into.rewound), into.cluster.read(s.clusterKey)}
+	return []Statement{into.cluster.read(s.clusterKey), Exec(rewoundSQL, blob("")).Into(&into.rewound)}
 }
 
 // answered reports whether some host has met a rewind since the known point.
@@ -52,7 +52,10 @@ func (l *closeLook) answered() bool { return l.known.revision > 0 && l.rewound >
 
 func (s *Store) lookClosely(ctx context.Context, known view) (*closeLook, error) {
 	found := &closeLook{state: state{known: known}}
-	if err := s.database.Read(ctx, append(s.closeReads(found), s.readState(&found.state))...); err != nil {
+	// Each statement may see a later moment. A state that has another host's jump looks continuous, so the
+	// jump is looked for after it.
+	reads := slices.Insert(s.closeReads(found), 1, s.readState(&found.state))
+	if err := s.database.Read(ctx, reads...); err != nil {
 		return nil, err
 	}
 	return found, s.identify(&found.state)
