@@ -23,16 +23,20 @@ const maxNameBytes = 32
 // plainName admits no path separator, so that `use` can't lead out of the searched folders.
 var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
-func openRelease(spec Spec, pluginDir string, dir *socketDir) (*release, error) {
-	if !plainName.MatchString(spec.Name) || len(spec.Name) > maxNameBytes {
-		return nil, fmt.Errorf("its key under plugins must be at most %d letters, digits, '.', '_' and '-'",
+func (s Spec) locate(pluginDir string) (string, error) {
+	if !plainName.MatchString(s.Name) || len(s.Name) > maxNameBytes {
+		return "", fmt.Errorf("its key under plugins must be at most %d letters, digits, '.', '_' and '-'",
 			maxNameBytes)
 	}
-	if !plainName.MatchString(spec.Use) {
-		return nil, fmt.Errorf("plugins.%s.use must be a plugin's name, such as storage-etcd: "+
-			"to choose a folder, set pluginDir", spec.Name)
+	if !plainName.MatchString(s.Use) {
+		return "", fmt.Errorf("plugins.%s.use must be a plugin's name, such as storage-etcd: "+
+			"to choose a folder, set pluginDir", s.Name)
 	}
-	path, err := Locate(spec.Use, pluginDir)
+	return Locate(s.Use, pluginDir)
+}
+
+func openRelease(spec Spec, pluginDir string, dir *socketDir) (*release, error) {
+	path, err := spec.locate(pluginDir)
 	if err != nil {
 		return nil, err
 	}

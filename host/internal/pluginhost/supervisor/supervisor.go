@@ -186,6 +186,12 @@ func (s *Supervisor) StartSet(ctx context.Context, set Set, vet func(Store) erro
 }
 
 func (s *Supervisor) startSet(ctx context.Context, set Set, vet func(Store) error) error {
+	// Vetting may found a cluster in the store, which a start that is bound to fail should not do.
+	for _, spec := range set.Specs {
+		if _, err := spec.locate(s.options.PluginDir); err != nil {
+			return spec.blame(err)
+		}
+	}
 	if err := s.Start(ctx, set.Specs[0]); err != nil {
 		return err
 	}
