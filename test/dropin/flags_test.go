@@ -3,6 +3,7 @@ package dropin
 import (
 	"crypto/tls"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -180,13 +181,15 @@ func TestOnlyTheNamedClientCAIsTrusted(t *testing.T) {
 	requireRefused("after a reload")
 }
 
-func TestControllersPublishTheCertificateInCertDir(t *testing.T) {
+func TestControllersPublishTheAuthorityInCertDir(t *testing.T) {
 	t.Parallel()
 	server := standIn(t, harness.ReferenceOptions{Env: []string{"BULKHEAD_PLUGINS__CONTROLLERS__ENABLED=true"}})
+	// The file holds the leaf and then its issuer, and a leaf is never pinned.
+	_, issuer := pem.Decode(server.CA)
 	eventually(t, func() error {
 		published, err := server.Client(harness.Admin).CoreV1().ConfigMaps("default").Get(bounded(t), "kube-root-ca.crt", metav1.GetOptions{})
-		if err == nil && published.Data["ca.crt"] != string(server.CA) {
-			t.Fatalf("kube-root-ca.crt is %v, want %s", published.Data, server.CA)
+		if err == nil && published.Data["ca.crt"] != string(issuer) {
+			t.Fatalf("kube-root-ca.crt is %v, want %s", published.Data, issuer)
 		}
 		return err
 	})
