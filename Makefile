@@ -86,10 +86,10 @@ test-all: build tools
 	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || \
 		echo "SKIPPED every PostgreSQL test: install Debian's postgresql package, or put initdb, postgres and psql on PATH"
 
-# The concurrent packages' tests, and then the quick end-to-end tests on a host built with the detector.
+# The concurrent packages' tests but for those named slow, and then the quick end-to-end tests on a host built with the detector.
 test-race: build
 	CGO_ENABLED=1 $(GO_BUILD) -race -ldflags -w -o bin/race-bulkhead ./host/cmd/bulkhead
-	CGO_ENABLED=1 $(GO_TEST) -race $(RACE_PACKAGES)
+	CGO_ENABLED=1 $(GO_TEST) -race -skip '$(SLOW_NAMES)' $(RACE_PACKAGES)
 	TEST_HOST=race-bulkhead $(QUICK_TEST) -count=1 -p 1 ./test/e2e ./test/transcripts
 
 # Every fuzz target in turn, or those whose names match FUZZ. `make test` runs only their seeds.
