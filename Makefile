@@ -90,7 +90,7 @@ test-all: build tools
 test-race: build
 	CGO_ENABLED=1 $(GO_BUILD) -race -ldflags -w -o bin/race-bulkhead ./host/cmd/bulkhead
 	CGO_ENABLED=1 $(GO_TEST) -race -skip '$(SLOW_NAMES)' $(RACE_PACKAGES)
-	TEST_HOST=race-bulkhead $(QUICK_TEST) -count=1 -p 1 ./test/e2e ./test/transcripts
+	TEST_HOST=race-bulkhead $(QUICK_TEST) -timeout 30m -count=1 -p 1 ./test/e2e ./test/transcripts
 
 # Every fuzz target in turn, or those whose names match FUZZ. `make test` runs only their seeds.
 # A failing input is written to the package's testdata/fuzz, where it becomes one.
